@@ -1,0 +1,44 @@
+"""What an arm is."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from typing import Any
+
+from event_panel.recipe import Grid, Training
+from event_panel.samples import FoldData
+from event_panel.series import Array
+
+Params = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Fit:
+    """One trained model. Probabilities are (rows, 3) for down, flat, up: positive and summing to 1."""
+
+    validation: Array
+    test: Array
+    curves: dict[str, list[float]] = field(default_factory=dict)  # by metric, one value an epoch
+    gates: dict[str, float] = field(default_factory=dict)  # by `scope:event`
+    weights: bytes = b""  # the content of the arm's `weights_file`
+
+
+class Arm(ABC):
+    """A way to turn a fold into probabilities. It is pickled to reach a worker."""
+
+    description: str
+    uses_macro = False  # otherwise it is given the fold without macro events
+    seeded = False  # otherwise it is fitted once, not once a seed
+    weights_file = "weights"
+
+    @property
+    def identity(self) -> str:
+        """Tells apart two registered models of one name, in the store and the lock. Empty if built in."""
+        return ""
+
+    def trials(self, grid: Grid, training: Training) -> list[Params]:
+        """The pre-registered settings among which validation chooses."""
+        return [{}]
+
+    @abstractmethod
+    def fit(self, data: FoldData, params: Params, seed: int, training: Training) -> Fit:
+        """Train on one thread. The same arguments give the same bits."""

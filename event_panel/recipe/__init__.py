@@ -1,0 +1,24 @@
+"""The recipe: one strict, frozen description of a study."""
+
+from event_panel.recipe.inference import Inference
+from event_panel.recipe.inputs import Macro, Prices, Stream, Universe
+from event_panel.recipe.load import load_recipe
+from event_panel.recipe.rules import Rule
+from event_panel.recipe.schema import Folds, Label, Recipe, Samples
+from event_panel.recipe.training import Grid, Training
+
+__all__ = [
+    "Folds",
+    "Grid",
+    "Inference",
+    "Label",
+    "Macro",
+    "Prices",
+    "Recipe",
+    "Rule",
+    "Samples",
+    "Stream",
+    "Training",
+    "Universe",
+    "load_recipe",
+]

@@ -1,0 +1,73 @@
+"""The validated inputs of a study: a trading calendar, each asset's bars, and rows of a stream.
+
+Throughout the package a day is `datetime64[D]` and an instant is `datetime64[us]` in UTC.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+# Missing more sessions than this in a row restarts every warm-up, and no label crosses the gap.
+LONG_GAP = 20
+
+
+@dataclass(frozen=True)
+class Calendar:
+    """An exchange's sessions, from no later than the first price to beyond the last where known."""
+
+    exchange: str
+    timezone: str
+    date: Array
+    close: Array  # the instant at which each session closes
+
+    def index(self, dates: Any) -> Any:
+        """The number of the first session on or after each day."""
+        return np.searchsorted(self.date, dates)
+
+
+@dataclass(frozen=True)
+class Bars:
+    """One asset's days that have a price, rising, all of them sessions.
+
+    `columns` holds float64 `close` (positive, the series that returns come from) and whichever of
+    `open`, `high`, `low`, `volume` (on the same basis), `raw_close` and `raw_volume` the files give.
+    """
+
+    asset: str  # the ticker; a later history of a reused ticker is `TICKER#2`
+    date: Array
+    columns: dict[str, Array]
+    member: Array  # whether the asset is in the universe on that day, and so may be sampled
+    delisting_return: float | None = None  # from the last close, if the asset delisted with one recorded
+
+    @property
+    def close(self) -> Array:
+        return self.columns["close"]
+
+    def take(self, rows: Any) -> Self:
+        columns = {name: values[rows] for name, values in self.columns.items()}
+        return replace(self, date=self.date[rows], columns=columns, member=self.member[rows])
+
+
+@dataclass(frozen=True)
+class StreamRows:
+    """What one asset, or the whole market, learns from a stream, in the order it became known.
+
+    A column is float64 with NaN for unknown, or an object array of text with None for unknown.
+    """
+
+    known_at: Array
+    columns: dict[str, Array]
+
+    def take(self, rows: Any) -> Self:
+        columns = {name: values[rows] for name, values in self.columns.items()}
+        return replace(self, known_at=self.known_at[rows], columns=columns)
+
+
+def stretches(session: Array) -> list[slice]:
+    """Split rising session numbers at each long gap."""
+    borders = [0, *(np.flatnonzero(np.diff(session) > LONG_GAP + 1) + 1).tolist(), len(session)]
+    return [slice(borders[at], borders[at + 1]) for at in range(len(borders) - 1)]
