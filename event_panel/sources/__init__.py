@@ -1,0 +1,16 @@
+"""Users' files -> validated tables. Importing this package is quick: pandas loads on first read."""
+
+from event_panel.sources.announcements import MacroTable, read_macro
+from event_panel.sources.files import input_files
+from event_panel.sources.prices import PriceSummary, read_prices
+from event_panel.sources.streams import StreamTable, read_stream
+
+__all__ = [
+    "MacroTable",
+    "PriceSummary",
+    "StreamTable",
+    "input_files",
+    "read_macro",
+    "read_prices",
+    "read_stream",
+]

@@ -1,0 +1,67 @@
+"""Which files a section of the recipe names."""
+
+import glob
+from importlib.util import find_spec
+from pathlib import Path
+
+from event_panel.errors import Fault, Key, Refusal, suggest
+from event_panel.recipe.inputs import Macro, Prices, Stream, Universe
+
+US_CALENDAR = Path(__file__).parent.parent / "data" / "us_macro.csv"
+TEXT = (".csv", ".tsv", ".txt")
+PARQUET = (".parquet", ".pq")
+WORKBOOK = (".xlsx", ".xlsm", ".xls", ".ods")
+SUFFIXES = (*TEXT, *(f"{suffix}.gz" for suffix in TEXT), *PARQUET, *WORKBOOK)
+
+
+def input_files(spec: Prices | Universe | Stream | Macro, folder: Path) -> list[Path]:
+    """Every file whose bytes matter to the section, sorted. A path that matches nothing adds none."""
+    files = matches(spec.path, folder) if spec.path else []
+    if isinstance(spec, Prices) and spec.example:
+        files.append(example_file())
+    if isinstance(spec, Macro) and spec.calendar:
+        files.append(US_CALENDAR)
+    return sorted(files)
+
+
+def example_file() -> Path:
+    package = find_spec("skfolio")
+    if package is None or package.origin is None:
+        raise Refusal(Fault("the example's prices come with skfolio. Install it", key=("prices", "example")))
+    return Path(package.origin).parent / "datasets" / "data" / "sp500_dataset.csv.gz"
+
+
+def matches(pattern: str, folder: Path) -> list[Path]:
+    """The file itself, the data files of a folder, or those that a glob matches."""
+    path = folder / Path(pattern).expanduser()
+    if path.is_file():
+        return [path]
+    if path.is_dir():
+        found = [child for child in path.iterdir() if child.name.lower().endswith(SUFFIXES)]
+    else:
+        # Path.glob takes no absolute pattern.
+        names = glob.glob(str(Path(pattern).expanduser()), root_dir=folder, recursive=True)  # noqa: PTH207
+        found = [folder / name for name in names]
+    # Finder and Excel leave ._x.csv and ~$x.xlsx beside the real files.
+    return sorted(file for file in found if not file.name.startswith((".", "~$")) and file.is_file())
+
+
+def required(pattern: str, folder: Path, key: Key) -> list[Path]:
+    if files := matches(pattern, folder):
+        return files
+    path = folder / Path(pattern).expanduser()
+    if path.is_dir():
+        remedy = (
+            f"The folder holds no {', '.join(SUFFIXES)} file. For its subfolders write {pattern}/**/*.csv"
+        )
+    else:
+        remedy = f"Paths start at {folder}."
+        if path.parent.is_dir():
+            remedy += " " + suggest(path.name, sorted(child.name for child in path.parent.iterdir()))
+    raise Refusal(Fault(f"{pattern!r} matches no file. {remedy}", key=(*key, "path")))
+
+
+def stem(path: Path) -> str:
+    """The name without its format: `BRK.B.csv.gz` is `BRK.B`."""
+    suffix = next((suffix for suffix in SUFFIXES if path.name.lower().endswith(suffix)), "")
+    return path.name[: len(path.name) - len(suffix)]
