@@ -1,0 +1,77 @@
+"""Readings of a fold's event histories that several arms share."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from event_panel.samples import Rows, Tokens
+from event_panel.series import Array
+
+DAY = np.timedelta64(1, "D")
+
+
+def rows_by_asset(rows: Rows) -> Iterator[tuple[int, slice]]:
+    """Each asset that has rows, and where they lie."""
+    assets, first, count = np.unique(rows.asset, return_index=True, return_counts=True)
+    for asset, start, length in zip(assets.tolist(), first.tolist(), count.tolist(), strict=True):
+        yield asset, slice(start, start + length)
+
+
+def event_numbers(start: Array, position: Array) -> Array:
+    """Number the n-th event of the history that begins at `start` from 1, leaving 0 for "no event"."""
+    return np.where(position > 0, start + position, 0)
+
+
+def days_since(tokens: Tokens, number: Array, instant: Array) -> Array:
+    """Days from each numbered event to an instant: infinite for "no event"."""
+    known_at = np.concatenate([np.zeros(1, tokens.known_at.dtype), tokens.known_at])
+    return np.where(number > 0, (instant - known_at[number]) / DAY, np.inf)
+
+
+def fading(age: Array, days: float | Array) -> Array:
+    """1 for now, falling by a factor of e every `days`, and cut to 0 before floats turn slow and denormal."""
+    return np.where(age < 20 * days, np.exp(-age / days), 0).astype(np.float32)
+
+
+def latest(chosen: Array) -> Array:
+    """For each number of events from 0 to all, the number of the last chosen one among them."""
+    return np.maximum.accumulate(np.concatenate([[0], np.where(chosen, np.arange(1, len(chosen) + 1), 0)]))
+
+
+@dataclass(frozen=True)
+class ValueScale:
+    """The centre and spread of each event type's values, from what training samples saw."""
+
+    names: tuple[str, ...]
+    centre: tuple[float, ...]
+    spread: tuple[float, ...]  # 0 where training saw no two different values: such values are not used
+
+    @classmethod
+    def fit(cls, tokens: Tokens) -> Self:
+        usable = tokens.in_training & np.isfinite(tokens.value)
+        code, value = tokens.code[usable], tokens.value[usable].astype(float)
+        pairs = [_centre_and_spread(value[code == at]) for at in range(len(tokens.names))]
+        return cls(tokens.names, tuple(pair[0] for pair in pairs), tuple(pair[1] for pair in pairs))
+
+    def codes(self, tokens: Tokens) -> Array:
+        """Each token's index into `names`, or `len(names)` for a type that is not there."""
+        rank = {name: at for at, name in enumerate(self.names)}
+        return np.array([*(rank.get(name, len(rank)) for name in tokens.names), len(rank)])[tokens.code]
+
+    def values(self, tokens: Tokens) -> Array:
+        """Scaled values, NaN for none. The tails are squeezed, so that one wild value cannot rule a fit."""
+        code = self.codes(tokens)
+        centre, spread = np.array([*self.centre, 0.0])[code], np.array([*self.spread, 0.0])[code]
+        scaled = (tokens.value - centre) / np.where(spread > 0, spread, np.nan)
+        return np.arcsinh(scaled).clip(-4, 4).astype(np.float32)
+
+
+def _centre_and_spread(values: Array) -> tuple[float, float]:
+    if not len(values):
+        return 0.0, 0.0
+    centre = np.median(values)
+    distance = np.abs(values - centre)
+    # Leaving out the ties keeps a spread for values that are mostly the same, such as steps of a rate.
+    return float(centre), float(np.median(distance[distance > 0]) * 1.4826) if distance.any() else 0.0

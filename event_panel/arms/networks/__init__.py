@@ -1,0 +1,1 @@
+"""The networks and their one training loop: the only code that imports torch on loading."""

@@ -1,0 +1,49 @@
+"""The shared pass: histories cut into overlapping chunks, each read by all the samples that fall in it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from event_panel.arms.histories import event_numbers
+from event_panel.arms.networks.inputs import Inputs, Samples, tensor
+from event_panel.samples import Rows
+
+
+@dataclass(frozen=True)
+class Batch:
+    events: Tensor  # (chunks, reach + length) event numbers
+    read_at: Tensor  # (samples) where each sample's last event is among the (chunks * length) states
+    samples: Samples
+
+
+class Chunks:
+    """The chunks that a part's samples read, in the order of its rows.
+
+    A chunk gives the states of `length` events, and begins with the `reach` events that those depend on.
+    """
+
+    def __init__(self, inputs: Inputs, rows: Rows, length: int, reach: int) -> None:
+        self.length, self.rows, self.device = length, len(rows), inputs.device
+        number, offset = np.divmod(rows.own_seen, length)
+        first = np.flatnonzero((np.diff(rows.asset, prepend=-1) != 0) | (np.diff(number, prepend=-1) != 0))
+        count = np.diff(first, append=len(rows))
+        position = number[first, None] * length + np.arange(-reach, length)
+        # Events after a chunk's last sample are blanked: they cannot touch even the rounding of a fit.
+        position[position > rows.own_seen[first + count - 1, None]] = 0
+        events = event_numbers(inputs.data.starts[rows.asset[first], None], position)
+        self.events, self.first, self.count, self.offset = (
+            tensor(array, inputs.device) for array in (events, first, count, offset)
+        )
+        self.samples = inputs.samples(rows)
+
+    def __len__(self) -> int:
+        return len(self.events)
+
+    def batch(self, chunks: Tensor) -> Batch:
+        count = self.count[chunks]
+        chunk = torch.repeat_interleave(count)
+        shift = self.first[chunks] - (count.cumsum(0) - count)
+        rows = shift[chunk] + torch.arange(len(chunk), device=self.device)
+        return Batch(self.events[chunks], chunk * self.length + self.offset[rows], self.samples.take(rows))

@@ -1,0 +1,55 @@
+"""The arms that train a network. They load torch only to fit or to predict."""
+
+from collections.abc import Callable
+from itertools import product
+from typing import Any
+
+from event_panel.arms.base import Arm, Fit, Params
+from event_panel.arms.identity import fingerprint
+from event_panel.errors import Refusal
+from event_panel.folds import Part
+from event_panel.recipe import Grid, Training
+from event_panel.samples import FoldData
+from event_panel.series import Array
+
+EncoderFactory = Callable[[int, int], Any]
+
+
+class NetworkArm(Arm):
+    seeded = True
+    weights_file = "network.pt"
+
+    def __init__(self, encoder: str | EncoderFactory, description: str, uses_macro: bool = False) -> None:
+        self.encoder, self.description, self.uses_macro = encoder, description, uses_macro
+
+    def trials(self, grid: Grid, training: Training) -> list[Params]:
+        points = product(grid.d, grid.layers, grid.lambda_g)
+        return [{"d": d, "layers": layers, "lambda_g": lambda_g} for d, layers, lambda_g in points]
+
+    def fit(self, data: FoldData, params: Params, seed: int, training: Training) -> Fit:
+        from event_panel.arms.networks.fitting import fit_network
+
+        return fit_network(self.encoder, self.uses_macro, data, params, seed, training)
+
+    def predict(self, weights: bytes, data: FoldData, part: Part) -> Array:
+        """The probabilities that a saved model, `Fit.weights`, gives for a part of any fold."""
+        from event_panel.arms.networks.fitting import predict_saved
+
+        return predict_saved(self.encoder, weights, data, part)
+
+
+class EncoderArm(NetworkArm):
+    """A researcher's torch module in the place of the built-in encoders."""
+
+    def __init__(self, factory: EncoderFactory, uses_macro: bool) -> None:
+        if not callable(factory) or (hasattr(factory, "state_dict") and not isinstance(factory, type)):
+            raise Refusal(
+                f"a {type(factory).__name__} cannot build encoders. Pass a class or function that takes "
+                "(d, layers) and returns a new torch module, as every fit starts afresh"
+            )
+        super().__init__(factory, "A registered encoder over the asset's events.", uses_macro)
+        self._identity = fingerprint(factory, uses_macro)
+
+    @property
+    def identity(self) -> str:
+        return self._identity
