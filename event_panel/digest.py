@@ -4,6 +4,7 @@ import dataclasses
 import hashlib
 import json
 from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,13 @@ def digest(*parts: Any) -> str:
 def file_digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+@cache
+def code_digest(*patterns: str) -> str:
+    """A digest of some of this package's source files, so that what other code stored is not reused."""
+    package = Path(__file__).parent
+    return digest([file_digest(path) for pattern in patterns for path in sorted(package.glob(pattern))])
 
 
 def _plain(value: Any) -> Any:

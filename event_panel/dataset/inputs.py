@@ -1,0 +1,206 @@
+"""A study's input files, read and validated once and then kept in the store."""
+
+import json
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cache, cached_property, partial
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from event_panel import sources
+from event_panel.digest import code_digest, digest, file_digest
+from event_panel.errors import Fault, Faults, Refusal
+from event_panel.events import CompiledRule, Vocabulary, compile_rules
+from event_panel.recipe import Macro, Prices, Recipe, Stream, Universe
+from event_panel.series import PRICE_COLUMNS, Bars, Calendar, StreamRows
+from event_panel.sources import MacroTable, StreamTable
+from event_panel.store import Store
+
+Section = Prices | Universe | Stream | Macro
+
+
+@dataclass(frozen=True)
+class History:
+    """Where an asset's bars are in the store, and what they span."""
+
+    key: str  # the digest of the bars
+    first: str
+    last: str
+    days: int
+    columns: list[str]
+
+    @classmethod
+    def keep(cls, bars: Bars, store: Store) -> Self:
+        return cls(store.put(None, bars), str(bars.date[0]), str(bars.date[-1]), len(bars.date), [*bars.columns])
+
+
+@dataclass(frozen=True)
+class Panel:
+    """What reading the price files gave."""
+
+    histories: dict[str, dict[str, Any]]  # History's fields, by asset
+    calendar: str  # its key in the store
+    left_out: tuple[dict[str, Any], ...]  # asset, reason, count
+    spells: tuple[dict[str, Any], ...]  # asset, start, end, delisting_return, has_prices
+    raw: bool
+    notes: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """Validated data and rules. `replace` gives altered inputs, which the leak probes rely on."""
+
+    store: Store
+    panel: Panel
+    histories: Mapping[str, History]  # by asset, sorted
+    calendar: Calendar
+    streams: Mapping[str, StreamTable]
+    announced: MacroTable | None
+    rules: tuple[CompiledRule, ...]
+    macro_rules: tuple[CompiledRule, ...]
+    read_again: Callable[[], object]
+
+    @cached_property
+    def first_day(self) -> np.datetime64:
+        return np.datetime64(min(history.first for history in self.histories.values()))
+
+    @cached_property
+    def last_day(self) -> np.datetime64:
+        return np.datetime64(max(history.last for history in self.histories.values()))
+
+    @cached_property
+    def last_known(self) -> np.datetime64:
+        """The last close. Whatever became known later is not yet part of the study."""
+        return np.datetime64(self.calendar.close[self.calendar.index(self.last_day)], "us")
+
+    def bars(self, asset: str) -> Bars:
+        key = self.histories[asset].key
+        if (bars := self.store.get(Bars, key)) is None:
+            self.read_again()
+            if (bars := self.store.get(Bars, key)) is None:
+                raise Refusal(f"the prices of {asset!r} changed while they were in use. Run again")
+        return bars
+
+    def stream_rows(self, asset: str | None, names: Iterable[str]) -> dict[str, StreamRows]:
+        return {name: self.streams[name].rows_for(asset) for name in names}
+
+    def with_bars(self, panel: Iterable[Bars], store: Store | None = None) -> Self:
+        """These inputs with other bars: in place of all of them if `store` is given, or else of their assets'."""
+        histories = {} if store else dict(self.histories)
+        histories |= {bars.asset: History.keep(bars, store or self.store) for bars in panel if len(bars.date)}
+        return replace(self, store=store or self.store, histories=dict(sorted(histories.items())))
+
+
+def input_paths(recipe: Recipe) -> list[Path]:
+    """Every data file that the recipe names."""
+    sections = (recipe.prices, recipe.universe, *recipe.streams.values(), recipe.macro)
+    return [path for section in sections if section for path in sources.input_files(section, recipe.folder)]
+
+
+def read_inputs(recipe: Recipe, store: Store) -> Inputs:
+    """Refuses with every fault of every file and rule."""
+    faults = Faults()
+    folder = recipe.folder
+    panel, histories, calendar, columns = None, {}, None, set(PRICE_COLUMNS)
+    with faults.gather():
+        panel, calendar = _panel(recipe, store)
+        histories = {asset: History(**fields) for asset, fields in sorted(panel.histories.items())}
+        columns = {name for history in histories.values() for name in history.columns}
+    if calendar is None:
+        with suppress(Refusal):  # an unknown exchange is among the prices' faults
+            calendar = _any_calendar(recipe.prices.exchange)
+    spans = {asset: (np.datetime64(each.first), np.datetime64(each.last)) for asset, each in histories.items()}
+    last_day = max((last for _, last in spans.values()), default=np.datetime64("1900-01-01"))
+
+    streams: dict[str, StreamTable] = {}
+    announced = None
+    if calendar is not None:
+        for name, spec in recipe.streams.items():
+            with faults.gather():
+                key = _key([spec], folder, name, calendar, spans)
+                read = partial(sources.read_stream, name, spec, folder, calendar, spans)
+                streams[name] = store.remember(StreamTable, key, read)
+        if macro := recipe.macro:
+            with faults.gather():
+                key = _key([macro], folder, calendar, last_day)
+                announce = partial(sources.read_macro, macro, folder, calendar, last_day)
+                announced = store.remember(MacroTable, key, announce)
+
+    types = {name: _types(streams[name]) if name in streams else None for name in recipe.streams}
+    market = {name: each for name, each in types.items() if name not in streams or streams[name].market_wide}
+    rules: tuple[CompiledRule, ...] = ()
+    macro_rules = rules
+    with faults.gather():
+        rules = compile_rules(recipe.events, Vocabulary(sorted(columns), types), ("events",))
+    if recipe.macro:
+        with faults.gather():
+            macro_rules = compile_rules(recipe.macro.events, Vocabulary((), market), ("macro", "events"))
+    with recipe.located():
+        faults.refuse()
+    assert panel is not None and calendar is not None
+    again = partial(_read_panel, recipe, store)
+    return Inputs(store, panel, histories, calendar, streams, announced, rules, macro_rules, again)
+
+
+def _types(stream: StreamTable) -> dict[str, Any]:
+    return {name: "text" if values.dtype == object else "any" for name, values in stream.columns.items()}
+
+
+def _any_calendar(exchange: str) -> Calendar:
+    """Lets the other files be checked when the prices cannot be read."""
+    from event_panel.sources.exchanges import trading_calendar
+
+    return trading_calendar(exchange, np.datetime64("1990-01-01"), np.datetime64("today"))
+
+
+def _panel(recipe: Recipe, store: Store) -> tuple[Panel, Calendar]:
+    key = _key([recipe.prices, recipe.universe], recipe.folder)
+    panel = store.get(Panel, key)
+    if panel is None or (calendar := store.get(Calendar, panel.calendar)) is None:
+        panel, calendar = _read_panel(recipe, store)
+        if _key([recipe.prices, recipe.universe], recipe.folder) != key:
+            raise Refusal(Fault("the files changed while they were read. Run again", key=("prices", "path")))
+        store.put(key, panel)
+    return panel, calendar
+
+
+def _read_panel(recipe: Recipe, store: Store) -> tuple[Panel, Calendar]:
+    histories = {}
+
+    def keep(bars: Bars) -> None:
+        histories[bars.asset] = vars(History.keep(bars, store))
+
+    summary = sources.read_prices(recipe.prices, recipe.universe, recipe.folder, keep)
+    left_out, spells = json.loads(json.dumps([summary.left_out, summary.spells], default=str))
+    calendar = store.put(None, summary.calendar)
+    panel = Panel(histories, calendar, tuple(left_out), tuple(spells), summary.raw, tuple(summary.notes))
+    return panel, summary.calendar
+
+
+def _key(sections: list[Section | None], folder: Path, *more: Any) -> str:
+    files = [path for section in sections if section for path in sources.input_files(section, folder)]
+    try:
+        contents = [(path.name, _content(path, _stamp(path))) for path in files]
+    except OSError as error:
+        raise Refusal(Fault(f"cannot be read: {error.strerror}. Allow reading it", error.filename)) from None
+    return digest(_reader_version(), sections, contents, more)
+
+
+def _stamp(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_size, status.st_ctime_ns
+
+
+@cache
+def _content(path: Path, stamp: tuple[int, int]) -> str:
+    return file_digest(path)
+
+
+@cache
+def _reader_version() -> tuple[str, str]:
+    from importlib.metadata import version
+
+    return code_digest("sources/**/*.py"), version("exchange_calendars")

@@ -1,0 +1,123 @@
+"""The store: each stage's output, kept under the digest of what it depends on.
+
+An object is a dataclass in one Parquet file. Its arrays are the columns, and its other fields and a
+checksum are in the file's metadata. A file that fails its checksum counts as missing.
+"""
+
+import dataclasses
+import hashlib
+import json
+import os
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from event_panel.digest import digest
+from event_panel.errors import Fault, Refusal
+
+FORMAT = 1
+T = TypeVar("T")
+
+
+def default_home() -> Path:
+    return Path(os.environ.get("EVENT_PANEL_HOME") or ".event_panel").expanduser().absolute()
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """A temporary path that takes the place of `path` when the block ends well."""
+    temporary = path.with_name(f".{uuid.uuid4().hex}.tmp")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield temporary
+            temporary.replace(path)
+        except BaseException:
+            temporary.unlink(missing_ok=True)
+            raise
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno else error
+        remedy = "Make room or allow writing there, and run again: finished work is kept"
+        raise Refusal(Fault(f"cannot be written: {cause}. {remedy}", path)) from None
+
+
+class Store:
+    def __init__(self, home: Path) -> None:
+        self.home = home
+        self.root = home / "store" / f"v{FORMAT}"
+
+    def path(self, kind: type, key: str) -> Path:
+        suffix = "bin" if kind is bytes else "parquet"
+        return self.root.joinpath(kind.__name__.lower(), f"{key}.{suffix}")
+
+    def put(self, key: str | None, value: Any) -> str:
+        """Keep a value under a key, or else under the digest of its own content. Returns the key."""
+        checksum = digest(value)
+        with atomic(self.path(type(value), key or checksum)) as temporary:
+            pq.write_table(
+                _encode(value, checksum),
+                temporary,
+                compression="none",
+                use_dictionary=False,
+                write_statistics=False,
+            )
+        return key or checksum
+
+    def get(self, kind: type[T], key: str) -> T | None:
+        try:
+            with pq.ParquetFile(self.path(kind, key)) as file:
+                value, checksum = _decode(kind, file.read(use_threads=False))
+            return value if digest(value) == checksum else None
+        except (OSError, pa.ArrowException, ValueError, KeyError, TypeError):
+            return None
+
+    def remember(self, kind: type[T], key: str, compute: Callable[[], T]) -> T:
+        if (value := self.get(kind, key)) is None:
+            value = compute()
+            self.put(key, value)
+        return value
+
+    def put_bytes(self, content: bytes) -> str:
+        key = hashlib.sha256(content).hexdigest()
+        with atomic(self.path(bytes, key)) as temporary:
+            temporary.write_bytes(content)
+        return key
+
+    def get_bytes(self, key: str) -> bytes | None:
+        path = self.path(bytes, key)
+        content = path.read_bytes() if path.exists() else b""
+        return content if hashlib.sha256(content).hexdigest() == key else None
+
+
+def _encode(value: Any, checksum: str) -> pa.Table:
+    columns, rest = {}, {}
+    for field in dataclasses.fields(value):
+        content = getattr(value, field.name)
+        if isinstance(content, np.ndarray):
+            columns[field.name] = content
+        elif isinstance(content, dict) and any(isinstance(each, np.ndarray) for each in content.values()):
+            columns.update({f"{field.name}/{name}": each for name, each in content.items()})
+        else:
+            rest[field.name] = content
+    arrays = [pa.array(each, pa.string() if each.dtype == object else None) for each in columns.values()]
+    metadata = {"event_panel": json.dumps({"checksum": checksum, "fields": rest})}
+    return pa.Table.from_arrays(arrays, list(columns), metadata=metadata)
+
+
+def _decode(kind: type[T], table: pa.Table) -> tuple[T, str]:
+    metadata = json.loads(table.schema.metadata[b"event_panel"])
+    fields = metadata["fields"]
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        field, nested, inner = name.partition("/")
+        if nested:
+            fields.setdefault(field, {})[inner] = column.to_numpy()
+        else:
+            fields[field] = column.to_numpy()
+    tuples = {name: tuple(content) for name, content in fields.items() if isinstance(content, list)}
+    return kind(**fields | tuples), metadata["checksum"]
