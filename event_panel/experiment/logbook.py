@@ -1,0 +1,60 @@
+"""What MLflow is told of each fit (6.8)."""
+
+import json
+from functools import cached_property
+
+from event_panel.experiment.experiment import Experiment, Outcomes, selected
+from event_panel.experiment.trials import Outcome, Trial
+from event_panel.provenance import checkouts, versions
+from event_panel.tracking import Entry, Receipt, Tracker
+
+
+class Logbook:
+    def __init__(self, experiment: Experiment) -> None:
+        self.experiment, self.recipe = experiment, experiment.recipe
+        self.tracker = Tracker(experiment.store, experiment.recipe.name)
+
+    def receipt(self, trial: Trial) -> Receipt | None:
+        return self.tracker.receipt(trial.key)
+
+    def log_fits(self, outcomes: Outcomes) -> None:
+        """Log the trials of one fold and arm, with the weights of those selected."""
+        chosen = selected(outcomes)
+        for trial, outcome in outcomes.items():
+            if self.receipt(trial) is None:
+                self.tracker.log(trial.key, self._entry(trial, outcome, trial in chosen))
+
+    @cached_property
+    def provenance(self) -> tuple[dict[str, str], dict[str, bytes]]:
+        """The tags and files that every run of the study carries."""
+        dataset = self.experiment.dataset
+        hashes = {asset: summary["sequence_hash"] for asset, summary in dataset.build().items()}
+        tags = {"study": self.recipe.name, **{f"version.{name}": each for name, each in versions().items()}}
+        files = {"recipe.yaml": self.recipe.text, "sequence_hashes.json": json.dumps(hashes, indent=0)}
+        for name, checkout in checkouts(self.recipe.folder).items():
+            tags["mlflow.source.git.commit"] = tags[f"git.{name}.commit"] = checkout.commit
+            tags[f"git.{name}.uncommitted"] = str(bool(checkout.changes)).lower()
+            if checkout.changes:
+                files[f"uncommitted_{name}.patch"] = checkout.changes
+        return tags, {name: text.encode() for name, text in files.items()}
+
+    def _entry(self, trial: Trial, outcome: Outcome, is_selected: bool) -> Entry:
+        experiment = self.experiment
+        summary = experiment.dataset.fold_summary(experiment.folds[trial.fold])
+        tags, files = self.provenance
+        if is_selected and outcome.weights:
+            weights = experiment.store.get_bytes(outcome.weights) or b""
+            files = files | {experiment.arms[trial.arm].weights_file: weights}
+        place = {"fold": trial.fold, "arm": trial.arm}
+        training = {f"training.{name}": value for name, value in self.recipe.training}
+        seeds = {"seed": trial.seed, "random_state": trial.random_state}
+        rows = {f"{part}_rows": [count] for part, count in summary.rows.items()}
+        curves = {f"curve/{name}": curve for name, curve in outcome.curves.items()}
+        return Entry(
+            trial.name,
+            place | json.loads(trial.params) | seeds | training,
+            tags | place | {"selected": str(is_selected).lower(), "data_hash": summary.digest},
+            curves | rows | {"validation_loss": [outcome.validation_loss], "cpu_seconds": [outcome.seconds]},
+            files,
+            outcome.seconds,
+        )
