@@ -1,5 +1,6 @@
 """Refusals: what the user sees instead of a traceback."""
 
+import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -51,6 +52,17 @@ class Faults(list[Fault]):
     def refuse(self) -> None:
         if self:
             raise Refusal(*dict.fromkeys(self))
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Turn a full disk or a missing permission into a refusal."""
+    try:
+        yield
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno else error
+        remedy = "Make room or allow writing there, and run again: finished work is kept"
+        raise Refusal(Fault(f"cannot be written: {cause}. {remedy}", path)) from None
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

@@ -1,66 +1,99 @@
-"""What tells one registered function, class or estimator from another, in the store and the lock."""
+"""A digest of a researcher's model or function that changes with its code and settings, and with nothing else."""
 
-import dis
-import inspect
-import sysconfig
+import sys
+from collections.abc import Iterator, Mapping
 from functools import partial
-from types import CodeType
+from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 
 from event_panel.digest import digest
 
-_LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
-_PLAIN = (bool, int, float, str, bytes, type(None), np.generic, np.ndarray)
+# Known by name alone: their versions are recorded with each run, as they are for the built-in arms.
+_LIBRARIES = {"event_panel", "numpy", "pandas", "scipy", "sklearn", "torch", *sys.stdlib_module_names}
 
 
-def identity(thing: Any) -> str:
-    """A digest of a thing's parameters, and of its own module's code that it reaches. Comments do not count."""
-    return digest(_describe(thing, None, []))
+def fingerprint(*things: Any) -> str:
+    """Follows closures, helpers and constants. File names, line numbers and comments do not count."""
+    return digest(_Describer().describe(things))
 
 
-def _describe(thing: Any, home: str | None, seen: list[int]) -> Any:
-    def inner(each: Any) -> Any:
-        return _describe(each, home, [*seen, id(thing)])
+class _Describer:
+    def __init__(self) -> None:
+        self.met: dict[int, tuple[int, Any]] = {}  # holds each thing, so that its id is not reused
 
-    if isinstance(thing, _PLAIN):
-        return thing
-    if id(thing) in seen:
-        return "itself"
-    if isinstance(thing, dict):
-        return {str(key): inner(value) for key, value in thing.items()}
-    if isinstance(thing, list | tuple):
-        return [inner(each) for each in thing]
-    if isinstance(thing, set | frozenset):
-        return sorted(map(repr, thing))
+    def describe(self, thing: Any) -> Any:
+        if thing is None or isinstance(thing, bool | int | float | str | bytes | np.ndarray | np.generic):
+            return thing
+        if isinstance(thing, list | tuple):
+            return [self.describe(item) for item in thing]
+        if isinstance(thing, set | frozenset):
+            return sorted(map(fingerprint, thing))
+        if isinstance(thing, Mapping):
+            return sorted((fingerprint(key), digest(self.describe(value))) for key, value in thing.items())
+        if isinstance(thing, CodeType):
+            return self.describe((thing.co_code, thing.co_consts, thing.co_names))
+        if isinstance(thing, ModuleType):
+            return thing.__name__
+        if isinstance(thing, type | FunctionType) and (name := _library_name(thing)):
+            return name
+        if id(thing) in self.met:
+            return self.met[id(thing)][0]
+        self.met[id(thing)] = len(self.met), thing
+        return self.describe(_parts(thing))
+
+
+def _library_name(thing: Any) -> list[str] | None:
+    """Names what comes from a library, with the version of any library that runs do not record."""
+    package = (thing.__module__ or "").partition(".")[0]
+    if package in _LIBRARIES:
+        return [package, thing.__qualname__]
+    module = sys.modules.get(package)
+    if "site-packages" in (getattr(module, "__file__", None) or "") and hasattr(module, "__version__"):
+        return [package, thing.__qualname__, str(module.__version__)]
+    return None
+
+
+def _parts(thing: Any) -> Any:
+    """What decides how a thing behaves."""
+    if isinstance(thing, FunctionType):
+        cells = [cell.cell_contents for cell in thing.__closure__ or ()]
+        return thing.__code__, thing.__defaults__, thing.__kwdefaults__, cells, list(_globals_used(thing))
+    if isinstance(thing, type):
+        members = {
+            name: member
+            for name, member in vars(thing).items()
+            if isinstance(member, FunctionType) or not name.startswith(("__", "_abc_"))
+        }
+        return thing.__bases__, members
     if isinstance(thing, partial):
-        return inner([thing.func, thing.args, thing.keywords])
-    if inspect.ismethod(thing):
-        return inner([thing.__func__, thing.__self__])
-    if isinstance(thing, CodeType):
-        steps = dis.get_instructions(thing)
-        return [[step.opname, inner(step.argval)] for step in steps if step.opname != "NOP"]
-    if not (inspect.isfunction(thing) or inspect.isclass(thing)):
-        if hasattr(thing, "get_params"):
-            return inner([type(thing), thing.get_params(deep=False)])
-        return getattr(thing, "__name__", None) or inner([type(thing), getattr(thing, "__dict__", {})])
-    home = home or thing.__module__
-    if thing.__module__ != home and _is_library(thing):
-        return f"{thing.__module__.partition('.')[0]}.{thing.__qualname__}"
-    if inspect.isclass(thing):
-        if hasattr(thing, "get_params") and _is_library(thing):
-            return thing.__qualname__
-        members = {name: each for name, each in vars(thing).items() if _is_behaviour(name, each)}
-        return inner([members, thing.__bases__])
-    reached = inspect.getclosurevars(thing)
-    return inner([thing.__code__, thing.__defaults__, thing.__kwdefaults__, reached.nonlocals, reached.globals])
+        return thing.func, thing.args, thing.keywords
+    if isinstance(thing, MethodType):
+        return thing.__func__, thing.__self__
+    if isinstance(thing, staticmethod | classmethod):
+        return thing.__func__
+    if isinstance(thing, property):
+        return thing.fget
+    if hasattr(thing, "get_params"):
+        return type(thing), thing.get_params(deep=False)
+    if hasattr(thing, "detach"):
+        return thing.detach().cpu().numpy()
+    try:
+        return thing.__reduce_ex__(2)[:3]
+    except TypeError:  # what cannot be pickled, such as an open file, is no setting
+        return type(thing)
 
 
-def _is_behaviour(name: str, member: Any) -> bool:
-    return inspect.isfunction(member) or (isinstance(member, _PLAIN) and not name.startswith("_"))
+def _globals_used(function: FunctionType) -> Iterator[Any]:
+    names = sorted(_names(function.__code__))
+    for name in names:
+        value = function.__globals__.get(name)
+        yield value
+        if isinstance(value, ModuleType) and value.__name__.partition(".")[0] not in _LIBRARIES:
+            yield [vars(value).get(attribute) for attribute in names]
 
 
-def _is_library(thing: Any) -> bool:
-    file = getattr(inspect.getmodule(thing), "__file__", None)
-    return thing.__module__ == "builtins" or (file or "").startswith(_LIBRARIES)
+def _names(code: CodeType) -> set[str]:
+    inner = (_names(constant) for constant in code.co_consts if isinstance(constant, CodeType))
+    return set(code.co_names).union(*inner)

@@ -47,11 +47,10 @@ def make_labels(
     calendar: Calendar,
     last_day: np.datetime64,
     benchmark: Benchmark | None = None,
-    delisted: bool = False,
 ) -> Labels:
-    """`last_day` is the panel's. `delisted` says that the universe records the end of this history."""
+    """`last_day` is the panel's."""
     session = calendar.index(bars.date)
-    returns, reason = _forward_returns(bars, session, spec.horizon, calendar.index(last_day), delisted)
+    returns, reason = _forward_returns(bars, session, spec.horizon, calendar, last_day)
     if benchmark is not None:
         returns = returns - benchmark.forward[session]
         if bars.asset == spec.benchmark:
@@ -76,7 +75,7 @@ def make_benchmark(
     total, count = np.zeros((2, 2, len(calendar.date)))
     for bars in panel:
         session = calendar.index(bars.date)
-        forward = _forward_returns(bars, session, spec.horizon, last, delisted=False)[0]
+        forward = _forward_returns(bars, session, spec.horizon, calendar, last_day)[0]
         forward[session + spec.horizon > last] = np.nan
         for row, returns in enumerate((forward, _daily_returns(bars, session))):
             counted = ~np.isnan(returns) & (bars.member | (spec.benchmark is not None))
@@ -85,17 +84,21 @@ def make_benchmark(
     return Benchmark(*(total / np.where(count >= (1 if spec.benchmark else 2), count, np.nan)))
 
 
-def _forward_returns(bars: Bars, session: Array, horizon: int, last: int, delisted: bool) -> tuple[Array, Array]:
-    end = session + horizon
+def _forward_returns(
+    bars: Bars, session: Array, horizon: int, calendar: Calendar, last_day: np.datetime64
+) -> tuple[Array, Array]:
+    end, last = session + horizon, calendar.index(last_day)
     end_row = np.minimum(np.searchsorted(session, end), len(session) - 1)
     end_price = bars.close[end_row]
     reason = np.where(session[end_row] == end, 0, NO_END_PRICE).astype(np.int8)
     beyond = end > session[-1]
-    if bars.delisting_return is not None:
-        end_price[beyond] *= 1 + bars.delisting_return
-        reason[beyond] = 0
-    else:
-        reason[beyond] = np.where(delisted | (end[beyond] <= last), DELISTED, PAST_END)
+    reason[beyond] = np.where(end[beyond] <= last, DELISTED, PAST_END)
+    if bars.delisted_on is not None:
+        delisted = calendar.index(np.datetime64(bars.delisted_on))
+        # A delisting well after the data ends says nothing of the days between.
+        gone = beyond & (end >= delisted) & (delisted <= last + 1)
+        reason[gone] = DELISTED if bars.delisting_return is None else 0
+        end_price[gone] *= 1 + (bars.delisting_return or 0)
     for stretch in stretches(session)[:-1]:
         reason[stretch][end_row[stretch] >= stretch.stop] = LONG_GAP
     return np.where(reason == 0, (end_price - bars.close) / bars.close, np.nan), reason

@@ -60,12 +60,12 @@ def ordered_events(names: Sequence[str], code: Array, known_at: Any, value: Any,
     rank = {name: at for at, name in enumerate(unique)}
     code = np.array([rank[name] for name in names], dtype=np.int32)[code]
     known_at = np.asarray(known_at, dtype="datetime64[us]")
-    value = _rounded(np.asarray(value))
+    value = rounded(np.asarray(value))
     order = np.lexsort((value, code, ~is_macro, known_at.view(np.int64)))
     return Events(tuple(unique), code, known_at, value, is_macro).take(order)
 
 
-def _rounded(value: Array) -> Array:
+def rounded(value: Array) -> Array:
     """Ten decimals, then single precision, so that the last bits of float arithmetic do not count."""
     with np.errstate(over="ignore", invalid="ignore"):
         single = value if value.dtype == np.float32 else np.round(value.astype(float), 10).astype(np.float32)

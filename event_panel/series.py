@@ -42,7 +42,8 @@ class Bars:
     date: Array
     columns: dict[str, Array]
     member: Array  # whether the asset is in the universe on that day, and so may be sampled
-    delisting_return: float | None = None  # from the last close, if the asset delisted with one recorded
+    delisted_on: str | None = None  # the end of its last spell in the universe, if no price comes after it
+    delisting_return: float | None = None  # from the last close, if one is recorded
 
     @property
     def close(self) -> Array:

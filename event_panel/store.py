@@ -8,6 +8,7 @@ import dataclasses
 import hashlib
 import json
 import os
+import shutil
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -19,7 +20,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from event_panel.digest import digest
-from event_panel.errors import Fault, Refusal
+from event_panel.errors import writing
 
 FORMAT = 1
 T = TypeVar("T")
@@ -30,21 +31,23 @@ def default_home() -> Path:
 
 
 @contextmanager
-def atomic(path: Path) -> Iterator[Path]:
-    """A temporary path that takes the place of `path` when the block ends well."""
+def atomic(path: Path, durable: bool = False) -> Iterator[Path]:
+    """A temporary file or folder that takes the place of `path` when the block ends well.
+
+    A `durable` file survives a power cut too. The others have checksums, and can be made again.
+    """
     temporary = path.with_name(f".{uuid.uuid4().hex}.tmp")
-    try:
+    with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             yield temporary
+            if durable:
+                with temporary.open("r+b") as file:
+                    os.fsync(file.fileno())
             temporary.replace(path)
         except BaseException:
-            temporary.unlink(missing_ok=True)
+            shutil.rmtree(temporary) if temporary.is_dir() else temporary.unlink(missing_ok=True)
             raise
-    except OSError as error:
-        cause = os.strerror(error.errno) if error.errno else error
-        remedy = "Make room or allow writing there, and run again: finished work is kept"
-        raise Refusal(Fault(f"cannot be written: {cause}. {remedy}", path)) from None
 
 
 class Store:

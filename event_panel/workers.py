@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
+from copy import copy
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -32,20 +33,26 @@ class Workers:
         self.cluster = cluster or os.environ.get("EVENT_PANEL_CLUSTER")
         self.progress = progress
 
+    def local(self) -> "Workers":
+        """These workers without the cluster, for tasks that read this machine's files."""
+        local = copy(self)
+        local.cluster = None
+        return local
+
     def map(
         self,
         task: Callable[[Job], Result],
         jobs: Iterable[tuple[Name, Job]],
         *,
         title: str,
-        total: int,
+        total: int | None,
         light: bool = False,
     ) -> Iterator[tuple[Name, Result]]:
         """Yield each named job's result as it finishes. Only a few jobs are held in memory at a time.
 
         On this machine `light` tasks run in threads, since starting a process would cost more than they do.
         """
-        if not total:
+        if total == 0:
             return
         from tqdm import tqdm
 
@@ -56,7 +63,7 @@ class Workers:
             delay=0.5,
             smoothing=0,
             mininterval=0.2 if sys.stderr.isatty() else 10,
-            disable=not self.progress,
+            disable=not (self.progress and total),
             bar_format="{desc:<20}{percentage:3.0f}% |{bar:24}| {n_fmt}/{total_fmt}, {remaining} left",
         )
         with bar:
@@ -146,13 +153,17 @@ def _cluster(address: str) -> Pool:
     try:
         client = Client(address, timeout=CLUSTER_TIMEOUT, set_as_default=False)
     except (OSError, ValueError) as error:
-        raise Refusal(f"no Dask scheduler answers at {address!r}: {error}. Start it, or mend the address") from None
+        raise Refusal(
+            f"no Dask scheduler answers at {address!r}: {error}. Start it, or mend the address"
+        ) from None
 
     def check() -> None:
         try:
             client.wait_for_workers(1, CLUSTER_TIMEOUT)
         except (OSError, TimeoutError):
-            raise Refusal(f"the Dask cluster at {address!r} has no workers. Start some, and run again") from None
+            raise Refusal(
+                f"the Dask cluster at {address!r} has no workers. Start some, and run again"
+            ) from None
 
     with client:
         check()

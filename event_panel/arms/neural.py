@@ -5,9 +5,9 @@ from itertools import product
 from typing import Any
 
 from event_panel.arms.base import Arm, Fit, Params
-from event_panel.arms.identity import fingerprint
 from event_panel.errors import Refusal
 from event_panel.folds import Part
+from event_panel.identity import fingerprint
 from event_panel.recipe import Grid, Training
 from event_panel.samples import FoldData
 from event_panel.series import Array

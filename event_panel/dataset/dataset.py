@@ -15,12 +15,13 @@ from event_panel.dataset.stages import AssetJob, Shared, build_asset
 from event_panel.digest import code_digest, digest
 from event_panel.errors import Fault, Refusal, suggest
 from event_panel.events import market_events
-from event_panel.folds import PARTS, Fold, matured_folds, nth_fold
+from event_panel.folds import PARTS, Fold, Part, matured_folds, nth_fold
 from event_panel.labels import REASONS, Benchmark, Labels, make_benchmark
 from event_panel.macro import macro_calendar
 from event_panel.recipe import Folds, Recipe
 from event_panel.samples import AssetSamples, FoldData, fold_data, on_sample_days
 from event_panel.sequences import Events, sequence_hash
+from event_panel.series import Array
 from event_panel.workers import Workers
 
 
@@ -50,6 +51,7 @@ class Dataset:
         self.recipe, self.inputs, self.workers = recipe, inputs, workers
         self.store, self.calendar = inputs.store, inputs.calendar
         self.assets = tuple(inputs.histories)
+        self._summaries: dict[str, FoldSummary] = {}
         self._streams = sorted({name for rule in inputs.rules for name in rule.streams})
 
     def with_inputs(self, inputs: Inputs) -> "Dataset":
@@ -60,7 +62,9 @@ class Dataset:
         inputs = self.inputs
         rows = inputs.stream_rows(None, {name for rule in inputs.macro_rules for name in rule.streams})
         with self.recipe.located():
-            return macro_calendar(inputs.announced, market_events(inputs.macro_rules, rows), inputs.last_known)
+            return macro_calendar(
+                inputs.announced, market_events(inputs.macro_rules, rows), inputs.last_known
+            )
 
     def events(self, asset: str) -> Events:
         """The asset's own events."""
@@ -95,8 +99,12 @@ class Dataset:
     def build(self, assets: Iterable[str] | None = None) -> dict[str, dict[str, Any]]:
         """Build what is missing for some assets, or all. Returns their hashes and counts, as in `Built`."""
         if assets is None or set(assets := tuple(assets)) == set(self.assets):
-            return self.store.remember(Built, self.digest, lambda: Built(self._build(self.assets))).assets
+            return self._built.assets
         return self._build(assets)
+
+    @cached_property
+    def _built(self) -> Built:
+        return self.store.remember(Built, self.digest, lambda: Built(self._build(self.assets)))
 
     @cached_property
     def folds(self) -> list[Fold]:
@@ -122,6 +130,16 @@ class Dataset:
     def fold_data(self, fold: Fold | str) -> FoldData:
         return fold_data(self.fold(fold), *self._panel, self.calendar)
 
+    def rows(self, fold: Fold | str, part: Part) -> tuple[Array, Array, Array]:
+        """The asset, date and label of a part's samples, in the order of `fold_data`."""
+        fold, samples = self.fold(fold), self._panel[1]
+        held = {asset: fold.holds(part, each.date, each.end_date) for asset, each in samples.items()}
+        return (
+            np.repeat(np.array(self.assets, object), [rows.sum() for rows in held.values()]),
+            np.concatenate([samples[asset].date[rows] for asset, rows in held.items()]),
+            np.concatenate([samples[asset].label[rows] for asset, rows in held.items()]),
+        )
+
     def fold_summary(self, fold: Fold | str) -> FoldSummary:
         def summarise() -> FoldSummary:
             data = self.fold_data(fold)
@@ -130,7 +148,9 @@ class Dataset:
 
         code = code_digest("samples.py", "folds.py", "dataset/dataset.py")
         key = digest(code, self.digest, self.recipe.samples, self.fold(fold))
-        return self.store.remember(FoldSummary, key, summarise)
+        if key not in self._summaries:
+            self._summaries[key] = self.store.remember(FoldSummary, key, summarise)
+        return self._summaries[key]
 
     @cached_property
     def _panel(self) -> tuple[dict[str, Events], dict[str, AssetSamples]]:
@@ -149,7 +169,7 @@ class Dataset:
         keys = {}
         for asset, history in inputs.histories.items():
             events = digest(for_events, history.key, inputs.stream_rows(asset, self._streams))
-            labels = digest(for_labels, history.key, asset in self._delisted)
+            labels = digest(for_labels, history.key)
             keys[asset] = Keys(events, digest(events, for_sequence), labels)
         return keys
 
@@ -166,19 +186,10 @@ class Dataset:
         bars = [inputs.histories[asset].key for asset in assets]
         key = digest(code_digest("labels.py"), label, bars, self.calendar, inputs.last_day)
         return self.store.remember(
-            Benchmark, key, lambda: make_benchmark(label, map(inputs.bars, assets), self.calendar, inputs.last_day)
+            Benchmark,
+            key,
+            lambda: make_benchmark(label, map(inputs.bars, assets), self.calendar, inputs.last_day),
         )
-
-    @cached_property
-    def _delisted(self) -> set[str]:
-        """The assets whose prices stop where the universe says that they left."""
-        histories = self.inputs.histories
-        ends = [(spell["asset"], spell["end"]) for spell in self.inputs.panel.spells if spell["end"]]
-        return {
-            asset
-            for asset, end in ends
-            if asset in histories and 0 <= (np.datetime64(end) - np.datetime64(histories[asset].last)).astype(int) < 7
-        }
 
     @cached_property
     def _shared(self) -> Shared:
@@ -188,7 +199,7 @@ class Dataset:
 
     def _job(self, asset: str) -> AssetJob:
         keys, get = self.keys(asset), self.store.get
-        data = self.inputs.bars(asset), self.inputs.stream_rows(asset, self._streams), asset in self._delisted
+        data = self.inputs.bars(asset), self.inputs.stream_rows(asset, self._streams)
         stored = get(Events, keys.events), get(Events, keys.sequence), get(Labels, keys.labels)
         return AssetJob(self._shared, *data, *stored)
 
@@ -209,7 +220,9 @@ class Dataset:
         jobs = ((job, job) for job in map(self._job, assets))
         built = {}
         with self.recipe.located():
-            for job, stages in self.workers.map(build_asset, jobs, title="dataset", total=len(assets), light=True):
+            for job, stages in self.workers.map(
+                build_asset, jobs, title="dataset", total=len(assets), light=True
+            ):
                 self._keep(job, stages)
                 built[job.bars.asset] = _summary(*stages)
         return {asset: built[asset] for asset in assets}

@@ -1,6 +1,5 @@
 """A study's input files, read and validated once and then kept in the store."""
 
-import json
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -17,7 +16,9 @@ from event_panel.events import CompiledRule, Vocabulary, compile_rules
 from event_panel.recipe import Macro, Prices, Recipe, Stream, Universe
 from event_panel.series import PRICE_COLUMNS, Bars, Calendar, StreamRows
 from event_panel.sources import MacroTable, StreamTable
+from event_panel.sources.exchanges import trading_calendar
 from event_panel.store import Store
+from event_panel.workers import Workers
 
 Section = Prices | Universe | Stream | Macro
 
@@ -34,7 +35,9 @@ class History:
 
     @classmethod
     def keep(cls, bars: Bars, store: Store) -> Self:
-        return cls(store.put(None, bars), str(bars.date[0]), str(bars.date[-1]), len(bars.date), [*bars.columns])
+        return cls(
+            store.put(None, bars), str(bars.date[0]), str(bars.date[-1]), len(bars.date), [*bars.columns]
+        )
 
 
 @dataclass(frozen=True)
@@ -45,8 +48,6 @@ class Panel:
     calendar: str  # its key in the store
     left_out: tuple[dict[str, Any], ...]  # asset, reason, count
     spells: tuple[dict[str, Any], ...]  # asset, start, end, delisting_return, has_prices
-    raw: bool
-    notes: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -100,19 +101,21 @@ def input_paths(recipe: Recipe) -> list[Path]:
     return [path for section in sections if section for path in sources.input_files(section, recipe.folder)]
 
 
-def read_inputs(recipe: Recipe, store: Store) -> Inputs:
+def read_inputs(recipe: Recipe, store: Store, workers: Workers) -> Inputs:
     """Refuses with every fault of every file and rule."""
     faults = Faults()
     folder = recipe.folder
     panel, histories, calendar, columns = None, {}, None, set(PRICE_COLUMNS)
     with faults.gather():
-        panel, calendar = _panel(recipe, store)
+        panel, calendar = _panel(recipe, store, workers)
         histories = {asset: History(**fields) for asset, fields in sorted(panel.histories.items())}
         columns = {name for history in histories.values() for name in history.columns}
     if calendar is None:
         with suppress(Refusal):  # an unknown exchange is among the prices' faults
             calendar = _any_calendar(recipe.prices.exchange)
-    spans = {asset: (np.datetime64(each.first), np.datetime64(each.last)) for asset, each in histories.items()}
+    spans = {
+        asset: (np.datetime64(each.first), np.datetime64(each.last)) for asset, each in histories.items()
+    }
     last_day = max((last for _, last in spans.values()), default=np.datetime64("1900-01-01"))
 
     streams: dict[str, StreamTable] = {}
@@ -125,8 +128,8 @@ def read_inputs(recipe: Recipe, store: Store) -> Inputs:
                 streams[name] = store.remember(StreamTable, key, read)
         if macro := recipe.macro:
             with faults.gather():
-                key = _key([macro], folder, calendar, last_day)
-                announce = partial(sources.read_macro, macro, folder, calendar, last_day)
+                key = _key([macro], folder, last_day)
+                announce = partial(sources.read_macro, macro, folder, last_day)
                 announced = store.remember(MacroTable, key, announce)
 
     types = {name: _types(streams[name]) if name in streams else None for name in recipe.streams}
@@ -138,10 +141,15 @@ def read_inputs(recipe: Recipe, store: Store) -> Inputs:
     if recipe.macro:
         with faults.gather():
             macro_rules = compile_rules(recipe.macro.events, Vocabulary((), market), ("macro", "events"))
+    used = {node.column for rule in (*rules, *macro_rules) for node in rule.nodes}
+    for name, stream in streams.items():
+        faults.extend(
+            Fault(flaw) for column, flaws in stream.flaws.items() if (name, column) in used for flaw in flaws
+        )
     with recipe.located():
         faults.refuse()
     assert panel is not None and calendar is not None
-    again = partial(_read_panel, recipe, store)
+    again = partial(_read_panel, recipe, store, workers)
     return Inputs(store, panel, histories, calendar, streams, announced, rules, macro_rules, again)
 
 
@@ -151,33 +159,34 @@ def _types(stream: StreamTable) -> dict[str, Any]:
 
 def _any_calendar(exchange: str) -> Calendar:
     """Lets the other files be checked when the prices cannot be read."""
-    from event_panel.sources.exchanges import trading_calendar
-
     return trading_calendar(exchange, np.datetime64("1990-01-01"), np.datetime64("today"))
 
 
-def _panel(recipe: Recipe, store: Store) -> tuple[Panel, Calendar]:
-    key = _key([recipe.prices, recipe.universe], recipe.folder)
+def _panel(recipe: Recipe, store: Store, workers: Workers) -> tuple[Panel, Calendar]:
+    def current_key() -> str:
+        names = [file.name for file in sources.price_files(recipe)]
+        return _key([recipe.prices, recipe.universe], recipe.folder, names)
+
+    key = current_key()
     panel = store.get(Panel, key)
     if panel is None or (calendar := store.get(Calendar, panel.calendar)) is None:
-        panel, calendar = _read_panel(recipe, store)
-        if _key([recipe.prices, recipe.universe], recipe.folder) != key:
+        panel, calendar = _read_panel(recipe, store, workers)
+        if current_key() != key:
             raise Refusal(Fault("the files changed while they were read. Run again", key=("prices", "path")))
         store.put(key, panel)
     return panel, calendar
 
 
-def _read_panel(recipe: Recipe, store: Store) -> tuple[Panel, Calendar]:
+def _read_panel(recipe: Recipe, store: Store, workers: Workers) -> tuple[Panel, Calendar]:
     histories = {}
 
     def keep(bars: Bars) -> None:
         histories[bars.asset] = vars(History.keep(bars, store))
 
-    summary = sources.read_prices(recipe.prices, recipe.universe, recipe.folder, keep)
-    left_out, spells = json.loads(json.dumps([summary.left_out, summary.spells], default=str))
+    files = sources.price_files(recipe)
+    summary = sources.read_prices(recipe.prices, files, recipe.universe, recipe.folder, keep, workers)
     calendar = store.put(None, summary.calendar)
-    panel = Panel(histories, calendar, tuple(left_out), tuple(spells), summary.raw, tuple(summary.notes))
-    return panel, summary.calendar
+    return Panel(histories, calendar, tuple(summary.left_out), tuple(summary.spells)), summary.calendar
 
 
 def _key(sections: list[Section | None], folder: Path, *more: Any) -> str:

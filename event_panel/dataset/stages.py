@@ -29,7 +29,6 @@ class AssetJob:
     shared: Shared
     bars: Bars
     streams: dict[str, StreamRows]
-    delisted: bool
     events: Events | None  # each stage's output, where the store already has it
     sequence: Events | None
     labels: Labels | None
@@ -43,7 +42,5 @@ def build_asset(job: AssetJob) -> tuple[Events, Events, Labels]:
     if sequence is None:
         sequence = merge(job.bars.asset, events, shared.macro, shared.last_known)
     if labels is None:
-        labels = make_labels(
-            shared.label, job.bars, shared.calendar, shared.last_day, shared.benchmark, job.delisted
-        )
+        labels = make_labels(shared.label, job.bars, shared.calendar, shared.last_day, shared.benchmark)
     return events, sequence, labels

@@ -14,6 +14,7 @@ class Claim:
 
 
 FREQUENCIES = "majority"
+PRIMARY = "macro"
 CLAIMS = (
     Claim("events", "logistic", FREQUENCIES),
     Claim("sequence", "transformer", "logistic"),

@@ -32,7 +32,7 @@ _VERDICTS = {
     **dict.fromkeys(["detectable", "move_gain", "direction_gain"], "float"),
     "fold_signs": "str",
     **dict.fromkeys(["seed_low", "seed_high"], "float"),
-    **dict.fromkeys(["seeds", "dates", "looks"], "int"),
+    **dict.fromkeys(["seeds", "dates"], "int"),
     "reason": "str",
 }
 _FOLD_GAINS = {
@@ -47,7 +47,7 @@ _PLACEBOS = {"placebo": "int", "gain": "float", "beats_real": "bool"}
 
 @dataclass(frozen=True)
 class Evaluation:
-    """docs/verdicts.md describes the columns."""
+    """docs/tables.md describes the columns."""
 
     verdicts: pd.DataFrame
     fold_gains: pd.DataFrame
@@ -63,26 +63,21 @@ def evaluate(
     settings: Inference,
     macro: Events | None,
     placebo: Refit | None,
-    looks: int | None = None,
 ) -> Evaluation:
-    """Judge the three claims. `horizon` is in sampled dates.
-
-    `looks` is how often the question has been asked. Without a record of that, it is once a fold.
-    """
+    """Judge the three claims. `horizon` is in sampled dates."""
     loss, alpha = DailyLoss(forecasts), settings.alpha
-    looks = len(set(loss.fold)) if looks is None else looks
     verdicts: list[dict[str, Any]] = []
     by_fold, daily, placebos = [], [], []
     for claim in CLAIMS:
         if lacking := _lacking(claim, forecasts, macro):
-            verdicts.append(_heading(claim, Decision(INSUFFICIENT_DATA, lacking), alpha, looks))
+            verdicts.append(_heading(claim, Decision(INSUFFICIENT_DATA, lacking), alpha))
             continue
         evidence = weigh(claim, forecasts, loss, horizon, alpha)
         rank = None
         if claim.has_placebos and macro and placebo and settings.placebos >= placebos_needed(alpha):
             rank = partial(_rank, claim, evidence, forecasts, loss, macro, placebo, settings)
         decision = decide(claim, evidence, horizon, alpha, rank)
-        verdicts.append(_heading(claim, decision, alpha, looks) | _figures(evidence))
+        verdicts.append(_heading(claim, decision, alpha) | _figures(evidence))
         by_fold += evidence.by_fold
         daily += [(claim.name, *row) for row in zip(loss.fold, loss.date, evidence.daily, strict=True)]
         ranking = decision.ranking
@@ -125,7 +120,7 @@ def _rank(
     return rank_among_placebos(evidence.pooled.mean, gains_of, settings.placebos, settings.alpha)
 
 
-def _heading(claim: Claim, decision: Decision, alpha: float, looks: int) -> dict[str, Any]:
+def _heading(claim: Claim, decision: Decision, alpha: float) -> dict[str, Any]:
     """A row of the verdicts as it stands where there is nothing to measure."""
     return {
         "claim": claim.name,
@@ -139,7 +134,6 @@ def _heading(claim: Claim, decision: Decision, alpha: float, looks: int) -> dict
         "fold_signs": "",
         "seeds": 0,
         "dates": 0,
-        "looks": looks,
         "reason": decision.reason,
     }
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from event_panel.errors import Refusal
 from event_panel.events.operators import difference, finite
-from event_panel.identity import identity
+from event_panel.identity import fingerprint
 from event_panel.series import Array
 
 Windowed = Callable[[Array, int], Array]
@@ -148,4 +148,4 @@ def register_function(
             )
         return finite(result)
 
-    FUNCTIONS[name] = Function(checked, series, 1 if window else None, identity=identity(function))
+    FUNCTIONS[name] = Function(checked, series, 1 if window else None, identity=fingerprint(function))

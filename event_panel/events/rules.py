@@ -14,6 +14,7 @@ from event_panel.events.timeline import Sources, Timeline
 from event_panel.recipe import Rule
 from event_panel.sequences import Events, ordered_events
 from event_panel.series import Array, Bars, Calendar, StreamRows, stretches
+from event_panel.sources.headers import column_key
 
 
 @dataclass(frozen=True)
@@ -26,20 +27,23 @@ class Vocabulary:
     def column(self, stream: str | None, name: str) -> Node:
         if stream is None:
             if name not in self.prices:
-                others = [f"{each}.{column}" for each, columns in self.streams.items() for column in columns or ()]
+                others = [
+                    f"{each}.{column}" for each, columns in self.streams.items() for column in columns or ()
+                ]
                 raise Refusal(f"there is no column {name!r}. {suggest(name, [*self.prices, *others])}")
             return Node(name, "number", column=(None, name))
         columns = self.stream(stream)
         if columns is None:
             raise Refusal()  # the stream's own faults are reported
-        if name not in columns:
+        if (key := column_key(name)) not in columns:
             raise Refusal(f"the stream {stream!r} has no column {name!r}. {suggest(name, columns)}")
-        text = f"{stream}.{name}" if name.isidentifier() else f"{stream}[{name!r}]"
-        return Node(text, columns[name], column=(stream, name))
+        return Node(f"{stream}.{key}", columns[key], column=(stream, key))
 
     def stream(self, name: str) -> Mapping[str, Type] | None:
         if name not in self.streams:
-            raise Refusal(f"there is no stream {name!r} that this rule may use. {suggest(name, self.streams)}")
+            raise Refusal(
+                f"there is no stream {name!r} that this rule may use. {suggest(name, self.streams)}"
+            )
         return self.streams[name]
 
 
@@ -100,7 +104,7 @@ def _compile(spec: Rule, vocabulary: Vocabulary, key: Key, faults: Faults) -> Co
     def resolve(stream: str | None, name: str) -> Node:
         # In a release's value a bare name is the stream's column, unless only the prices have it.
         if stream is None and spec.release in vocabulary.streams:
-            if name in (vocabulary.streams[spec.release] or ()) or name not in vocabulary.prices:
+            if column_key(name) in (vocabulary.streams[spec.release] or ()) or name not in vocabulary.prices:
                 stream = spec.release
         return vocabulary.column(stream, name)
 
@@ -189,8 +193,12 @@ def _events(timelines: Iterator[tuple[CompiledRule, Timeline]], macro: bool) -> 
                 if len(rows):
                     names.append(rule.name if state is None else f"{rule.name}.{state}")
                     known_at.append(timeline.known_at[rows])
-                    values.append(timeline.series(rule.value)[rows] if rule.value else np.full(len(rows), np.nan))
+                    values.append(
+                        timeline.series(rule.value)[rows] if rule.value else np.full(len(rows), np.nan)
+                    )
         except Refusal as refusal:
             raise Refusal(Fault(str(refusal), key=rule.key)) from None
     code = np.repeat(np.arange(len(names)), [len(each) for each in values[1:]]) if names else np.empty(0, int)
-    return ordered_events(names, code, np.concatenate(known_at), np.concatenate(values), np.full(len(code), macro))
+    return ordered_events(
+        names, code, np.concatenate(known_at), np.concatenate(values), np.full(len(code), macro)
+    )

@@ -4,4 +4,13 @@ from event_panel.experiment.experiment import Experiment, Outcomes, recipe_arms,
 from event_panel.experiment.logbook import Logbook
 from event_panel.experiment.trials import Outcome, Trial
 
-__all__ = ["Experiment", "Logbook", "Outcome", "Outcomes", "Trial", "recipe_arms", "selected", "selected_test"]
+__all__ = [
+    "Experiment",
+    "Logbook",
+    "Outcome",
+    "Outcomes",
+    "Trial",
+    "recipe_arms",
+    "selected",
+    "selected_test",
+]

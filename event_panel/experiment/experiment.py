@@ -31,7 +31,9 @@ def recipe_arms(recipe: Recipe) -> dict[str, Arm]:
         try:
             arms[name] = get_arm(name)
             if arms[name].uses_macro and recipe.macro is None:
-                raise Refusal(f"{name} needs a macro calendar. Add macro: {{calendar: us}}, or remove the arm")
+                raise Refusal(
+                    f"{name} needs a macro calendar. Add macro: {{calendar: us}}, or remove the arm"
+                )
         except Refusal as refusal:
             faults.append(Fault(str(refusal), key=("arms", at)))
     with recipe.located():
@@ -45,6 +47,7 @@ class Experiment:
     def __init__(self, dataset: Dataset, folds: Sequence[Fold] | None = None) -> None:
         self.dataset, self.recipe, self.store = dataset, dataset.recipe, dataset.store
         self.folds = {fold.name: fold for fold in (dataset.folds if folds is None else folds)}
+        self.placebo_keys: set[str] = set()
 
     @cached_property
     def arms(self) -> dict[str, Arm]:
@@ -56,7 +59,9 @@ class Experiment:
         faults = Faults()
         span = f"The prices run from {inputs.first_day} to {inputs.last_day}"
         if spec is None:
-            faults.append(Fault(f"is needed to train. Add folds: {{first_test: DATE}}. {span}", key=("folds",)))
+            faults.append(
+                Fault(f"is needed to train. Add folds: {{first_test: DATE}}. {span}", key=("folds",))
+            )
         elif not self.folds:
             message = (
                 f"no fold has matured: a test window of {spec.test} from {spec.first_test}, and "
@@ -78,10 +83,15 @@ class Experiment:
 
     def trials(self, arm: str, fold: str) -> list[Trial]:
         summary = self.dataset.fold_summary(self.folds[fold])
-        return self._trials(arm, fold, summary.blind if self.arms[arm].uses_macro else summary.blind_without_macro)
+        return self._trials(
+            arm, fold, summary.blind if self.arms[arm].uses_macro else summary.blind_without_macro
+        )
 
-    def is_trained(self, arm: str, fold: str) -> bool:
-        return all(self._stored(trial) for trial in self.trials(arm, fold))
+    def all_trials(
+        self, arms: Iterable[str] | None = None, folds: Iterable[str] | None = None
+    ) -> list[Trial]:
+        arms = list(arms or self.arms)
+        return [trial for fold in folds or self.folds for arm in arms for trial in self.trials(arm, fold)]
 
     def train(
         self,
@@ -100,7 +110,7 @@ class Experiment:
             for arm in arms:
                 plan |= dict.fromkeys(self.trials(arm, fold), self._loader(fold, self.arms[arm].uses_macro))
         outcomes = self._fit(plan, arms[0] if len(arms) == 1 else "training", finished)
-        return {trial: outcomes[trial] for fold in folds for arm in arms for trial in self.trials(arm, fold)}
+        return {trial: outcomes[trial] for trial in self.all_trials(arms, folds)}
 
     def under_calendars(self, arm: str, calendars: Sequence[Events]) -> list[Array]:
         """An arm's test probabilities over all folds when each calendar takes the real one's place."""
@@ -112,9 +122,12 @@ class Experiment:
                 data = blind.with_macro(calendar)
                 by_fold.append(self._trials(arm, name, data.digest))
                 plan |= dict.fromkeys(by_fold[-1], lambda data=data: data)  # type: ignore[misc]
+        self.placebo_keys |= {trial.key for trial in plan}
         outcomes = self._fit(plan, "placebo calendars", None)
         return [
-            np.concatenate([selected_test({each: outcomes[each] for each in trials}).mean(axis=0) for trials in by_fold])
+            np.concatenate(
+                [selected_test({each: outcomes[each] for each in trials}).mean(axis=0) for trials in by_fold]
+            )
             for by_fold in groups
         ]
 
@@ -167,7 +180,9 @@ class Experiment:
                 missing.append(trial)
         training = self.recipe.training
         jobs = ((each, FitJob(each, self.arms[each.arm], plan[each](), training)) for each in missing)
-        for trial, (outcome, weights) in self.dataset.workers.map(fit_trial, jobs, title=title, total=len(missing)):
+        for trial, (outcome, weights) in self.dataset.workers.map(
+            fit_trial, jobs, title=title, total=len(missing)
+        ):
             outcome = replace(outcome, weights=self.store.put_bytes(weights) if weights else None)
             self.store.put(trial.key, outcome)
             yield trial, outcome

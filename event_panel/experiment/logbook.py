@@ -1,7 +1,10 @@
 """What MLflow is told of each fit (6.8)."""
 
 import json
+from collections.abc import Iterable
 from functools import cached_property
+from pathlib import Path
+from typing import Any
 
 from event_panel.experiment.experiment import Experiment, Outcomes, selected
 from event_panel.experiment.trials import Outcome, Trial
@@ -17,7 +20,32 @@ class Logbook:
     def receipt(self, trial: Trial) -> Receipt | None:
         return self.tracker.receipt(trial.key)
 
-    def log_fits(self, outcomes: Outcomes) -> None:
+    def run_ids(self, trials: Iterable[Trial]) -> dict[Trial, str]:
+        return {trial: receipt.run_id for trial in trials if (receipt := self.receipt(trial))}
+
+    def train(self, arms: Iterable[str] | None = None, folds: Iterable[str] | None = None) -> Outcomes:
+        """Fit and log what is missing. An MLflow that cannot be reached is found before any fit."""
+        self.experiment.require_samples()
+        if not all(map(self.receipt, self.experiment.all_trials(arms, folds))):
+            self.tracker.connect()
+        return self.experiment.train(arms, folds, self._log_fits)
+
+    def log_report(self, key: str, report: Path, verdicts: list[dict[str, Any]], lock: str) -> None:
+        if self.tracker.receipt(key) is None:
+            tags, files = self.provenance
+            tags = tags | {"lock": lock} | {f"verdict.{row['claim']}": row["verdict"] for row in verdicts}
+            figures = [
+                (row["claim"], name, row[name])
+                for row in verdicts
+                for name in ("gain", "low", "high", "p_value")
+            ]
+            metrics = {f"{claim}/{name}": [value] for claim, name, value in figures if value is not None}
+            folds = {"folds": ", ".join(self.experiment.folds)}
+            self.tracker.log(
+                key, Entry("report", folds, tags, metrics, files | {report.name: report.read_bytes()})
+            )
+
+    def _log_fits(self, outcomes: Outcomes) -> None:
         """Log the trials of one fold and arm, with the weights of those selected."""
         chosen = selected(outcomes)
         for trial, outcome in outcomes.items():

@@ -2,7 +2,7 @@
 
 from event_panel.recipe.inference import Inference
 from event_panel.recipe.inputs import Macro, Prices, Stream, Universe
-from event_panel.recipe.load import load_recipe
+from event_panel.recipe.load import load_recipe, salvage_recipe
 from event_panel.recipe.rules import Rule
 from event_panel.recipe.schema import Folds, Label, Recipe, Samples
 from event_panel.recipe.training import Grid, Training
@@ -21,4 +21,5 @@ __all__ = [
     "Training",
     "Universe",
     "load_recipe",
+    "salvage_recipe",
 ]

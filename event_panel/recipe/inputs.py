@@ -1,26 +1,84 @@
 """The recipe's input files."""
 
-from typing import Annotated, Literal, Self
+import codecs
+import re
+from typing import Annotated, ClassVar, Literal, Self
+from zoneinfo import ZoneInfo
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, field_validator, model_validator
 
+from event_panel.errors import suggest
 from event_panel.recipe.rules import Rule, RuleName
 from event_panel.recipe.section import Day, Distinct, Section
+
+
+def _zone(name: str) -> str:
+    try:
+        ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        raise ValueError(
+            f"{name!r} is not a time zone. Write a name such as America/New_York or UTC"
+        ) from None
+    return name
+
+
+def _encoding(name: str) -> str:
+    try:
+        return codecs.lookup(name).name
+    except LookupError:
+        raise ValueError(f"{name!r} is not an encoding. Write a name such as utf-8 or cp1250") from None
+
+
+def _lag(lag: str) -> str:
+    if not re.fullmatch(r"\d{1,4}[dbm]", lag):
+        raise ValueError(f"{lag!r} is not a lag. Write days (45d), trading days (1b) or months (2m)")
+    return lag
+
+
+Zone = Annotated[str, AfterValidator(_zone)]
 
 
 class FileSettings(Section):
     """Keys that settle an ambiguous file."""
 
+    roles: ClassVar[tuple[str, ...]]
+
     columns: dict[str, str] = Field(default_factory=dict)
     date_format: str | None = None
-    encoding: str | None = None
+    decimal: Literal["point", "comma"] | None = None
+    encoding: Annotated[str, AfterValidator(_encoding)] | None = None
+    sheet: str | None = None
+
+    @field_validator("columns")
+    @classmethod
+    def _names_roles(cls, columns: dict[str, str]) -> dict[str, str]:
+        if unknown := [role for role in columns if role not in cls.roles]:
+            raise ValueError(
+                f"{unknown[0]!r} is not a column of this kind of file. {suggest(unknown[0], cls.roles)}"
+            )
+        return columns
 
 
 class Prices(FileSettings):
+    roles = (
+        "date",
+        "asset",
+        "open",
+        "high",
+        "low",
+        "close",
+        "adj_close",
+        "volume",
+        "adj_volume",
+        "split",
+        "dividend",
+    )
+
     path: str | None = None
     example: Literal["sp500"] | None = None
     exchange: str = "XNYS"
     adjusted: bool = True
+    layout: Literal["wide"] | None = None
     assets: Annotated[tuple[str, ...], Distinct] | None = None
     start: Day | None = None
     end: Day | None = None
@@ -35,18 +93,48 @@ class Prices(FileSettings):
 
 
 class Universe(FileSettings):
+    roles = ("asset", "start", "end", "delisting_return")
+
     path: str
 
 
 class Stream(FileSettings):
+    roles = ("asset",)
+
     path: str
     known_at: str | None = None
-    timezone: str | None = None
+    session: str | None = None  # the column that says "before the open" or "after the close"
+    period: str | None = None
+    lag: Annotated[str, AfterValidator(_lag)] | None = None
+    unrevised: bool = False
+    timezone: Zone | None = None
+    asset: str | None = None
+
+    @model_validator(mode="after")
+    def _has_one_clock(self) -> Self:
+        if self.lag and (self.known_at or self.session):
+            raise ValueError("give either known_at, or period and lag, but not both")
+        if self.period and not self.lag:
+            raise ValueError("period needs lag, the time from that date to publication, such as 45d")
+        if self.lag and not self.unrevised:
+            raise ValueError(
+                "a lag on figures that were later revised puts the revisions into the past (6.2.1). If the series "
+                "is never revised, add unrevised: true. Otherwise use a file of first releases with known_at"
+            )
+        return self
 
 
 class Macro(FileSettings):
+    roles = ("announced_at", "event", "source", "value")
+
     calendar: Literal["us"] | None = None
     path: str | None = None
-    timezone: str | None = None
+    timezone: Zone | None = None
     covers_through: Day | None = None
-    events: dict[RuleName, Rule] = Field(default_factory=dict)
+    events: dict[RuleName, Rule] = Field(default_factory=dict, max_length=500)
+
+    @model_validator(mode="after")
+    def _has_events(self) -> Self:
+        if not (self.calendar or self.path or self.events):
+            raise ValueError("give calendar: us, a path to your own announcements, or events")
+        return self

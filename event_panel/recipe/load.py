@@ -1,5 +1,6 @@
 """YAML file -> validated recipe, with a line for every fault."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
 
@@ -8,6 +9,7 @@ from pydantic import BaseModel, ValidationError
 
 from event_panel.errors import Fault, Faults, Key, Refusal, suggest
 from event_panel.recipe.schema import Recipe, locate
+from event_panel.text import decode
 
 if TYPE_CHECKING:
     from pydantic_core import ErrorDetails
@@ -15,22 +17,51 @@ if TYPE_CHECKING:
 MAX_BYTES = 1_000_000
 MAX_VALUES = 50_000
 MAX_NESTING = 12
+_STAND_INS = {"name": "study", "label": {"horizon": 1, "up": 1, "down": -1}}
 
 
 def load_recipe(path: Path | str) -> Recipe:
+    recipe, faults = salvage_recipe(path)
+    faults.refuse()
+    assert recipe is not None
+    return recipe
+
+
+def salvage_recipe(path: Path | str) -> tuple[Recipe | None, Faults]:
+    """A recipe's faults, and what is left of it without them, so that its data can be checked as well."""
     path = Path(path).absolute()
     faults = Faults()
     lines: dict[Key, int] = {}
     content, root = _compose(path)
     settings = _plain(root, (), lines, faults, path)
+    recipe = None
     try:
         recipe = Recipe.model_validate(settings)
     except ValidationError as invalid:
         faults.extend(locate(_fault(error, path), path, lines) for error in invalid.errors())
+        with suppress(ValidationError):
+            recipe = Recipe.model_validate(_STAND_INS | _without(settings, invalid.errors()))
     faults.sort(key=lambda fault: fault.line or 0)
-    faults.refuse()
-    recipe._path, recipe._text, recipe._lines = path, content, lines
-    return recipe
+    if recipe is not None:
+        recipe._path, recipe._text, recipe._lines = path, content, lines
+    return recipe, faults
+
+
+def _without(settings: dict[str, Any], errors: "list[ErrorDetails]") -> dict[str, Any]:
+    """Drop each faulty section: of prices only the key, of events the rule, and with a stream all rules."""
+    for error in errors:
+        section, *inner = error["loc"] or ("grid",)
+        if (
+            section in ("prices", "events", "streams")
+            and inner
+            and isinstance(settings.get(str(section)), dict)
+        ):
+            settings[str(section)].pop(inner[0], None)
+        else:
+            settings.pop(str(section), None)
+    if any(error["loc"][:1] in (("streams",), ("macro",)) for error in errors):
+        return {name: each for name, each in settings.items() if name not in ("events", "macro", "arms")}
+    return settings
 
 
 def _compose(path: Path) -> tuple[str, yaml.MappingNode]:
@@ -39,9 +70,8 @@ def _compose(path: Path) -> tuple[str, yaml.MappingNode]:
             raise Refusal(
                 Fault(f"has {size:,} bytes, and a recipe may have {MAX_BYTES:,}. Is it data?", path)
             )
-        content = path.read_bytes()
-        loader = yaml.BaseLoader(content)
-        root = loader.get_single_node()
+        content = decode(path.read_bytes())
+        root = yaml.compose(content, yaml.BaseLoader)
     except OSError as error:
         raise Refusal(Fault(f"{error.strerror}. Give the path of a recipe file", path)) from None
     except yaml.MarkedYAMLError as error:
@@ -50,13 +80,13 @@ def _compose(path: Path) -> tuple[str, yaml.MappingNode]:
         raise Refusal(Fault(f"is not valid YAML: {error.problem}. {remedy}", path, line)) from None
     except yaml.reader.ReaderError as error:
         raise Refusal(
-            Fault(f"is not UTF-8 text (at byte {error.position}). Save it as UTF-8", path)
+            Fault(f"holds a control character at position {error.position}. Save it as plain text", path)
         ) from None
     except RecursionError:
         raise Refusal(Fault(f"nests deeper than {MAX_NESTING} levels. Flatten it", path)) from None
     if not isinstance(root, yaml.MappingNode):
         raise Refusal(Fault("holds no keys. A recipe needs at least name, prices and label", path))
-    return content.decode(loader.encoding or "utf-8").lstrip("\ufeff"), root
+    return content, root
 
 
 def _plain(node: yaml.Node, key: Key, lines: dict[Key, int], faults: Faults, path: Path) -> Any:

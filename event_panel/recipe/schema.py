@@ -11,7 +11,7 @@ from pydantic import AfterValidator, Field, NonNegativeInt, PrivateAttr, model_v
 
 from event_panel.errors import Fault, Key, Refusal
 from event_panel.recipe.inference import Inference
-from event_panel.recipe.inputs import Macro, Prices, Stream, Universe
+from event_panel.recipe.inputs import Macro, Prices, Stream, Universe, Zone
 from event_panel.recipe.rules import Rule, RuleName
 from event_panel.recipe.section import Day, Distinct, Section
 from event_panel.recipe.training import Grid, Training
@@ -89,7 +89,7 @@ class Folds(Section):
 
 class Schedule(Section):
     cron: str = "0 6 * * *"
-    timezone: str = "UTC"
+    timezone: Zone = "UTC"
 
 
 class Recipe(Section):
@@ -108,7 +108,7 @@ class Recipe(Section):
     seeds: Annotated[tuple[NonNegativeInt, ...], Distinct] = (0, 1)
     training: Training = Field(default_factory=Training)
     inference: Inference = Field(default_factory=lambda: Inference())
-    schedule: Schedule = Field(default_factory=Schedule)
+    schedule: Schedule | None = None
 
     _path: Path = PrivateAttr(default_factory=lambda: Path("study.yaml"))
     _text: str = PrivateAttr("")
@@ -146,13 +146,16 @@ class Recipe(Section):
         """The recipe as the user wrote it."""
         return self._text
 
+    def locate(self, fault: Fault) -> Fault:
+        return locate(fault, self._path, self._lines)
+
     @contextmanager
     def located(self) -> Iterator[None]:
         """Give this file and a line to each fault of the block that names only a recipe key."""
         try:
             yield
         except Refusal as refusal:
-            raise Refusal(*(locate(fault, self._path, self._lines) for fault in refusal.faults)) from None
+            raise Refusal(*(self.locate(fault) for fault in refusal.faults)) from None
 
 
 def locate(fault: Fault, path: Path, lines: dict[Key, int]) -> Fault:

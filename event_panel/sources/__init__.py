@@ -1,7 +1,7 @@
-"""Users' files -> validated tables. Importing this package is quick: pandas loads on first read."""
+"""Users' files -> validated tables."""
 
 from event_panel.sources.announcements import MacroTable, read_macro
-from event_panel.sources.files import input_files
+from event_panel.sources.files import input_files, price_files
 from event_panel.sources.prices import PriceSummary, read_prices
 from event_panel.sources.streams import StreamTable, read_stream
 
@@ -10,6 +10,7 @@ __all__ = [
     "PriceSummary",
     "StreamTable",
     "input_files",
+    "price_files",
     "read_macro",
     "read_prices",
     "read_stream",

@@ -5,7 +5,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from event_panel.errors import Fault, Key, Refusal, suggest
-from event_panel.recipe.inputs import Macro, Prices, Stream, Universe
+from event_panel.recipe import Macro, Prices, Recipe, Stream, Universe
 
 US_CALENDAR = Path(__file__).parent.parent / "data" / "us_macro.csv"
 TEXT = (".csv", ".tsv", ".txt")
@@ -22,6 +22,14 @@ def input_files(spec: Prices | Universe | Stream | Macro, folder: Path) -> list[
     if isinstance(spec, Macro) and spec.calendar:
         files.append(US_CALENDAR)
     return sorted(files)
+
+
+def price_files(recipe: Recipe) -> list[Path]:
+    """A universe, stream or macro file may lie in the folder of the prices without being taken for one."""
+    files = input_files(recipe.prices, recipe.folder)
+    sections = (recipe.universe, *recipe.streams.values(), recipe.macro)
+    others = {file for section in sections if section for file in input_files(section, recipe.folder)}
+    return [file for file in files if file not in others] or files
 
 
 def example_file() -> Path:

@@ -1,0 +1,159 @@
+"""What differs, up to a day, between a dataset and an altered one."""
+
+import json
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from event_panel.arms import feature_matrix
+from event_panel.arms.histories import ValueScale, event_numbers
+from event_panel.dataset import Dataset
+from event_panel.digest import digest
+from event_panel.events.rules import asset_timelines, market_timelines
+from event_panel.experiment import Trial, recipe_arms
+from event_panel.experiment.trials import FitJob, fit_trial
+from event_panel.folds import Fold
+from event_panel.samples import FoldData, Rows
+from event_panel.sequences import Events, canonical
+from event_panel.series import Array
+from event_panel.workers import Workers
+
+
+def moved_rules(before: Events, after: Events, rules: Collection[str]) -> list[str]:
+    def own(events: Events, rule: str) -> Events:
+        return events.take(
+            np.array([name.partition(".")[0] == rule for name in events.names], bool)[events.code]
+        )
+
+    def same(first: Events, second: Events) -> bool:
+        alike = np.array_equal(first.known_at, second.known_at) and np.array_equal(first.event, second.event)
+        return alike and np.allclose(first.value, second.value, rtol=1e-5, atol=1e-9, equal_nan=True)
+
+    return (
+        []
+        if canonical(before) == canonical(after)
+        else [each for each in rules if not same(own(before, each), own(after, each))]
+    )
+
+
+def moved(whole: Dataset, altered: Dataset, last: np.datetime64) -> Iterator[tuple[str, str | None]]:
+    """What moved, and in which asset."""
+    close = min(whole.calendar.close[whole.calendar.index(last)], altered.inputs.last_known)
+    blamed = set()
+    for asset in (None, *altered.assets):
+        before, after = (_series(each, asset, close) for each in (whole, altered))
+        for rule in {rule for rule in before if before[rule] != after.get(rule)} - blamed:
+            blamed.add(rule)
+            yield f"the rule {rule} takes other values", asset
+    if blamed:
+        return
+    for asset in altered.assets:
+        if canonical(whole.sequence(asset).through(close)) != canonical(
+            altered.sequence(asset).through(close)
+        ):
+            yield "the sequence holds other events", asset
+        elif _ended_labels(whole, asset, last) != _ended_labels(altered, asset, last):
+            yield "the labelling gives other labels", asset
+    first, second = (_fold(each, last) for each in (whole, altered))
+    if len(first.train):
+        scalers = [(ValueScale.fit(each.events), ValueScale.fit(each.macro)) for each in (first, second)]
+        if scalers[0] != scalers[1]:
+            yield "the scaling gives other scalers", None
+        elif not _same_samples(first, second):
+            yield "the sampling gives other samples", None
+
+
+def moved_predictions(
+    whole: Dataset, altered: Sequence[Dataset], last: np.datetime64, workers: Workers
+) -> Iterator[tuple[str, int]]:
+    """Each arm whose predictions move, with the number of the dataset that moved them."""
+    recipe, folds = whole.recipe, [_learnable(_fold(each, last)) for each in (whole, *altered)]
+    if not (len(folds[0].train) and len(folds[0].validation)):
+        return
+    training, jobs = recipe.training.model_copy(update={"epochs": 2}), {}
+    for name, arm in recipe_arms(recipe).items():
+        trial = Trial("probe", name, json.dumps(arm.trials(recipe.grid, training)[0]), 0, "")
+        for at, data in enumerate(folds):
+            jobs[name, at] = FitJob(
+                trial, arm, data.blind() if arm.uses_macro else data.blind().without_macro(), training
+            )
+    fits = dict(workers.map(fit_trial, jobs.items(), title="training probe", total=len(jobs)))
+    for name, at in jobs:
+        own, other = _shared_rows(folds[0], folds[at])
+        if at and not np.allclose(
+            fits[name, 0][0].test[own], fits[name, at][0].test[other], rtol=0, atol=1e-5
+        ):
+            yield name, at - 1
+
+
+def _series(dataset: Dataset, asset: str | None, close: np.datetime64) -> dict[str, list[str]]:
+    """Each rule's inputs on every row. A rule that reads one row ahead seldom moves an event at the very cut."""
+    inputs = dataset.inputs
+    streams = inputs.stream_rows(asset, inputs.streams)
+    if asset is None:
+        timelines = market_timelines(inputs.macro_rules, streams)
+    else:
+        timelines = asset_timelines(inputs.rules, inputs.bars(asset), inputs.calendar, streams)
+    found: dict[str, list[str]] = {}
+    for rule, timeline in timelines:
+        if rows := int(np.searchsorted(timeline.known_at, close, "right")):
+            series = [timeline.series(node)[:rows] for node in rule.nodes if node.window or node.identity]
+            found.setdefault(rule.name, []).append(
+                digest([np.nan_to_num(each, nan=np.inf) + 0.0 for each in series])
+            )
+    return found
+
+
+def _ended_labels(dataset: Dataset, asset: str, last: np.datetime64) -> str:
+    labels = dataset.labels(asset)
+    rows = labels.resolved & (labels.end_date <= last)
+    return digest(labels.date[rows], labels.label[rows], labels.forward_return[rows])
+
+
+def _fold(dataset: Dataset, last: np.datetime64) -> FoldData:
+    """A fold whose test window ends with the day."""
+    first = dataset.inputs.first_day
+    return dataset.fold_data(
+        Fold(first, first + (last - first) * 6 // 10, first + (last - first) * 8 // 10, last + 1)
+    )
+
+
+def _shared_rows(first: FoldData, second: FoldData) -> tuple[Array, Array]:
+    """The test rows of both. Near a cut a sample has no label, and so no row."""
+    rank = {asset: at for at, asset in enumerate({*first.assets, *second.assets})}
+    keys = (
+        (np.array([rank[asset] for asset in each.assets], int)[each.test.asset] << 32)
+        + each.test.date.view(np.int64)
+        for each in (first, second)
+    )
+    return np.intersect1d(*keys, return_indices=True)[1:]  # type: ignore[call-overload]
+
+
+def _same_samples(first: FoldData, second: FoldData) -> bool:
+    def view(data: FoldData, rows: Array) -> str:
+        fitted = [
+            (each.date, each.own_seen, each.macro_seen, each.trailing, each.target)
+            for each in (data.train, data.validation)
+        ]
+        test = data.test
+        return digest(
+            fitted,
+            feature_matrix(data, "test")[1][rows],
+            test.own_seen[rows],
+            test.macro_seen[rows],
+            test.trailing[rows],
+        )
+
+    own, other = _shared_rows(first, second)
+    return view(first, own) == view(second, other)
+
+
+def _learnable(data: FoldData) -> FoldData:
+    """Labels that follow from the last event. A network that learns nothing would pass any probe."""
+
+    def taught(rows: Rows) -> Rows:
+        last = event_numbers(data.starts[rows.asset], rows.own_seen)
+        return replace(rows, target=(np.append(0, data.events.code)[last] % 3).astype(np.int8))
+
+    return replace(data, train=taught(data.train), validation=taught(data.validation))

@@ -1,0 +1,71 @@
+"""What an audit gives."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from event_panel.dataset import Dataset
+from event_panel.digest import code_digest, digest
+
+
+class Finding(NamedTuple):
+    detail: str
+    asset: str | None = None
+    date: str | None = None
+
+
+@dataclass(frozen=True)
+class Audit:
+    summary: str  # this study's numbers, for the risk appendix
+    rows: tuple[Any, ...]
+
+    @property
+    def findings(self) -> list[Finding]:
+        return [Finding(*row) for row in self.rows]
+
+
+def remembered(
+    dataset: Dataset, name: str, compute: Callable[[], tuple[str, Iterable[Finding]]], *more: Any
+) -> Audit:
+    def run() -> Audit:
+        summary, findings = compute()
+        return Audit(summary, tuple(map(list, findings)))
+
+    inputs, recipe = dataset.inputs, dataset.recipe
+    given = (
+        inputs.panel.spells,
+        inputs.announced,
+        recipe.streams,
+        recipe.samples,
+        recipe.folds,
+        recipe.prices.adjusted,
+    )
+    rules = [rule.meaning for rule in inputs.macro_rules]
+    key = digest(
+        code_digest("audits/*.py", "samples.py", "folds.py", "arms/**/*.py"),
+        name,
+        dataset.digest,
+        given,
+        rules,
+        more,
+    )
+    return dataset.store.remember(Audit, key, run)
+
+
+def findings_table(audits: dict[str, Audit]) -> pa.Table:
+    rows = [(name, finding) for name, audit in audits.items() for finding in audit.findings]
+    return pa.table(
+        {
+            "audit": pa.array([name for name, _ in rows], pa.string()),
+            "asset": pa.array([each.asset for _, each in rows], pa.string()),
+            "date": np.array([each.date for _, each in rows], "datetime64[D]"),
+            "detail": pa.array([each.detail for _, each in rows], pa.string()),
+        }
+    )
+
+
+def day(time: Any) -> str:
+    return str(np.datetime64(time, "D"))

@@ -1,0 +1,140 @@
+"""The leak probes: change what a sample must not depend on, and see that nothing moves."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+from event_panel.audits import alterations, comparisons
+from event_panel.audits.finding import Audit, Finding, day, remembered
+from event_panel.dataset import Dataset
+from event_panel.errors import Fault, Refusal
+from event_panel.events import asset_events
+from event_panel.experiment import recipe_arms
+from event_panel.store import Store
+from event_panel.workers import Workers
+
+PROBES = {
+    "cut": "Cutting the data at a date moves no earlier event, label, sample or scaler.",
+    "rewrite": "Rewriting the data after a date moves no earlier event, label, sample or scaler.",
+    "rescale": "Scaling an asset's adjusted prices or volumes moves no event.",
+}
+CUTS = (0.45, 0.7, 0.9)  # of the way through the data
+MOST_ASSETS = 24
+# Powers of two change no digit of a ratio.
+SCALES = ((2.0**-12, 2.0**17), (2.0**12, 2.0**-19))
+
+
+def leak_findings(dataset: Dataset, probe: str) -> list[Finding]:
+    """What one of PROBES finds. None of them trains."""
+    find = _rescale if probe == "rescale" else _alter
+    return remembered(dataset, probe, lambda: ("", list(dict.fromkeys(find(dataset, probe))))).findings
+
+
+def leak_audit(dataset: Dataset, training_probe: bool) -> Audit:
+    findings = [finding for probe in PROBES for finding in leak_findings(dataset, probe)]
+    probed = "events, labels, samples and scalers"
+    if training_probe:
+        arms = {name: arm.identity for name, arm in recipe_arms(dataset.recipe).items()}
+        settings = arms, dataset.recipe.grid, dataset.recipe.training
+        findings += remembered(dataset, "training", lambda: ("", list(_retrain(dataset))), settings).findings
+        probed = "events, labels, samples, scalers and each arm's predictions"
+    summary = (
+        f"The data of {len(_spread(dataset))} assets was cut, and rewritten, after {len(_cut_days(dataset))} dates, and "
+        f"earlier {probed} were compared. All {len(dataset.assets)} assets were rescaled. {len(findings)} leaks were found."
+    )
+    return Audit(summary, tuple(findings))
+
+
+def refuse_leaky_rules(dataset: Dataset) -> None:
+    recipe, faults = dataset.recipe, {}
+    rules = {
+        f"the rule {rule.name} ": rule.key for rule in (*dataset.inputs.macro_rules, *dataset.inputs.rules)
+    }
+    for probe in PROBES:
+        for finding in leak_findings(dataset, probe):
+            key = next((key for start, key in rules.items() if finding.detail.startswith(start)), ())
+            faults.setdefault(key, recipe.locate(Fault(finding.detail, key=key)))
+    if faults:  # what follows from a leaky rule would hide it
+        raise Refusal(*([fault for key, fault in faults.items() if key] or faults.values()))
+
+
+def _rescale(dataset: Dataset, probe: str) -> Iterator[Finding]:
+    inputs = dataset.inputs
+    rules = {
+        rule.name: rule
+        for rule in inputs.rules
+        if any(node.column and not node.column[0] for node in rule.nodes)
+    }
+    streams = {name for rule in rules.values() for name in rule.streams}
+    for asset in dataset.assets:
+        if not rules:
+            return
+        bars, rows, events = inputs.bars(asset), inputs.stream_rows(asset, streams), dataset.events(asset)
+        for scales in SCALES:
+            scaled = asset_events(
+                list(rules.values()), alterations.rescaled(bars, *scales), inputs.calendar, rows
+            )
+            for name in comparisons.moved_rules(events, scaled.through(inputs.last_known), rules):
+                del rules[name]
+                detail = (
+                    f"the rule {name} gives other events when the prices or volumes of {asset} are scaled, so it "
+                    "reads a level that later splits and dividends have set. Use a ratio such as ret(close) or "
+                    "close / sma(close, 50), or raw_close and raw_volume with adjusted: false"
+                )
+                yield Finding(detail, asset)
+
+
+def _alter(dataset: Dataset, probe: str) -> Iterator[Finding]:
+    alter = alterations.cut if probe == "cut" else alterations.rewritten
+    with _scratch(dataset) as whole:
+        for last in _cut_days(whole):
+            for what, asset in comparisons.moved(whole, whole.with_inputs(alter(whole.inputs, last)), last):
+                yield _leak(what, probe, asset, last)
+
+
+def _retrain(dataset: Dataset) -> Iterator[Finding]:
+    with _scratch(dataset) as whole:
+        for last in _cut_days(whole)[-1:]:
+            altered = [
+                whole.with_inputs(alter(whole.inputs, last))
+                for alter in (alterations.cut, alterations.rewritten)
+            ]
+            for arm, at in comparisons.moved_predictions(whole, altered, last, dataset.workers):
+                yield _leak(f"the arm {arm} gives other predictions", ("cut", "rewrite")[at], None, last)
+
+
+def _leak(what: str, probe: str, asset: str | None, last: np.datetime64) -> Finding:
+    change = "cut off" if probe == "cut" else "rewritten"
+    return Finding(
+        f"{what} up to {last} when later data is {change}, so it reads the future. Use earlier rows only",
+        asset,
+        day(last),
+    )
+
+
+def _spread(dataset: Dataset) -> list[str]:
+    """Every asset runs the same code, so a few of them show a leak as well as all."""
+    places = (
+        np.linspace(0, len(dataset.assets) - 1, min(len(dataset.assets), MOST_ASSETS)).round().astype(int)
+    )
+    return sorted({*(dataset.assets[at] for at in places), *filter(None, [dataset.recipe.label.benchmark])})
+
+
+def _cut_days(dataset: Dataset) -> list[np.datetime64]:
+    """Sample days, since the sample taken last is the likeliest to see too much."""
+    calendar, inputs, every = dataset.calendar, dataset.inputs, dataset.recipe.samples.every
+    first, last = calendar.index(inputs.first_day), calendar.index(inputs.last_day)
+    return sorted({calendar.date[first + int(share * (last - first)) // every * every] for share in CUTS})
+
+
+@contextmanager
+def _scratch(dataset: Dataset) -> Iterator[Dataset]:
+    with TemporaryDirectory() as folder:
+        inputs = dataset.inputs.with_bars(map(dataset.inputs.bars, _spread(dataset)), Store(Path(folder)))
+        yield Dataset(
+            dataset.recipe, replace(inputs, read_again=lambda: None), Workers(1, progress=False).local()
+        )

@@ -1,0 +1,91 @@
+"""Macro rows that smell of hindsight, gaps in the calendar, and gains that hang on a few episodes."""
+
+import re
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from event_panel.audits.finding import Finding, day
+from event_panel.dataset import Dataset
+from event_panel.evaluation.claims import PRIMARY
+from event_panel.sources import MacroTable
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_HINDSIGHT = re.compile(
+    r"\b(peak|trough|bottom|top|bubble|crisis|bear|bull|turning point|hindsight|retrospect\w*|in review|ex post"
+    r"|recession (start|begin|end)\w*)\b"
+)
+_ANNOUNCED = re.compile(r"declar|announc")
+EPISODE_DAYS, FEW = 182, 2
+
+
+def regimes(dataset: Dataset) -> tuple[str, list[Finding]]:
+    inputs, macro = dataset.inputs, dataset.macro
+    findings = [
+        Finding(
+            f"the stream {name} is dated by a lag of {spec.lag}, on the recipe's word that it is never revised"
+        )
+        for name, spec in dataset.recipe.streams.items()
+        if spec.lag
+    ]
+    if dataset.recipe.macro is None:
+        return "The study has no macro calendar.", findings
+    if inputs.announced is not None:
+        findings += _hindsight(inputs.announced)
+    days = np.unique(macro.known_at.astype("M8[D]"))
+    borders = np.concatenate([[inputs.first_day], days[days > inputs.first_day], [inputs.last_day]])
+    gaps = np.diff(borders).astype(int)
+    usual = np.median(np.diff(days).astype(int)) if len(days) > 2 else 0
+    findings += [
+        Finding(
+            f"the macro calendar is silent for {gaps[at]} days, until {borders[at + 1]}",
+            None,
+            day(borders[at]),
+        )
+        for at in np.flatnonzero(gaps > max(365, 8 * usual))
+    ]
+    return (
+        f"The calendar holds {len(macro):,} events of {len(set(macro.code))} types, on {len(days):,} days.",
+        findings,
+    )
+
+
+def _hindsight(table: MacroTable) -> list[Finding]:
+    findings = []
+    for known_at, event, source in zip(table.known_at, table.event, table.source, strict=True):
+        words = re.sub(r"[\W_]+", " ", event.lower())
+        years = [int(year) for year in re.findall(r"(?<![\d/.=-])(?:19|20)\d\d(?![\d/])", source)]
+        if _HINDSIGHT.search(words) and not _ANNOUNCED.search(words):
+            why = "is named for what can be known only later. Date it by its announcement"
+        elif re.search(r"hindsight|retrospect|peak and trough|chronology", source.lower()):
+            why = f"has a source that looks back ({source})"
+        elif years and min(years) > int(day(known_at)[:4]):
+            why = f"has a source from a later year ({source})"
+        else:
+            continue
+        findings.append(Finding(f"the macro event {event} {why}", None, day(known_at)))
+    return findings
+
+
+def episode_dependence(dataset: Dataset, daily_gains: "pd.DataFrame") -> tuple[str, list[Finding]]:
+    """An episode is the half year after an announcement."""
+    gains = daily_gains[daily_gains["claim"] == PRIMARY]
+    dates, gain, macro = gains["date"].to_numpy().astype("M8[D]"), gains["gain"].to_numpy(), dataset.macro
+    if not len(macro) or len(gain) < 2 or gain.sum() <= 0:
+        return "", []
+    starts = macro.known_at.astype("M8[D]")
+    inside = (dates >= starts[:, None]) & (dates < starts[:, None] + EPISODE_DAYS)
+    left, chosen = np.ones(len(dates), bool), []
+    for _ in range(FEW):
+        chosen.append(int((inside @ (gain * left)).argmax()))
+        left &= ~inside[chosen[-1]]
+    if left.mean() < 0.5:
+        return "The test windows are too short to say whether the macro gain hangs on a few episodes.", []
+    named = " and ".join(f"{macro.event[at]} on {starts[at]}" for at in chosen)
+    summary = f"The macro gain is {gain.mean():.2g} nats, and {gain[left].mean():.2g} without the half years after {named}."
+    hangs = gain[left].mean() < gain.mean() / 4
+    return summary, [
+        Finding(f"the macro gain hangs on {FEW} episodes. {summary}", None, day(starts[chosen[0]]))
+    ] * bool(hangs)

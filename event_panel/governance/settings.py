@@ -1,0 +1,56 @@
+"""Every setting that can move a result, in a form that comments, order and moved files do not disturb."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from event_panel.errors import Fault, Key
+from event_panel.evaluation.claims import CLAIMS, PRIMARY
+from event_panel.experiment import Experiment
+
+Settings = dict[str, Any]
+
+
+def frozen_settings(experiment: Experiment) -> Settings:
+    """How files are found and read is left out, and so is the end of the data: the hashes hold those."""
+    recipe, inputs = experiment.recipe, experiment.dataset.inputs
+    given = recipe.model_dump(mode="json")
+
+    def some(section: Settings, *names: str) -> Settings:
+        return {name: section[name] for name in names}
+
+    def unordered(section: Settings) -> Settings:
+        return {name: sorted(each) if isinstance(each, list) else each for name, each in section.items()}
+
+    macro = {rule.name: rule.meaning for rule in inputs.macro_rules}
+    return {
+        "name": recipe.name,
+        "prices": unordered(some(given["prices"], "exchange", "adjusted", "assets", "start")),
+        "universe": recipe.universe is not None,
+        "streams": {
+            name: some(each, "lag", "unrevised", "timezone")
+            for name, each in sorted(given["streams"].items())
+        },
+        "events": {rule.name: rule.meaning for rule in inputs.rules},
+        "macro": given["macro"] and some(given["macro"], "calendar", "timezone") | {"events": macro},
+        **some(given, "label", "samples", "folds"),
+        "arms": {name: arm.identity or "built in" for name, arm in sorted(experiment.arms.items())},
+        "grid": unordered(given["grid"]),
+        "seeds": sorted(recipe.seeds),
+        "training": unordered(given["training"]),
+        "inference": given["inference"],
+        "claims": {claim.name: f"{claim.challenger} beats {claim.baseline}" for claim in CLAIMS},
+        "primary_claim": PRIMARY,
+    }
+
+
+def setting_changes(locked: Any, now: Any, key: Key = ()) -> Iterator[Fault]:
+    if isinstance(locked, dict) and isinstance(now, dict):
+        for name in locked | now:
+            if name not in locked or name not in now:
+                yield Fault(f"was {'added' if name in now else 'removed'} after the lock", key=(*key, name))
+            else:
+                yield from setting_changes(locked[name], now[name], (*key, name))
+    elif locked != now:
+        was, given = (json.dumps(each, ensure_ascii=False) for each in (locked, now))
+        yield Fault(f"is locked as {was}, and is now {given}", key=key)

@@ -1,0 +1,163 @@
+"""Hashes of the dataset by asset and year, and where two datasets part. They give away no prices."""
+
+import hashlib
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from event_panel.dataset import Dataset
+from event_panel.digest import code_digest, digest
+from event_panel.errors import Fault
+from event_panel.sequences import Events, canonical, rounded
+from event_panel.series import Array
+
+KINDS = ("events", "labels", "sample rows")
+# One vendor file may lag the others by a few days. What it adds later is not a change to the past.
+LAG = np.timedelta64(7, "D")
+_LABEL = np.dtype([("date", "<i8"), ("end_date", "<i8"), ("label", "i1"), ("forward_return", "<f4")])
+_NOTHING = "-"
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """Each asset has `through`, `sequence_hash`, and for each year the hashes of KINDS."""
+
+    through: str
+    macro: dict[str, str]
+    assets: dict[str, dict[str, Any]]
+
+
+def snapshot(dataset: Dataset) -> Snapshot:
+    def take() -> Snapshot:
+        last, assets = dataset.inputs.last_day, {}
+        for asset, built in dataset.build().items():
+            own_last = np.datetime64(dataset.inputs.histories[asset].last)
+            through = str(own_last if last - own_last <= LAG else last)
+            years = _asset_years(dataset, asset, through)
+            assets[asset] = {"through": through, "sequence_hash": built["sequence_hash"], "years": years}
+        return Snapshot(str(last), _event_years(dataset.macro), assets)
+
+    key = digest(code_digest("governance/snapshot.py", "samples.py"), dataset.digest, dataset.recipe.samples)
+    return dataset.store.remember(Snapshot, key, take)
+
+
+def data_changes(locked: Snapshot, dataset: Dataset, old_events: Mapping[str, Events]) -> Iterator[Fault]:
+    """Where the dataset's past is not the locked one. `old_events` has the macro calendar under ''."""
+    now = snapshot(dataset)
+    if now == locked:
+        return
+    if now.through < locked.through:
+        yield Fault(
+            f"the prices end on {now.through}, and were locked through {locked.through}", key=("prices",)
+        )
+        return
+    macro = dataset.macro.through(_close(dataset, locked.through))
+    if years := _differing(locked.macro, _event_years(macro)):
+        yield Fault(
+            f"the calendar differs in {_listed(years)}{_first(old_events.get(''), macro)}", key=("macro",)
+        )
+    for asset in sorted(locked.assets | now.assets):
+        if asset not in now.assets:
+            yield Fault(f"{asset}: was locked, and has no prices now")
+        elif asset not in locked.assets:
+            bars = dataset.inputs.bars(asset)
+            if bars.member[bars.date <= np.datetime64(locked.through)].any():
+                yield Fault(f"{asset}: was added after the lock, with prices from {bars.date[0]}")
+        elif (was := locked.assets[asset]) != now.assets[asset]:
+            yield from _asset_changes(dataset, asset, was, old_events)
+
+
+def _asset_changes(
+    dataset: Dataset, asset: str, was: dict[str, Any], old: Mapping[str, Events]
+) -> Iterator[Fault]:
+    now, found = _asset_years(dataset, asset, was["through"]), []
+    for at, kind in enumerate(KINDS):
+        before, after = (
+            {year: row.split()[at] for year, row in each.items()} for each in (was["years"], now)
+        )
+        if years := _differing(before, after):
+            found.append(f"{kind} differ in {_listed(years)}")
+            if kind == "events":
+                found[-1] += _first(
+                    old.get(asset), dataset.events(asset).through(_close(dataset, was["through"]))
+                )
+    if found:
+        yield Fault(f"{asset}: {'; '.join(found)}")
+
+
+def _close(dataset: Dataset, day: str) -> np.datetime64:
+    calendar = dataset.calendar
+    return np.datetime64(calendar.close.take(calendar.index(np.datetime64(day)), mode="clip"), "us")
+
+
+def _asset_years(dataset: Dataset, asset: str, through: str) -> dict[str, str]:
+    labels, samples, last = dataset.labels(asset), dataset.samples(asset), np.datetime64(through)
+    ended = labels.resolved & (labels.end_date <= last)
+    records = np.empty(np.count_nonzero(ended), _LABEL)
+    records["date"], records["end_date"] = (
+        labels.date[ended].view(np.int64),
+        labels.end_date[ended].view(np.int64),
+    )
+    records["label"], records["forward_return"] = labels.label[ended], rounded(labels.forward_return[ended])
+    sampled = samples.date[samples.end_date <= last]
+    kinds = (
+        _event_years(dataset.events(asset).through(_close(dataset, through))),
+        _by_year(labels.date[ended], records.tobytes()),
+        _by_year(sampled, sampled.view(np.int64).astype("<i8").tobytes()),
+    )
+    return {
+        year: " ".join(each.get(year, _NOTHING) for each in kinds) for year in sorted(set().union(*kinds))
+    }
+
+
+def _event_years(events: Events) -> dict[str, str]:
+    return _by_year(events.known_at, canonical(events))
+
+
+def _by_year(times: Array, records: bytes) -> dict[str, str]:
+    """The first 16 hex digits of SHA-256 over each year's records."""
+    if not len(times):
+        return {}
+    years = np.arange(times[0].astype("M8[Y]"), times[-1].astype("M8[Y]") + 2)
+    borders = (np.searchsorted(times, years.astype(times.dtype)) * (len(records) // len(times))).tolist()
+    spans = zip(years.astype(str).tolist(), borders, borders[1:], strict=False)
+    return {
+        year: hashlib.sha256(records[start:stop]).hexdigest()[:16]
+        for year, start, stop in spans
+        if stop > start
+    }
+
+
+def _differing(before: dict[str, str], after: dict[str, str]) -> list[str]:
+    return [
+        year for year in sorted(before | after) if before.get(year, _NOTHING) != after.get(year, _NOTHING)
+    ]
+
+
+def _listed(years: list[str]) -> str:
+    is_run = len(years) > 3 and int(years[-1]) - int(years[0]) == len(years) - 1
+    return f"every year from {years[0]} to {years[-1]}" if is_run else ", ".join(years)
+
+
+def _first(old: Events | None, new: Events) -> str:
+    if old is None:
+        return ""
+    before, after = (
+        set(
+            zip(
+                each.known_at.astype("M8[m]").astype(str).tolist(),
+                each.event,
+                map(str, each.value),
+                strict=True,
+            )
+        )
+        for each in (old, new)
+    )
+    if before == after:
+        return ""
+    time, name, _ = min(before ^ after)
+    was, now = (any(event[:2] == (time, name) for event in each) for each in (before, after))
+    what = "has another value" if was and now else "is gone" if was else "is new"
+    return f" (first on {time.replace('T', ' ')} UTC: {name} {what})"

@@ -1,0 +1,93 @@
+"""Listings and index membership: who may be sampled when, and where one history ends and another begins."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+
+from event_panel.errors import Faults
+from event_panel.recipe import Universe
+from event_panel.series import Array, stretches
+from event_panel.sources.dates import read_stamps
+from event_panel.sources.files import required
+from event_panel.sources.formats import read_table
+from event_panel.sources.numbers import Numbers
+from event_panel.sources.table import Table
+
+ALWAYS = np.datetime64("0001-01-01"), np.datetime64("9999-12-31")
+
+
+@dataclass(frozen=True)
+class Spell:
+    """A member from `start` through `end`."""
+
+    start: np.datetime64
+    end: np.datetime64
+    delisting_return: float | None
+
+
+def read_universe(spec: Universe, folder: Path) -> dict[str, list[Spell]]:
+    """Each ticker's spells, by start."""
+    faults = Faults()
+    spells: dict[str, set[Spell]] = {}
+    for file in required(spec.path, folder, ("universe",)):
+        with faults.gather():
+            for ticker, spell in _spells(read_table(file, spec, ("universe",))):
+                spells.setdefault(ticker, set()).add(spell)
+    faults.refuse()
+    return {ticker: sorted(own, key=lambda each: (each.start, each.end)) for ticker, own in spells.items()}
+
+
+def _spells(table: Table) -> list[tuple[str, Spell]]:
+    asset, *borders = table.required("asset", "start", "end")
+    start, end = (read_stamps(table, at, needed=False).day for at in borders)
+    tickers = table.text(asset).to_pylist()
+    recorded = table.role("delisting_return")
+    returns = np.full(len(table), np.nan) if recorded is None else Numbers(table).read(recorded)
+    table.flag(np.array([not each for each in tickers]), lambda row: "the ticker is empty. Give it")
+    table.flag(
+        end < start,
+        lambda row: f"{tickers[row]} ends on {end[row]}, before it starts on {start[row]}. Correct it",
+    )
+    table.flag(
+        returns < -1, lambda row: f"the delisting return is {returns[row]:g}. Write a fraction: -0.3 for -30%"
+    )
+    table.flag(
+        ~np.isnan(returns) & np.isnat(end),
+        lambda row: f"{tickers[row]} has a delisting return and no end. Give the day",
+    )
+    table.faults.refuse()
+    start, end = np.where(np.isnat(start), ALWAYS[0], start), np.where(np.isnat(end), ALWAYS[1], end)
+    return [
+        (ticker, Spell(start[at], end[at], None if np.isnan(returns[at]) else float(returns[at])))
+        for at, ticker in enumerate(tickers)
+    ]
+
+
+def histories(date: Array, session: Array, spells: list[Spell]) -> list[slice]:
+    """A history ends at a recorded delisting, and at a long gap after a spell has ended that no spell spans."""
+    borders = {0, len(date)}
+    borders |= {
+        int(np.searchsorted(date, each.end, "right")) for each in spells if each.delisting_return is not None
+    }
+    for stretch in stretches(session)[1:]:
+        before, after = date[stretch.start - 1], date[stretch.start]
+        if any(each.end < after for each in spells) and not any(
+            each.start <= before and after <= each.end for each in spells
+        ):
+            borders.add(stretch.start)
+    return [slice(*pair) for pair in pairwise(sorted(borders))]
+
+
+def membership(date: Array, spells: list[Spell]) -> Array:
+    member = np.zeros(len(date), bool)
+    for spell in spells:
+        member |= (date >= spell.start) & (date <= spell.end)
+    return member
+
+
+def delisting(last_day: np.datetime64, next_history: np.datetime64, spells: list[Spell]) -> Spell | None:
+    """The spell that holds a history's last day, or records its delisting, and ends before the next history."""
+    ended = [each for each in spells if each.start <= last_day <= each.end < next_history]
+    return max(ended, key=lambda each: each.delisting_return is not None, default=None)
