@@ -12,6 +12,11 @@ from event_panel.errors import Refusal
 from event_panel.series import Array
 
 SCOPES = ("asset", "macro")
+INVARIANTS = {
+    "time_order": "Time never runs backwards in a sequence.",
+    "same_macro": "Every sequence holds the same macro events.",
+    "no_retroactive": "No sequence holds an event that was not yet known when the data ends.",
+}
 _RECORD = np.dtype([("known_at", "<i8"), ("event", "<u8"), ("value", "<f4")])
 
 

@@ -201,6 +201,11 @@ def selected_test(outcomes: Outcomes) -> Array:
     return np.stack([outcomes[trial].test for trial in selected(outcomes)])
 
 
+def forecasts_digest(outcomes: Outcomes) -> str:
+    """Of every fit's test probabilities. The ledger holds it, for a referee who has no results."""
+    return digest(sorted((trial.name, digest(outcome.test)) for trial, outcome in outcomes.items()))
+
+
 @cache
 def _fitting_version() -> list[str]:
     from importlib.metadata import version

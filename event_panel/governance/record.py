@@ -82,7 +82,7 @@ class Record:
                 lock = copy if copy.digest == wanted else None
         return State(lock, entries, losses, damage)
 
-    def changes(self, state: State, now: Lock, dataset: Dataset) -> list[Fault]:
+    def changes(self, state: State, now: Lock, dataset: Dataset, in_full: bool = False) -> list[Fault]:
         """All that keeps the study as it is now from standing under its lock."""
         if state.lock is None:
             if state.entries and locked_digest(state.entries) != now.digest:
@@ -94,7 +94,7 @@ class Record:
         changed = list(setting_changes(state.lock.settings, now.settings))
         # Another rule or label changes every asset, and naming them all would hide the cause.
         moves_data = any(fault.key[0] in ("prices", "events", "label", "samples") for fault in changed)
-        if not moves_data:
+        if in_full or not moves_data:
             changed += data_changes(
                 state.lock.data, dataset, _OldEvents(self.store, self.references().events)
             )

@@ -14,7 +14,7 @@ from event_panel import audits
 from event_panel.dataset import Dataset, Inputs, read_inputs
 from event_panel.digest import code_digest, digest
 from event_panel.errors import Fault, Faults
-from event_panel.experiment import Experiment, Logbook, Outcomes, Trial, recipe_arms
+from event_panel.experiment import Experiment, Logbook, Outcomes, Trial, forecasts_digest, recipe_arms
 from event_panel.governance import Entry, Record, frozen_settings, snapshot, with_locked_past
 from event_panel.governance.lock import Lock
 from event_panel.governance.record import References
@@ -36,6 +36,11 @@ class Pipeline:
         self.recipe, self.store, self.workers = recipe, Store(home), workers
         self.record = Record(recipe, self.store)
         self._held: str | None = None
+
+    def reuse(self, earlier: "Pipeline") -> None:
+        """Take over the dataset that another pipeline read from the same files."""
+        if "dataset" in vars(earlier):
+            self.files, self.continued, self.dataset = earlier.files, earlier.continued, earlier.dataset
 
     def turn(self) -> AbstractContextManager[None]:
         return turn(self.store.home, self.recipe.name)
@@ -150,7 +155,7 @@ class Pipeline:
             asked = {"settings": digest(self.question.settings), "folds": list(self.experiment.folds)}
             self.record.note(
                 "verdicts",
-                [asked | {"fits": digest(sorted(each.key for each in outcomes)), "verdicts": verdicts}],
+                [asked | {"forecasts": forecasts_digest(outcomes), "verdicts": verdicts}],
             )
         return self.results
 

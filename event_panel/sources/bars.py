@@ -22,6 +22,7 @@ class Cleaned:
     left_out: Counter[str] = field(default_factory=Counter)
     traded_when_closed: int = 0  # rows on closed days that do not just repeat the price before
     priced: int = 0
+    missing_sessions: int = 0
 
 
 def clean(rows: Quotes, spec: Prices, spells: list[universe.Spell] | None) -> Cleaned:
@@ -65,6 +66,7 @@ def clean(rows: Quotes, spec: Prices, spells: list[universe.Spell] | None) -> Cl
         )
         rows, session = _keep(rows, kept), session[kept]
     if len(rows):
+        result.missing_sessions = int(session[-1] - session[0]) + 1 - len(rows)
         result.histories = _histories(rows, session, spec, spells)
     return result
 

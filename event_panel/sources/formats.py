@@ -131,7 +131,7 @@ def _rectangle(body: bytes, delimiter: str, width: int) -> list[pa.Array] | None
             pyarrow.csv.ReadOptions(
                 use_threads=False, column_names=names, block_size=min(len(body) + 1, 1 << 30)
             ),
-            pyarrow.csv.ParseOptions(delimiter, ignore_empty_lines=False),
+            pyarrow.csv.ParseOptions(delimiter=delimiter, ignore_empty_lines=False),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
         )
     except pa.ArrowInvalid:

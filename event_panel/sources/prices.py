@@ -1,7 +1,8 @@
 """All of a study's price files -> each asset's bars."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,8 @@ import numpy as np
 from event_panel.errors import Fault, Faults, Refusal, suggest
 from event_panel.recipe import Prices, Universe
 from event_panel.series import Bars, Calendar
+from event_panel.sources.actions import Contradiction
+from event_panel.sources.table import capped
 from event_panel.sources.bars import Cleaned, clean
 from event_panel.sources.dates import AmbiguousDates
 from event_panel.sources.exchanges import trading_calendar
@@ -19,8 +22,6 @@ from event_panel.sources.quotes import PriceFile, Quotes, by_ticker, read_price_
 from event_panel.sources.universe import ALWAYS, Spell, read_universe
 from event_panel.workers import Workers
 
-# Two exchanges differ on 5 or more holidays a year. Odd sessions and errors in a calendar are rarer.
-MANY_CLOSED, FEWEST_CLOSED = 0.019, 8
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,7 @@ class _Reading:
         self.spans: dict[str, tuple[np.datetime64, np.datetime64, bool]] = {}
         self.shared: dict[Path, list[Quotes]] = {}  # rows whose tickers may be in other files too
         self.orders: set[str] = set()
+        self.contradictions: list[Fault] = []
 
     def read_all(self) -> None:
         ambiguous = self._read_each(self.files, None)
@@ -107,7 +109,7 @@ class _Reading:
         ticker = rows.tickers[0]
         if not ticker or (self.spec.assets and ticker not in self.spec.assets):
             return
-        with self.faults.gather():
+        with self.faults.gather(), self._noting_contradiction():
             if ticker in self.cleaned:
                 raise Refusal(
                     rows.fault(0, f"{ticker} also has a file of its own. Keep its prices in one place")
@@ -127,9 +129,19 @@ class _Reading:
             cleaned.histories.clear()
             self.cleaned[ticker] = cleaned
 
+    @contextmanager
+    def _noting_contradiction(self) -> Iterator[None]:
+        try:
+            yield
+        except Contradiction as contradiction:
+            self.contradictions += contradiction.faults
+            raise Refusal() from None
+
     def summary(self) -> PriceSummary:
         spec, faults = self.spec, self.faults
         faults.sort(key=lambda fault: (str(fault.file), fault.line or 0))
+        if wrong := sorted(self.contradictions, key=str):
+            raise Contradiction(*faults, *capped(range(len(wrong)), wrong.__getitem__))
         if not faults:
             for at, asset in enumerate(spec.assets or ()):
                 if asset not in self.offered:
@@ -137,10 +149,12 @@ class _Reading:
                     faults.append(Fault(message, key=("prices", "assets", at)))
         closed = sum(each.traded_when_closed for each in self.cleaned.values())
         priced = sum(each.priced for each in self.cleaned.values())
-        if closed >= FEWEST_CLOSED and closed > MANY_CLOSED * priced:
+        missing = sum(each.missing_sessions for each in self.cleaned.values())
+        # Another exchange trades on 1% or more of this one's closed days, and has holidays of its own.
+        if closed > max(7, 0.02 * priced) or (closed > max(3, 0.01 * priced) and missing >= closed / 2):
             message = (
                 f"{closed:,} of {priced:,} prices fall on days when {spec.exchange} was closed, so this is the wrong "
-                "exchange. Give the right one's code, such as XLON, XETR, XTKS or 24/7: `event-panel init` finds it"
+                "exchange. Give the right one's code, such as XLON, XETR, XTKS, 24/5 or 24/7: `event-panel init` finds it"
             )
             raise WrongExchange(*faults, Fault(message, key=("prices", "exchange")))
         if not faults and not self.spans:

@@ -1,0 +1,133 @@
+"""Each command: one call, and its result printed."""
+
+import sys
+from argparse import Namespace
+from pathlib import Path
+
+from event_panel.cli import output
+from event_panel.errors import Refusal, writing
+from event_panel.governance.ledger import describe
+from event_panel.pipeline import housekeeping, tables
+from event_panel.spreadsheets import csv_chunks
+from event_panel.store import Store, default_home
+from event_panel.study import Study
+from event_panel.workers import Workers
+
+
+def _study(options: Namespace, recipe: str | None = None) -> Study:
+    recipe = recipe or options.recipe
+    settings = {name: getattr(options, name, None) for name in ("workers", "cluster")}
+    return Study.example(**settings) if recipe == "example" and not Path(recipe).is_file() else Study(recipe, **settings)
+
+
+def init(options: Namespace) -> None:
+    from event_panel.sources.starter import write_starter
+
+    starter = write_starter(options.prices, options.output, options.universe, options.exchange, Workers())
+    print(f"{starter.summary}\nWrote {starter.recipe}. Review its label, then: event-panel run {starter.recipe}")
+
+
+def check(options: Namespace) -> None:
+    print(_study(options).check())
+
+
+def build(options: Namespace) -> None:
+    print(_study(options).build())
+
+
+def run(options: Namespace) -> None:
+    pipeline = _study(options).pipeline
+    if options.validation_only:
+        print(output.exploration(pipeline.explore()))
+        return
+    from event_panel.orchestration import execute
+
+    report = execute(pipeline)
+    print(output.results(pipeline.results, pipeline.looks(), report))
+
+
+def lock(options: Namespace) -> None:
+    pipeline = _study(options).pipeline
+    if options.amend:
+        pipeline.amend(options.reason or "")
+    elif options.reason:
+        raise Refusal("--reason goes with --amend. Give both or neither")
+    elif pipeline.lock() == "unchanged":
+        print(f"{pipeline.record.lock_file} holds, and there is nothing new to freeze.")
+        return
+    print(f"{describe(pipeline.ledger()[-1])}\nLock: {pipeline.record.lock_file}")
+
+
+def ledger(options: Namespace) -> None:
+    state = _study(options).pipeline.record.read()
+    print("\n".join(f"{each['at']}  {each['hash'][:12]}  {describe(each)}" for each in state.entries) or "Not locked yet.")
+    if state.damage:
+        raise Refusal(*state.damage)
+
+
+def verify(options: Namespace) -> None:
+    print(_study(options).verify(options.refit))
+
+
+def audit(options: Namespace) -> None:
+    audits = _study(options).pipeline.audit(training_probe=not options.no_training)
+    print(output.audits(audits))
+    if audits["leaks"].rows:
+        raise Refusal("the study leaks. Mend what the leak probes name")
+
+
+def explain(options: Namespace) -> None:
+    print(_study(options).explain(options.asset, options.date, options.events))
+
+
+def query(options: Namespace) -> None:
+    table = tables.query(_study(options).pipeline, options.sql)
+    if sys.stdout.isatty():
+        print(output.preview(table))
+    else:
+        sys.stdout.writelines(csv_chunks(table))
+
+
+def simulate(options: Namespace) -> None:
+    from event_panel import simulation
+
+    design = {name: getattr(options, name) for name in ("effect", "assets", "years", "market_wide")}
+    print(simulation.simulate(options.world, options.folder, options.seed, **design))
+
+
+def calibrate(options: Namespace) -> None:
+    import pyarrow as pa
+
+    from event_panel import calibration
+    from event_panel.simulation import Design
+
+    if not options.worlds:
+        raise Refusal("--worlds is 0. Give 1 or more")
+    designs = [
+        Design(kind.replace("market_wide", "macro"), effect, options.assets, options.years, kind == "market_wide")
+        for kind in options.kinds
+        for effect in options.effect
+    ]
+    seeds = range(options.seed, options.seed + options.worlds)
+    worlds = calibration.calibrate(designs, seeds, Store(default_home()), Workers(options.workers, options.cluster))
+    print(output.rates(calibration.rates(worlds)))
+    if options.csv:
+        with writing(options.csv):
+            options.csv.write_text("".join(csv_chunks(pa.Table.from_pandas(worlds, preserve_index=False))))
+
+
+def ui(options: Namespace) -> None:
+    from event_panel.orchestration.servers import serve
+
+    recipes = [_study(options, recipe).path for recipe in options.recipes]
+    serve(recipes, default_home(), options.port, options.mlflow_port)
+
+
+def store(options: Namespace) -> None:
+    home = default_home()
+    freed = housekeeping.prune(home) if options.prune else None
+    print(output.sizes(home, housekeeping.sizes(home)))
+    if freed is None:
+        print(f"No lock refers to {output.size(housekeeping.size_of(housekeeping.unreferenced(home)))} of it: --prune deletes that.")
+    else:
+        print(f"Freed {output.size(freed)}.")

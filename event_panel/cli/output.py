@@ -1,0 +1,86 @@
+"""Results as text for a terminal."""
+
+import textwrap
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+
+from event_panel.audits import Audit
+from event_panel.evaluation import wording
+from event_panel.shelf import Shelf
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+SHOWN_ROWS, SHOWN_FINDINGS = 200, 25
+
+
+def grid(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
+    rows = list(rows)
+    numeric = [any(isinstance(row[at], int | float) for row in rows) for at in range(len(header))]
+    lines = [list(header), *([wording.cell(each) for each in row] for row in rows)]
+    widths = [max(len(line[at]) for line in lines) for at in range(len(header))]
+    places = list(zip(numeric, widths, strict=True))
+    return "\n".join(
+        "  ".join(cell.rjust(width) if right else cell.ljust(width) for cell, (right, width) in zip(line, places, strict=True)).rstrip()
+        for line in lines
+    )
+
+
+def preview(table: pa.Table) -> str:
+    columns = [[f"{cell:.8g}" if isinstance(cell, float) else cell for cell in column.to_pylist()] for column in table[:SHOWN_ROWS].columns]
+    more = f"\n... {len(table):,} rows in all. Pipe the output to get them as CSV." * (len(table) > SHOWN_ROWS)
+    return grid(table.column_names, zip(*columns, strict=True)) + more
+
+
+def results(shelf: Shelf, looks: int, report: Path) -> str:
+    scores: dict[str, dict[str, float]] = {}
+    for row in shelf.table("scores").to_pylist():
+        if row["fold"] == "all":
+            scores.setdefault(row["arm"], {})[row["metric"]] = row["value"]
+    metrics = list(next(iter(scores.values())))
+    parts = ["Out-of-sample scores, over all test windows", grid(["arm", *metrics], ([arm, *each.values()] for arm, each in scores.items()))]
+    for row in shelf.table("verdicts").to_pylist():
+        body = textwrap.fill(f"{row['reason']} {wording.figures(row)}", 100, initial_indent="  ", subsequent_indent="  ")
+        parts.append(f"{row['claim']}: {wording.verdict(row)}. {wording.QUESTIONS[row['claim']]}\n{body}")
+    parts.append(textwrap.fill(f"{wording.asked(looks)} {wording.SCOPE}", 100))
+    return "\n\n".join([*parts, f"Report: {report}"])
+
+
+def exploration(trials: "pd.DataFrame") -> str:
+    means = trials.groupby(["arm", "params"], sort=False).agg(loss=("validation_loss", "mean"), chosen=("selected", "any"))
+    rows = ([arm, wording.params(params), loss, "selected" * chosen] for (arm, params), loss, chosen in means.itertuples())
+    return (
+        f"Validation log loss, on labels that end before {trials['fold'].iloc[0]}. Nothing was locked or tested.\n\n"
+        + grid(["arm", "settings", "validation_loss", ""], rows)
+    )
+
+
+def audits(found: dict[str, Audit]) -> str:
+    parts = []
+    for name, audit in found.items():
+        lines = [f"{name}: {len(audit.rows) or 'no'} finding{'s' * (len(audit.rows) != 1)}. {audit.summary}"]
+        lines += ["  " + " ".join(filter(None, (each.asset, each.date, each.detail))) for each in audit.findings[:SHOWN_FINDINGS]]
+        lines += [f"  ... the table `findings` has all {len(audit.rows):,}"] * (len(audit.rows) > SHOWN_FINDINGS)
+        parts.append("\n".join(lines))
+    return "\n\n".join(parts)
+
+
+def rates(table: "pd.DataFrame") -> str:
+    shown = table.assign(effect=table["effect"].map(lambda each: f"{each:g}" if each and each == each else ""))
+    text = grid(list(shown), shown.astype(object).to_numpy().tolist())
+    for (claim, world), rows in table[table["measure"] == "power"].groupby(["claim", "world"]):
+        if len(rows) > 1 and (found := rows[rows["rate"] >= 0.8]["effect"].tolist()):
+            text += f"\n{claim} in {world} worlds: the smallest of these gains found 80% of the time is {min(found):g} nats."
+    return text
+
+
+def size(count: int) -> str:
+    return f"{count / 1e6:,.1f} MB"
+
+
+def sizes(home: Path, by_folder: dict[str, int]) -> str:
+    rows = [*by_folder.items(), ("total", sum(by_folder.values()))]
+    return "\n".join([str(home), *(f"  {name:<10}{size(count):>12}" for name, count in rows)])

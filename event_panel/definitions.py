@@ -1,0 +1,5 @@
+"""Dagster's entry point."""
+
+from event_panel.orchestration.location import definitions
+
+defs = definitions()

@@ -1,0 +1,182 @@
+"""The Python API."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import date
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from event_panel.arms import feature_matrix, token_windows
+from event_panel.audits import findings_table
+from event_panel.dataset import input_paths
+from event_panel.errors import Refusal, suggest
+from event_panel.folds import PARTS, Part
+from event_panel.governance import Entry
+from event_panel.pipeline import Pipeline, tables
+from event_panel.pipeline.explain import explain
+from event_panel.pipeline.frames import write_study
+from event_panel.pipeline.overview import Overview, check, overview
+from event_panel.pipeline.verify import verify
+from event_panel.recipe import load_recipe
+from event_panel.samples import FoldData
+from event_panel.series import Array
+from event_panel.store import atomic, default_home
+from event_panel.workers import Workers
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
+
+EXAMPLE = Path(__file__).parent / "data" / "example.yaml"
+
+
+@dataclass(frozen=True)
+class Arrays:
+    """A part of a fold, one row a sample."""
+
+    features: Array
+    names: list[str]
+    label: Array  # -1, 0 or 1
+    asset: Array
+    date: Array
+
+
+class Study:
+    """A recipe and all that follows from it. Each call sees the files as they are then.
+
+    Every table is also an attribute, as in `study.labels`. A fault in the input raises `Refusal`.
+    """
+
+    def __init__(
+        self,
+        recipe: Path | str,
+        *,
+        home: Path | str | None = None,
+        workers: int | None = None,
+        cluster: str | None = None,
+        progress: bool = True,
+    ) -> None:
+        self.path = Path(recipe).absolute()
+        self.home = Path(home).absolute() if home else default_home()
+        self.workers = Workers(workers, cluster, progress)
+        self._current: tuple[list[Any], Pipeline] | None = None
+
+    @classmethod
+    def example(cls, **options: Any) -> Self:
+        """The bundled study. Its recipe is copied into the home, so that its lock has a place."""
+        study = cls(EXAMPLE, **options)
+        study.path = study.home / "example" / EXAMPLE.name
+        if not study.path.exists():
+            with atomic(study.path) as temporary:
+                temporary.write_bytes(EXAMPLE.read_bytes())
+        return study
+
+    @classmethod
+    def from_frames(
+        cls, prices: "pd.DataFrame | Mapping[str, Any]", *, name: str, folder: Path | str | None = None, **settings: Any
+    ) -> Self:
+        """Write frames and recipe keys to `folder` (by default `name`) as an ordinary study, and open it."""
+        options = {key: settings.pop(key) for key in ("home", "workers", "cluster", "progress") if key in settings}
+        return cls(write_study(Path(folder or name), {"name": name, "prices": prices, **settings}), **options)
+
+    @property
+    def pipeline(self) -> Pipeline:
+        """The stages over the files as they are now."""
+        recipe = load_recipe(self.path)
+        pipeline = Pipeline(recipe, self.home, self.workers)
+        files = [*input_paths(recipe), pipeline.record.copies / "references.json"]
+        stamps = [recipe.text, *((file, (status := file.stat()).st_size, status.st_ctime_ns) for file in files if file.exists())]
+        if self._current and self._current[0] == stamps:
+            pipeline.reuse(self._current[1])
+        self._current = stamps, pipeline
+        return pipeline
+
+    def check(self) -> Overview:
+        """Counts and the number of fits, or a refusal with every fault of the recipe and the data."""
+        return check(self.path, self.home, self.workers)
+
+    def build(self) -> Overview:
+        """Build the dataset. Nothing is trained or locked."""
+        return overview(self.pipeline)
+
+    def lock(self) -> Path:
+        pipeline = self.pipeline
+        pipeline.lock()
+        return pipeline.record.lock_file
+
+    def amend(self, reason: str) -> list[str]:
+        """Record the present settings and data in place of the locked ones. Returns what changed."""
+        return [str(change) for change in self.pipeline.amend(reason)]
+
+    def run(self, validation_only: bool = False) -> "pd.DataFrame":
+        """Lock, train, score and write the report. Returns the verdicts.
+
+        With `validation_only` it locks nothing, uses only labels that end before `first_test`, and
+        returns the trials.
+        """
+        if validation_only:
+            return self.pipeline.explore()
+        self.report()
+        return self.table("verdicts")
+
+    def report(self) -> Path:
+        """The report's HTML file, after running whatever it needs."""
+        return self.pipeline.report()
+
+    def verify(self, refit: bool = False) -> str:
+        return verify(self.pipeline, refit)
+
+    def audit(self, training: bool = True) -> "pd.DataFrame":
+        """The findings. `training` adds the leak probe that fits each arm."""
+        return findings_table(self.pipeline.audit(training)).to_pandas(date_as_object=False)
+
+    def ledger(self) -> list[Entry]:
+        return self.pipeline.ledger()
+
+    def explain(self, asset: str, day: date | str, events: int = 16) -> str:
+        return explain(self.pipeline, asset, day, events)
+
+    def table(self, name: str) -> "pd.DataFrame":
+        return _frame(tables.table(self.pipeline, name))
+
+    def query(self, sql: str) -> "pd.DataFrame":
+        return _frame(tables.query(self.pipeline, sql))
+
+    def plot(self, asset: str, start: date | str | None = None, end: date | str | None = None) -> "Figure":
+        """One asset's events over its price."""
+        from event_panel.report.asset_plot import asset_figure
+
+        return asset_figure(self.pipeline.dataset, asset, start, end)
+
+    def arrays(self, fold: str, part: Part = "train", macro: bool = False) -> Arrays:
+        """The logistic arm's features, for scikit-learn."""
+        data = self._fold(fold, part)
+        names, features = feature_matrix(data if macro else data.without_macro(), part)
+        rows = data.part(part)
+        return Arrays(features, names, rows.target - 1, np.array(data.assets, object)[rows.asset], rows.date)
+
+    def tensors(self, fold: str, part: Part = "train", length: int = 32) -> dict[str, Any]:
+        """Each sample's last events as padded torch tensors, in the order of `arrays`."""
+        return token_windows(self._fold(fold, part), part, length)
+
+    def _fold(self, fold: str, part: Part) -> FoldData:
+        if part not in PARTS:
+            raise Refusal(f"{part!r} is not a part of a fold. {suggest(part, PARTS)}")
+        return self.pipeline.dataset.fold_data(fold)
+
+    def __getattr__(self, name: str) -> "pd.DataFrame":
+        if name not in tables.TABLES:
+            raise AttributeError(f"a Study has no {name!r}. {suggest(name, [each for each in dir(self) if each[0] != '_'])}")
+        return self.table(name)
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *tables.TABLES]
+
+    def __repr__(self) -> str:
+        return f"Study({str(self.path)!r})"
+
+
+def _frame(table: Any) -> "pd.DataFrame":
+    return table.to_pandas(date_as_object=False)
