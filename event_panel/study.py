@@ -75,10 +75,17 @@ class Study:
 
     @classmethod
     def from_frames(
-        cls, prices: "pd.DataFrame | Mapping[str, Any]", *, name: str, folder: Path | str | None = None, **settings: Any
+        cls,
+        prices: "pd.DataFrame | Mapping[str, Any]",
+        *,
+        name: str,
+        folder: Path | str | None = None,
+        **settings: Any,
     ) -> Self:
         """Write frames and recipe keys to `folder` (by default `name`) as an ordinary study, and open it."""
-        options = {key: settings.pop(key) for key in ("home", "workers", "cluster", "progress") if key in settings}
+        options = {
+            key: settings.pop(key) for key in ("home", "workers", "cluster", "progress") if key in settings
+        }
         return cls(write_study(Path(folder or name), {"name": name, "prices": prices, **settings}), **options)
 
     @property
@@ -87,7 +94,10 @@ class Study:
         recipe = load_recipe(self.path)
         pipeline = Pipeline(recipe, self.home, self.workers)
         files = [*input_paths(recipe), pipeline.record.copies / "references.json"]
-        stamps = [recipe.text, *((file, (status := file.stat()).st_size, status.st_ctime_ns) for file in files if file.exists())]
+        stamps = [
+            recipe.text,
+            *((file, (status := file.stat()).st_size, status.st_ctime_ns) for file in files if file.exists()),
+        ]
         if self._current and self._current[0] == stamps:
             pipeline.reuse(self._current[1])
         self._current = stamps, pipeline
@@ -168,7 +178,9 @@ class Study:
 
     def __getattr__(self, name: str) -> "pd.DataFrame":
         if name not in tables.TABLES:
-            raise AttributeError(f"a Study has no {name!r}. {suggest(name, [each for each in dir(self) if each[0] != '_'])}")
+            raise AttributeError(
+                f"a Study has no {name!r}. {suggest(name, [each for each in dir(self) if each[0] != '_'])}"
+            )
         return self.table(name)
 
     def __dir__(self) -> list[str]:

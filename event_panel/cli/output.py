@@ -24,14 +24,22 @@ def grid(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
     widths = [max(len(line[at]) for line in lines) for at in range(len(header))]
     places = list(zip(numeric, widths, strict=True))
     return "\n".join(
-        "  ".join(cell.rjust(width) if right else cell.ljust(width) for cell, (right, width) in zip(line, places, strict=True)).rstrip()
+        "  ".join(
+            cell.rjust(width) if right else cell.ljust(width)
+            for cell, (right, width) in zip(line, places, strict=True)
+        ).rstrip()
         for line in lines
     )
 
 
 def preview(table: pa.Table) -> str:
-    columns = [[f"{cell:.8g}" if isinstance(cell, float) else cell for cell in column.to_pylist()] for column in table[:SHOWN_ROWS].columns]
-    more = f"\n... {len(table):,} rows in all. Pipe the output to get them as CSV." * (len(table) > SHOWN_ROWS)
+    columns = [
+        [f"{cell:.8g}" if isinstance(cell, float) else cell for cell in column.to_pylist()]
+        for column in table[:SHOWN_ROWS].columns
+    ]
+    more = f"\n... {len(table):,} rows in all. Pipe the output to get them as CSV." * (
+        len(table) > SHOWN_ROWS
+    )
     return grid(table.column_names, zip(*columns, strict=True)) + more
 
 
@@ -41,17 +49,27 @@ def results(shelf: Shelf, looks: int, report: Path) -> str:
         if row["fold"] == "all":
             scores.setdefault(row["arm"], {})[row["metric"]] = row["value"]
     metrics = list(next(iter(scores.values())))
-    parts = ["Out-of-sample scores, over all test windows", grid(["arm", *metrics], ([arm, *each.values()] for arm, each in scores.items()))]
+    parts = [
+        "Out-of-sample scores, over all test windows",
+        grid(["arm", *metrics], ([arm, *each.values()] for arm, each in scores.items())),
+    ]
     for row in shelf.table("verdicts").to_pylist():
-        body = textwrap.fill(f"{row['reason']} {wording.figures(row)}", 100, initial_indent="  ", subsequent_indent="  ")
+        body = textwrap.fill(
+            f"{row['reason']} {wording.figures(row)}", 100, initial_indent="  ", subsequent_indent="  "
+        )
         parts.append(f"{row['claim']}: {wording.verdict(row)}. {wording.QUESTIONS[row['claim']]}\n{body}")
     parts.append(textwrap.fill(f"{wording.asked(looks)} {wording.SCOPE}", 100))
     return "\n\n".join([*parts, f"Report: {report}"])
 
 
 def exploration(trials: "pd.DataFrame") -> str:
-    means = trials.groupby(["arm", "params"], sort=False).agg(loss=("validation_loss", "mean"), chosen=("selected", "any"))
-    rows = ([arm, wording.params(params), loss, "selected" * chosen] for (arm, params), loss, chosen in means.itertuples())
+    means = trials.groupby(["arm", "params"], sort=False).agg(
+        loss=("validation_loss", "mean"), chosen=("selected", "any")
+    )
+    rows = (
+        [arm, wording.params(params), loss, "selected" * chosen]
+        for (arm, params), loss, chosen in means.itertuples()
+    )
     return (
         f"Validation log loss, on labels that end before {trials['fold'].iloc[0]}. Nothing was locked or tested.\n\n"
         + grid(["arm", "settings", "validation_loss", ""], rows)
@@ -62,14 +80,21 @@ def audits(found: dict[str, Audit]) -> str:
     parts = []
     for name, audit in found.items():
         lines = [f"{name}: {len(audit.rows) or 'no'} finding{'s' * (len(audit.rows) != 1)}. {audit.summary}"]
-        lines += ["  " + " ".join(filter(None, (each.asset, each.date, each.detail))) for each in audit.findings[:SHOWN_FINDINGS]]
-        lines += [f"  ... the table `findings` has all {len(audit.rows):,}"] * (len(audit.rows) > SHOWN_FINDINGS)
+        lines += [
+            "  " + " ".join(filter(None, (each.asset, each.date, each.detail)))
+            for each in audit.findings[:SHOWN_FINDINGS]
+        ]
+        lines += [f"  ... the table `findings` has all {len(audit.rows):,}"] * (
+            len(audit.rows) > SHOWN_FINDINGS
+        )
         parts.append("\n".join(lines))
     return "\n\n".join(parts)
 
 
 def rates(table: "pd.DataFrame") -> str:
-    shown = table.assign(effect=table["effect"].map(lambda each: f"{each:g}" if each and each == each else ""))
+    shown = table.assign(
+        effect=table["effect"].map(lambda each: f"{each:g}" if each and each == each else "")
+    )
     text = grid(list(shown), shown.astype(object).to_numpy().tolist())
     for (claim, world), rows in table[table["measure"] == "power"].groupby(["claim", "world"]):
         if len(rows) > 1 and (found := rows[rows["rate"] >= 0.8]["effect"].tolist()):

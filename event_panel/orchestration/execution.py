@@ -37,12 +37,16 @@ def _materialize(pipeline: Pipeline, instance: dg.DagsterInstance) -> None:
     close_orphans(instance)
     partitions.register_windows(pipeline, instance)
     assets, experiment = StudyAssets(pipeline), pipeline.experiment
-    definitions = dg.Definitions([*assets.dataset, *assets.evaluation], jobs=assets.jobs(), executor=dg.in_process_executor)
+    definitions = dg.Definitions(
+        [*assets.dataset, *assets.evaluation], jobs=assets.jobs(), executor=dg.in_process_executor
+    )
 
     def shown(key: dg.AssetKey, name: str, partition: str | None = None) -> Any:
         wanted = dg.AssetRecordsFilter(key, asset_partitions=[partition] if partition else None)
         records = instance.fetch_materializations(wanted, limit=1).records
-        return getattr(records[0].asset_materialization.metadata.get(name), "value", None) if records else None
+        return (
+            getattr(records[0].asset_materialization.metadata.get(name), "value", None) if records else None
+        )
 
     def run(half: str, keys: Sequence[str]) -> None:
         tags = {"dagster/asset_partition_range_start": keys[0], "dagster/asset_partition_range_end": keys[-1]}
@@ -60,9 +64,16 @@ def _materialize(pipeline: Pipeline, instance: dg.DagsterInstance) -> None:
     stale = [
         window
         for window in experiment.folds
-        if any(shown(assets.arm_key(arm), "hash", window) != metadata.fits_digest(experiment.trials(arm, window)) for arm in experiment.arms)
+        if any(
+            shown(assets.arm_key(arm), "hash", window) != metadata.fits_digest(experiment.trials(arm, window))
+            for arm in experiment.arms
+        )
     ]
-    if stale or not pipeline.has_results() or shown(assets.key("report"), "ledger") != pipeline.ledger()[-1]["hash"]:
+    if (
+        stale
+        or not pipeline.has_results()
+        or shown(assets.key("report"), "ledger") != pipeline.ledger()[-1]["hash"]
+    ):
         run("evaluation", stale or list(experiment.folds)[-1:])
 
 
@@ -71,9 +82,17 @@ def _current_tickers(instance: dg.DagsterInstance, assets: StudyAssets) -> set[s
     current = set(assets.groups)
     for stage in ("asset_events", "sequences", "labels"):
         latest: dict[str, Any] = {}
-        for record in instance.fetch_materializations(assets.key(stage), limit=len(assets.groups)).records if current else ():
+        for record in (
+            instance.fetch_materializations(assets.key(stage), limit=len(assets.groups)).records
+            if current
+            else ()
+        ):
             latest.setdefault(record.partition_key, record.asset_materialization.metadata["version"].value)
-        current = {key for key in current if latest.get(key) == metadata.ticker_version(assets.pipeline, assets.groups[key])}
+        current = {
+            key
+            for key in current
+            if latest.get(key) == metadata.ticker_version(assets.pipeline, assets.groups[key])
+        }
     return current
 
 
@@ -84,4 +103,6 @@ def _records(home: Path) -> Iterator[None]:
     except (SQLAlchemyError, OSError) as error:
         cause = str(getattr(error, "orig", error)).strip().partition("\n")[0]
         remedy = "Make room or mend them, and run again. If they are damaged, move the folder away: no result is in it"
-        raise Refusal(Fault(f"Dagster cannot keep its records: {cause}. {remedy}", dagster_home(home))) from None
+        raise Refusal(
+            Fault(f"Dagster cannot keep its records: {cause}. {remedy}", dagster_home(home))
+        ) from None

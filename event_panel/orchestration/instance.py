@@ -51,7 +51,9 @@ def open_runs(instance: dg.DagsterInstance) -> list[dg.DagsterRun]:
 def close_orphans(instance: dg.DagsterInstance) -> None:
     for run in open_runs(instance):
         if PROCESS_TAG in run.tags and _has_ended(*run.tags[PROCESS_TAG].rsplit(" ", 2)):
-            instance.report_run_failed(run, "Its process ended without a word. The next run goes on from its work.")
+            instance.report_run_failed(
+                run, "Its process ended without a word. The next run goes on from its work."
+            )
 
 
 def _has_ended(host: str, pid: str, started: str) -> bool:

@@ -24,12 +24,16 @@ def markdown(rows: Iterable[Mapping[str, Any]]) -> dg.MetadataValue:
     """A table in which users' text stays text."""
 
     def line(cells: Iterable[Any]) -> str:
-        escaped = (re.sub(r"([\\`*_\[\]<>|~&!:@])", r"\\\1", " ".join(wording.cell(each).split())) for each in cells)
+        escaped = (
+            re.sub(r"([\\`*_\[\]<>|~&!:@])", r"\\\1", " ".join(wording.cell(each).split())) for each in cells
+        )
         return f"| {' | '.join(escaped)} |"
 
     if not (rows := list(rows)):
         return dg.MetadataValue.md("None.")
-    return dg.MetadataValue.md("\n".join([line(rows[0]), "|" + " --- |" * len(rows[0]), *(line(row.values()) for row in rows)]))
+    return dg.MetadataValue.md(
+        "\n".join([line(rows[0]), "|" + " --- |" * len(rows[0]), *(line(row.values()) for row in rows)])
+    )
 
 
 def raw_streams(pipeline: Pipeline) -> Metadata:
@@ -66,7 +70,9 @@ def ticker_stage(pipeline: Pipeline, stage: str, built: dict[str, dict[str, Any]
     found: Metadata = {
         "dagster/row_count": counts.total() + len(dataset.macro) * len(built) * (stage == "sequences"),
         "counts": dict(counts),
-        "preview": markdown(rows[:PREVIEW].to_pylist() + rows[max(PREVIEW, len(rows) - PREVIEW) :].to_pylist()),
+        "preview": markdown(
+            rows[:PREVIEW].to_pylist() + rows[max(PREVIEW, len(rows) - PREVIEW) :].to_pylist()
+        ),
         "version": ticker_version(pipeline, built),
     }
     hashes = {ticker: summary["sequence_hash"] for ticker, summary in built.items()}
@@ -76,7 +82,11 @@ def ticker_stage(pipeline: Pipeline, stage: str, built: dict[str, dict[str, Any]
 def fold(pipeline: Pipeline, window: str) -> Metadata:
     summary = pipeline.dataset.fold_summary(window)
     borders = {name.replace("_", " "): str(day) for name, day in vars(pipeline.dataset.fold(window)).items()}
-    return {"hash": summary.digest, **borders, **{f"{part} rows": count for part, count in summary.rows.items()}}
+    return {
+        "hash": summary.digest,
+        **borders,
+        **{f"{part} rows": count for part, count in summary.rows.items()},
+    }
 
 
 def fits_digest(trials: Iterable[Trial]) -> str:
@@ -90,23 +100,48 @@ def arm_window(pipeline: Pipeline, outcomes: Outcomes) -> Metadata:
     table, chosen = scores(forecasts(pipeline.experiment, outcomes)), selected(outcomes)
     run_ids, receipt = pipeline.logbook.run_ids(outcomes), pipeline.logbook.receipt(chosen[0])
     trials = (
-        {"settings": wording.params(each.params), "seed": each.seed, "validation loss": outcome.validation_loss, "run": run_ids[each]}
+        {
+            "settings": wording.params(each.params),
+            "seed": each.seed,
+            "validation loss": outcome.validation_loss,
+            "run": run_ids[each],
+        }
         for each, outcome in outcomes.items()
     )
-    found: Metadata = {metric: value if value == value else "undefined" for metric, value in zip(table["metric"], table["value"], strict=True)}
+    found: Metadata = {
+        metric: value if value == value else "undefined"
+        for metric, value in zip(table["metric"], table["value"], strict=True)
+    }
     if receipt:
-        found["mlflow"] = dg.MetadataValue.url(f"{_mlflow_url()}/#/experiments/{receipt.experiment_id}/runs/{receipt.run_id}")
-    found |= {"selected": wording.params(chosen[0].params), "mlflow_run_ids": list(run_ids.values()), "trials": markdown(trials)}
+        found["mlflow"] = dg.MetadataValue.url(
+            f"{_mlflow_url()}/#/experiments/{receipt.experiment_id}/runs/{receipt.run_id}"
+        )
+    found |= {
+        "selected": wording.params(chosen[0].params),
+        "mlflow_run_ids": list(run_ids.values()),
+        "trials": markdown(trials),
+    }
     return found | {"hash": fits_digest(outcomes)}
 
 
 def results(pipeline: Pipeline) -> Metadata:
     rows = pipeline.results.table("verdicts").to_pylist()
-    table = ({"claim": row["claim"], "verdict": wording.verdict(row), "why": f"{row['reason']} {wording.figures(row)}"} for row in rows)
+    table = (
+        {
+            "claim": row["claim"],
+            "verdict": wording.verdict(row),
+            "why": f"{row['reason']} {wording.figures(row)}",
+        }
+        for row in rows
+    )
     return {
         **{row["claim"]: wording.verdict(row) for row in rows},
         "verdicts": markdown(table),
-        "scores": markdown(row for row in pipeline.results.table("scores").to_pylist() if (row["fold"], row["metric"]) == ("all", "log_loss")),
+        "scores": markdown(
+            row
+            for row in pipeline.results.table("scores").to_pylist()
+            if (row["fold"], row["metric"]) == ("all", "log_loss")
+        ),
         "lock": pipeline.question.digest,
         "tables": dg.MetadataValue.path(pipeline.results.folder),
         "report": dg.MetadataValue.path(pipeline.report_shelf.folder / "report.html"),
@@ -114,15 +149,27 @@ def results(pipeline: Pipeline) -> Metadata:
 
 
 def risk_audit(audits: dict[str, Audit]) -> Metadata:
-    rows = ({"audit": name, **each._asdict()} for name, audit in audits.items() for each in audit.findings[:20])
-    appendix: Sequence[Metadata] = [{"audit": name, "summary": audit.summary} for name, audit in audits.items()]
-    return {name: len(audit.rows) for name, audit in audits.items()} | {"appendix": markdown(appendix), "findings": markdown(rows)}
+    rows = (
+        {"audit": name, **each._asdict()} for name, audit in audits.items() for each in audit.findings[:20]
+    )
+    appendix: Sequence[Metadata] = [
+        {"audit": name, "summary": audit.summary} for name, audit in audits.items()
+    ]
+    return {name: len(audit.rows) for name, audit in audits.items()} | {
+        "appendix": markdown(appendix),
+        "findings": markdown(rows),
+    }
 
 
 def report(pipeline: Pipeline) -> Metadata:
-    found: Metadata = {"path": dg.MetadataValue.path(pipeline.report()), "ledger": pipeline.ledger()[-1]["hash"]}
+    found: Metadata = {
+        "path": dg.MetadataValue.path(pipeline.report()),
+        "ledger": pipeline.ledger()[-1]["hash"],
+    }
     if receipt := pipeline.logbook.tracker.receipt((pipeline.report_shelf.manifest() or {}).get("key", "")):
-        found["open"] = dg.MetadataValue.url(f"{_mlflow_url()}/#/experiments/{receipt.experiment_id}/runs/{receipt.run_id}/artifacts")
+        found["open"] = dg.MetadataValue.url(
+            f"{_mlflow_url()}/#/experiments/{receipt.experiment_id}/runs/{receipt.run_id}/artifacts"
+        )
     return found
 
 

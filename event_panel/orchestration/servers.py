@@ -38,26 +38,46 @@ def serve(recipes: Sequence[Path], home: Path, port: int, mlflow_port: int) -> N
         os.environ["EVENT_PANEL_RECIPES"] = listed
     mlflow_url = f"http://{HOST}:{mlflow_port}" if own_mlflow else tracking.tracking_uri(home)
     _prepare(home)
-    settings = {"EVENT_PANEL_HOME": str(home), "DAGSTER_HOME": str(dagster_home(home)), "EVENT_PANEL_MLFLOW_URL": mlflow_url}
+    settings = {
+        "EVENT_PANEL_HOME": str(home),
+        "DAGSTER_HOME": str(dagster_home(home)),
+        "EVENT_PANEL_MLFLOW_URL": mlflow_url,
+    }
     environment = tracking.SETTINGS | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"} | os.environ | settings
     workspace = home / "workspace.yaml"
-    workspace.write_text("load_from: [{python_module: {module_name: event_panel.definitions, location_name: event_panel}}]\n")
+    workspace.write_text(
+        "load_from: [{python_module: {module_name: event_panel.definitions, location_name: event_panel}}]\n"
+    )
     servers = {"Dagster": (["dagster", "dev", "--workspace", str(workspace)], port, "/server_info")}
     if own_mlflow:
         tracking.open_client(home)
-        command = ["mlflow", "server", "--backend-store-uri", tracking.tracking_uri(home), "--workers", "1", "--no-serve-artifacts"]
+        command = [
+            "mlflow",
+            "server",
+            "--backend-store-uri",
+            tracking.tracking_uri(home),
+            "--workers",
+            "1",
+            "--no-serve-artifacts",
+        ]
         artifacts = ["--default-artifact-root", (tracking.local_folder(home) / "artifacts").as_uri()]
         servers["MLflow"] = ([*command, *artifacts], mlflow_port, "/health")
     with suppress(KeyboardInterrupt), ExitStack() as stack:
         running = {
-            name: stack.enter_context(_process([*command, "--host", HOST, "--port", str(number)], environment, _log(home, name)))
+            name: stack.enter_context(
+                _process([*command, "--host", HOST, "--port", str(number)], environment, _log(home, name))
+            )
             for name, (command, number, _) in servers.items()
         }
         deadline = time.monotonic() + START_SECONDS
         while not all(_answers(number, path) for _, number, path in servers.values()):
             _watch(running, home)
             if time.monotonic() > deadline:
-                raise Refusal(Fault(f"the UIs did not start in {START_SECONDS} seconds. See the logs here", home / "logs"))
+                raise Refusal(
+                    Fault(
+                        f"the UIs did not start in {START_SECONDS} seconds. See the logs here", home / "logs"
+                    )
+                )
         print(f"Dagster: http://{HOST}:{port}\nMLflow:  {mlflow_url}\nCtrl-C stops both.", flush=True)
         while True:
             _watch(running, home)
@@ -100,14 +120,24 @@ def _watch(running: dict[str, subprocess.Popen[bytes]], home: Path) -> None:
     time.sleep(0.3)
     for name, process in running.items():
         if process.poll() is not None:
-            raise Refusal(Fault(f"{name} stopped with status {process.returncode}. This log says why", _log(home, name)))
+            raise Refusal(
+                Fault(f"{name} stopped with status {process.returncode}. This log says why", _log(home, name))
+            )
 
 
 @contextmanager
-def _process(command: list[str], environment: dict[str, str], log_file: Path) -> Iterator[subprocess.Popen[bytes]]:
+def _process(
+    command: list[str], environment: dict[str, str], log_file: Path
+) -> Iterator[subprocess.Popen[bytes]]:
     log_file.parent.mkdir(exist_ok=True)
     with log_file.open("wb") as output:
-        process = subprocess.Popen([sys.executable, "-m", *command], env=environment, stdout=output, stderr=output, start_new_session=True)
+        process = subprocess.Popen(
+            [sys.executable, "-m", *command],
+            env=environment,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
+        )
     try:
         yield process
     finally:

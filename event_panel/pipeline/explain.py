@@ -43,7 +43,9 @@ def explain(pipeline: Pipeline, asset: str, day: date | str, events: int = 16) -
 
 
 def _local(dataset: Dataset, instant: np.datetime64) -> str:
-    return f"{instant.item().replace(tzinfo=UTC).astimezone(ZoneInfo(dataset.calendar.timezone)):%Y-%m-%d %H:%M}"
+    return (
+        f"{instant.item().replace(tzinfo=UTC).astimezone(ZoneInfo(dataset.calendar.timezone)):%Y-%m-%d %H:%M}"
+    )
 
 
 def _events(dataset: Dataset, asset: str, taken_at: np.datetime64, count: int) -> Iterator[str]:
@@ -59,15 +61,22 @@ def _events(dataset: Dataset, asset: str, taken_at: np.datetime64, count: int) -
     for at in sorted([*own[::-1][:count], *macro[::-1][: (count + 3) // 4]]):
         value = "" if np.isnan(visible.value[at]) else f" = {visible.value[at]:.6g}"
         yield f"  {_local(dataset, visible.known_at[at])}  {'macro ' * bool(visible.is_macro[at])}{visible.event[at]}{value}"
-        yield from (f"      {line}" for line in _why(dataset, visible, at, timelines[bool(visible.is_macro[at])]))
+        yield from (
+            f"      {line}" for line in _why(dataset, visible, at, timelines[bool(visible.is_macro[at])])
+        )
     if unseen := sequence.event[sequence.known_at == taken_at].tolist():
         yield f"It does not see what that close itself gave: {', '.join(unseen)}."
 
 
-def _why(dataset: Dataset, events: Events, at: int, timelines: list[tuple[CompiledRule, Timeline]]) -> Iterator[str]:
+def _why(
+    dataset: Dataset, events: Events, at: int, timelines: list[tuple[CompiledRule, Timeline]]
+) -> Iterator[str]:
     name, instant, announced = events.event[at], events.known_at[at], dataset.inputs.announced
     if events.is_macro[at] and announced is not None:
-        yield from (f"source: {each}" for each in announced.source[(announced.known_at == instant) & (announced.event == name)])
+        yield from (
+            f"source: {each}"
+            for each in announced.source[(announced.known_at == instant) & (announced.event == name)]
+        )
     for rule, timeline in timelines:
         rows = np.flatnonzero(timeline.known_at == instant)
         if rule.name != name.partition(".")[0] or not len(rows):
@@ -82,7 +91,9 @@ def _why(dataset: Dataset, events: Events, at: int, timelines: list[tuple[Compil
             "state": f"{spec.state} {f'passed an edge of {list(spec.edges)}' if spec.edges else 'changed'}",
         }[spec.kind]
         nodes = list(rule.inputs)
-        while conditions := [node for node in nodes if node.type == "condition" and node.inputs and not node.window]:
+        while conditions := [
+            node for node in nodes if node.type == "condition" and node.inputs and not node.window
+        ]:
             nodes = [inner for node in nodes for inner in (node.inputs if node in conditions else [node])]
         for node in dict.fromkeys(node for node in nodes if node.constant is None):
             before, now = (_shown(timeline.series(node)[row]) for row in (rows[0] - 1, rows[0]))
@@ -104,7 +115,9 @@ def _label(dataset: Dataset, asset: str, row: int) -> Iterator[str]:
     yield f"  close {bars.close[row]:.8g} on {bars.date[row]}, and {bars.close[last]:.8g} on {bars.date[last]}"
     if bars.date[last] != end:
         yield f"  then a delisting return of {bars.delisting_return:+.1%} stands in for the price of {end}"
-    against = {"none": "", "panel": " less the panel's", "benchmark": f" less that of {spec.benchmark}"}[spec.relative_to]
+    against = {"none": "", "panel": " less the panel's", "benchmark": f" less that of {spec.benchmark}"}[
+        spec.relative_to
+    ]
     limits = f"{spec.up:+.2%} and {spec.down:+.2%}"
     if spec.scale == "volatility":
         limits = f"{spec.up:+g} and {spec.down:+g} times the trailing volatility"
@@ -116,7 +129,9 @@ def _folds(pipeline: Pipeline, asset: str, row: int) -> Iterator[str]:
     labels = dataset.labels(asset)
     day, end = labels.date[row : row + 1], labels.end_date[row : row + 1]
     obstacles = {
-        f"only one trading day in {every} is sampled": not on_sample_days(day, every, dataset.calendar, dataset.inputs.first_day)[0],
+        f"only one trading day in {every} is sampled": not on_sample_days(
+            day, every, dataset.calendar, dataset.inputs.first_day
+        )[0],
         "the asset is not in the universe that day": not labels.member[row],
         "it has no label": not labels.resolved[row],
         "the study has none": not dataset.folds,
@@ -128,10 +143,19 @@ def _folds(pipeline: Pipeline, asset: str, row: int) -> Iterator[str]:
         return
     yield "Folds:"
     for fold in dataset.folds:
-        unused = "purged: its label crosses a border" if fold.train_start <= day[0] < fold.test_start else "not used"
+        unused = (
+            "purged: its label crosses a border"
+            if fold.train_start <= day[0] < fold.test_start
+            else "not used"
+        )
         yield f"  {fold.name}  {next((part for part in PARTS if fold.holds(part, day, end)[0]), unused)}"
     if pipeline.has_results():
-        rows = pipeline.results.table("predictions").filter((pc.field("asset") == asset) & (pc.field("date") == day[0].item()))
+        rows = pipeline.results.table("predictions").filter(
+            (pc.field("asset") == asset) & (pc.field("date") == day[0].item())
+        )
         if len(rows):
             yield f"\n{'Forecasts:':<22}  down   flat     up"
-            yield from (f"  {r['arm']:<20} {r['p_down']:.3f}  {r['p_flat']:.3f}  {r['p_up']:.3f}" for r in rows.to_pylist())
+            yield from (
+                f"  {r['arm']:<20} {r['p_down']:.3f}  {r['p_flat']:.3f}  {r['p_up']:.3f}"
+                for r in rows.to_pylist()
+            )

@@ -44,7 +44,14 @@ def overview(pipeline: Pipeline, *more: str) -> Overview:
         *_left_out(pipeline),
         *more,
     ]
-    return Overview(len(dataset.assets), days, dict(sorted(events.items())), len(dataset.macro), dict(labels), tuple(lines))
+    return Overview(
+        len(dataset.assets),
+        days,
+        dict(sorted(events.items())),
+        len(dataset.macro),
+        dict(labels),
+        tuple(lines),
+    )
 
 
 def check(path: Path, home: Path, workers: Workers) -> Overview:

@@ -9,7 +9,17 @@ from event_panel.dataset import DATASET_TABLES, dataset_table
 from event_panel.errors import Fault, Refusal, suggest
 from event_panel.pipeline.pipeline import Pipeline
 
-RESULT_TABLES = ("trials", "predictions", "scores", "verdicts", "gates", "fold_gains", "daily_gains", "confidence_set", "placebos")
+RESULT_TABLES = (
+    "trials",
+    "predictions",
+    "scores",
+    "verdicts",
+    "gates",
+    "fold_gains",
+    "daily_gains",
+    "confidence_set",
+    "placebos",
+)
 TABLES = (*DATASET_TABLES, *RESULT_TABLES, "findings")
 
 

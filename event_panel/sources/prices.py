@@ -23,7 +23,6 @@ from event_panel.sources.universe import ALWAYS, Spell, read_universe
 from event_panel.workers import Workers
 
 
-
 @dataclass(frozen=True)
 class PriceSummary:
     calendar: Calendar

@@ -23,7 +23,9 @@ from event_panel.sources.quotes import Quotes, read_price_file
 from event_panel.workers import Workers
 
 # Tried in this order, and only if the dates do not fit the first.
-EXCHANGES = "XNYS 24/5 24/7 XLON XETR XPAR XTKS XHKG XSHG XBOM XTSE XASX XSWX XSTO XMAD XMIL XCSE XOSL XHEL XKRX BVMF"
+EXCHANGES = (
+    "XNYS 24/5 24/7 XLON XETR XPAR XTKS XHKG XSHG XBOM XTSE XASX XSWX XSTO XMAD XMIL XCSE XOSL XHEL XKRX BVMF"
+)
 _UNIVERSE = re.compile(r"member|universe|constituent|listing", re.IGNORECASE)
 HORIZON = 20
 
@@ -61,7 +63,9 @@ class Starter:
     summary: str
 
 
-def write_starter(prices: str, output: Path, universe: str | None, exchange: str | None, workers: Workers) -> Starter:
+def write_starter(
+    prices: str, output: Path, universe: str | None, exchange: str | None, workers: Workers
+) -> Starter:
     """The recipe is written even if the files have faults, since it is where they are settled."""
     if output.exists():
         raise Refusal(Fault("already exists. Name another file with -o", output))
@@ -74,13 +78,20 @@ def write_starter(prices: str, output: Path, universe: str | None, exchange: str
     calendar, refusal = None, None
 
     def keep(bars: Bars) -> None:
-        spans.append((bars.date[bars.member][[0, -1]] if bars.member.any() else bars.date[:0], "volume" in bars.columns))
+        spans.append(
+            (
+                bars.date[bars.member][[0, -1]] if bars.member.any() else bars.date[:0],
+                "volume" in bars.columns,
+            )
+        )
 
     tried = [spec]
     while calendar is None:
         spans.clear()
         try:
-            calendar = read_prices(spec, files, Universe(path=universe) if universe else None, here, keep, workers).calendar
+            calendar = read_prices(
+                spec, files, Universe(path=universe) if universe else None, here, keep, workers
+            ).calendar
         except Refusal as found:
             refusal = found
             if isinstance(found, WrongExchange) and not exchange and samples:
@@ -94,10 +105,14 @@ def write_starter(prices: str, output: Path, universe: str | None, exchange: str
         output.parent.mkdir(parents=True, exist_ok=True)
         output.write_text(_recipe(spec, universe, output, spans, calendar), encoding="utf-8")
     if calendar is None and refusal:
-        raise Refusal(*refusal.faults, f"{output} is written. Settle this there or in the files, then check its folds")
+        raise Refusal(
+            *refusal.faults, f"{output} is written. Settle this there or in the files, then check its folds"
+        )
     days = np.concatenate([each for each, _ in spans])
     kind = "adjusted" if spec.adjusted else "raw, with splits and dividends"
-    return Starter(output, f"{len(spans):,} assets on {spec.exchange}, {days.min()} to {days.max()}; prices are {kind}.")
+    return Starter(
+        output, f"{len(spans):,} assets on {spec.exchange}, {days.min()} to {days.max()}; prices are {kind}."
+    )
 
 
 def _located(prices: str, universe: str | None, here: Path) -> tuple[str, str | None]:
@@ -107,7 +122,11 @@ def _located(prices: str, universe: str | None, here: Path) -> tuple[str, str | 
         return prices, universe
     files = matches(prices, here)
     lists = [file for file in files if _UNIVERSE.search(stem(file))]
-    inner = [each for each in sorted(folder.iterdir()) if each.is_dir() and each.name[0] != "." and matches(str(each), here)]
+    inner = [
+        each
+        for each in sorted(folder.iterdir())
+        if each.is_dir() and each.name[0] != "." and matches(str(each), here)
+    ]
     if files == lists and inner:
         prices = str(Path(prices, inner[0].name) if len(inner) == 1 else Path(glob.escape(prices), "*", "*"))
     return prices, universe or (str(Path(lists[0])) if len(lists) == 1 else None)
@@ -124,14 +143,18 @@ def _sample(files: Sequence[Path]) -> list[Quotes]:
 def _seems_adjusted(samples: list[Quotes]) -> bool:
     """A first guess, which a split in the data overrules. yfinance adjusts, and writes 0 for no split."""
     raw = [
-        "adj_close" not in given and ("dividend" in given or "split" in given) and not (given.get("split", np.ones(1)) == 0).any()
+        "adj_close" not in given
+        and ("dividend" in given or "split" in given)
+        and not (given.get("split", np.ones(1)) == 0).any()
         for given in (each.columns for each in samples)
     ]
     return not (raw and all(raw))
 
 
 def _best_exchange(samples: list[Quotes]) -> str:
-    priced = [each.date[~np.isnan(each.columns.get("close", each.columns.get("adj_close")))] for each in samples]
+    priced = [
+        each.date[~np.isnan(each.columns.get("close", each.columns.get("adj_close")))] for each in samples
+    ]
     days, misfits = np.unique(np.concatenate(priced)), {}
     for exchange in EXCHANGES.split():
         known = sessions(exchange, days[0], days[-1]).calendar.date
@@ -141,11 +164,19 @@ def _best_exchange(samples: list[Quotes]) -> str:
     return min(misfits, key=lambda each: misfits[each])
 
 
-def _recipe(spec: Prices, universe: str | None, output: Path, spans: list[tuple[Array, bool]], calendar: Calendar | None) -> str:
+def _recipe(
+    spec: Prices,
+    universe: str | None,
+    output: Path,
+    spans: list[tuple[Array, bool]],
+    calendar: Calendar | None,
+) -> str:
     def quoted(path: str) -> str:
         full, folder = Path(path).expanduser().absolute(), output.absolute().parent.resolve()
         is_near = full.resolve().is_relative_to(folder.parent) and folder.parent != Path(folder.root)
-        return json.dumps(os.path.relpath(full.resolve(), folder) if is_near else str(full), ensure_ascii=False)
+        return json.dumps(
+            os.path.relpath(full.resolve(), folder) if is_near else str(full), ensure_ascii=False
+        )
 
     days = np.concatenate([np.empty(0, "M8[D]"), *(each for each, _ in spans)])
     covered = np.datetime64(US.covers_through)
@@ -164,12 +195,17 @@ def _recipe(spec: Prices, universe: str | None, output: Path, spans: list[tuple[
         "  # columns: {date: HEADER, close: HEADER}, date_format, decimal: only where a file is ambiguous",
     ]
     name = re.sub(r"[^A-Za-z0-9]+", "_", output.stem).strip("_")[:56]
-    sampled = calendar.date[(calendar.date >= days.min()) & (calendar.date <= days.max())] if calendar else days[:0]
+    sampled = (
+        calendar.date[(calendar.date >= days.min()) & (calendar.date <= days.max())] if calendar else days[:0]
+    )
     return TEMPLATE.format(
         name=name if name[:1].isalpha() else f"study_{name}",
         prices="\n".join(prices),
-        universe=f"universe: {{path: {quoted(universe)}}}" if universe else "# universe: {path: members.csv}  # asset, start, end, delisting_return",
-        volume='  volume_spike: {when: "volume > 3 * lag(sma(volume, 60))", value: "ret(close)"}\n' * any(has for _, has in spans),
+        universe=f"universe: {{path: {quoted(universe)}}}"
+        if universe
+        else "# universe: {path: members.csv}  # asset, start, end, delisting_return",
+        volume='  volume_spike: {when: "volume > 3 * lag(sma(volume, 60))", value: "ret(close)"}\n'
+        * any(has for _, has in spans),
         macro=macro,
         macro_arm=", transformer_macro" * has_macro,
         horizon=HORIZON,
@@ -182,10 +218,16 @@ def _folds(days: Array) -> str:
     """Test windows over about the last 40% of the data, in whole years where there are enough."""
     if len(days) > HORIZON + 2:
         first, end = (int(day.astype("M8[M]").astype(int)) for day in (days[0], days[-HORIZON - 1]))
-        if span := next((each for each in (24, 12, 6, 3, 2) if end - first >= (7 if each > 2 else 3) * each + 1), 0):
+        if span := next(
+            (each for each in (24, 12, 6, 3, 2) if end - first >= (7 if each > 2 else 3) * each + 1), 0
+        ):
             end -= end % min(span, 12) * (span > 2)
             start = end - span * min(max(int(0.4 * (end - first) / span), 1), 6)
             length = f"{span // 12}y" if span >= 12 else f"{span}m"
             return f"folds: {{first_test: {np.datetime64(start, 'M')}-01, test: {length}, validation: {length}, train: expanding}}"
-    why = "The data is too short for a fold: `build` and `audit` work without one" if len(days) else "Needed to train"
+    why = (
+        "The data is too short for a fold: `build` and `audit` work without one"
+        if len(days)
+        else "Needed to train"
+    )
     return f"# {why}.\n# folds: {{first_test: 2015-01-01, test: 2y, validation: 2y, train: expanding}}"

@@ -1,0 +1,1 @@
+../event_panel/data/example.yaml

@@ -1,0 +1,166 @@
+"""The report's figures."""
+
+from collections import Counter
+from collections.abc import Iterator
+from itertools import cycle
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from event_panel.evaluation.claims import FREQUENCIES
+from event_panel.folds import PARTS
+from event_panel.report.material import Material
+from event_panel.report.style import COLOURS, GREY, MARKERS, figure, short
+from event_panel.report.tables import CLASSES, landmarks
+
+MOST_MARKS, MOST_GATES, BINS = 8, 40, 10
+
+
+def report_figures(material: Material, tables: dict[str, pd.DataFrame]) -> Iterator[tuple[str, Figure]]:
+    yield "arms_by_fold", _arms_by_fold(material, tables["log_loss_by_fold"])
+    if len(gains := material.table("daily_gains")):
+        yield "cumulative_gain", _cumulative_gain(material, gains)
+    yield "calibration", _calibration(material)
+    yield "class_balance", _class_balance(tables["class_balance"])
+    yield "folds", _folds(material)
+    if len(tables["gates"]):
+        yield "gates", _gates(material, tables["gates"])
+
+
+def _looks(material: Material) -> dict[str, dict[str, str]]:
+    """The random arm is far worse than the rest, and would flatten every scale."""
+    arms = [arm for arm in material.experiment.arms if arm != "random"] or ["random"]
+    return {
+        arm: {"color": colour, "marker": marker}
+        for arm, colour, marker in zip(arms, cycle(COLOURS), cycle(MARKERS))
+    }
+
+
+def _arms_by_fold(material: Material, losses: pd.DataFrame) -> Figure:
+    losses, looks = losses.set_index("arm"), _looks(material)
+    axes = (drawn := figure(3.4)).subplots()
+    values = losses.loc[FREQUENCIES] - losses if FREQUENCIES in losses.index else losses
+    shown = [arm for arm in looks if arm != FREQUENCIES] or list(looks)
+    for at, arm in enumerate(shown):
+        shift = 0.6 * (at + 0.5) / len(shown) - 0.3
+        axes.plot(
+            np.arange(losses.shape[1]) + shift,
+            values.loc[arm],
+            linestyle="",
+            markersize=5,
+            label=arm,
+            **looks[arm],
+        )
+    if FREQUENCIES in losses.index:
+        axes.axhline(0, color=GREY, linewidth=1)
+    axes.set_xticks(range(losses.shape[1]), losses.columns, rotation=0 if losses.shape[1] <= 8 else 60)
+    axes.set_ylabel("gain over class frequencies (nats)" if FREQUENCIES in losses.index else "log loss")
+    axes.grid(axis="y")
+    drawn.legend(loc="outside upper left", ncols=min(len(shown), 6), columnspacing=1, handletextpad=0.1)
+    return drawn
+
+
+def _cumulative_gain(material: Material, gains: pd.DataFrame) -> Figure:
+    first, last = gains["date"].min(), gains["date"].max()
+    events = landmarks(material)
+    events = events.take((events.known_at >= first) & (events.known_at <= last))
+    names = [name for name, _ in Counter(events.event).most_common(MOST_MARKS)]
+    drawn = figure(3.3 + 0.19 * len(names))
+    panels = drawn.subplots(
+        1 + bool(names), sharex=True, squeeze=False, height_ratios=[3, 0.2 * len(names)][: 1 + bool(names)]
+    )[:, 0]
+    for claim, rows in gains.groupby("claim", sort=False):
+        panels[0].plot(rows["date"], rows["gain"].cumsum(), label=claim, linewidth=1.4)
+    panels[0].axhline(0, color=GREY, linewidth=1)
+    for fold in material.experiment.folds.values():
+        panels[0].axvline(fold.test_start, color="#E8EAED", linewidth=1, zorder=0)
+    panels[0].set_ylabel("sum of the dates' gains (nats)")
+    drawn.legend(loc="outside upper left", ncols=3)
+    for row, name in enumerate(names):
+        times = events.known_at[events.event == name]
+        panels[1].plot(times, np.full(len(times), row), "|", color="#3C4043", markersize=7)
+    if names:
+        panels[1].set_yticks(range(len(names)), map(short, names), fontsize=8)
+        panels[1].set_ylim(len(names) - 0.4, -0.6)
+        panels[1].grid(axis="y")
+    return drawn
+
+
+def _calibration(material: Material) -> Figure:
+    panels, looks = (drawn := figure(3.2)).subplots(1, 3), _looks(material)
+    for label, (name, axes) in enumerate(zip(CLASSES, panels, strict=True), start=-1):
+        for arm, look in looks.items():
+            rows = material.predictions[arm]
+            forecast = rows[f"p_{name}"].to_numpy()
+            group = np.searchsorted(np.unique(np.quantile(forecast, np.arange(1, BINS) / BINS)), forecast)
+            means = pd.DataFrame({"forecast": forecast, "seen": rows["label"] == label}).groupby(group).mean()
+            axes.plot(
+                means["forecast"],
+                means["seen"],
+                markersize=3,
+                linewidth=0.9,
+                label=arm if label == 0 else None,
+                **look,
+            )
+        low, high = min(*axes.get_xlim(), *axes.get_ylim()), max(*axes.get_xlim(), *axes.get_ylim())
+        axes.axline((low, low), slope=1, color=GREY, linewidth=1, linestyle="--", zorder=0)
+        axes.set(title=name, xlabel="forecast", xlim=(low, high), ylim=(low, high))
+        axes.locator_params(nbins=4)
+    panels[0].set_ylabel("observed share")
+    drawn.legend(
+        loc="outside upper left",
+        ncols=min(len(looks), 7),
+        columnspacing=0.9,
+        handletextpad=0.3,
+        handlelength=1.2,
+    )
+    return drawn
+
+
+def _class_balance(shares: pd.DataFrame) -> Figure:
+    folds = shares["fold"].unique()
+    panels = (drawn := figure(1.2 + 0.24 * len(folds))).subplots(1, 3, sharey=True)
+    for part, axes in zip(PARTS, panels, strict=True):
+        rows, left = shares[shares["part"] == part], np.zeros(len(folds))
+        for name, colour in zip(CLASSES, (COLOURS[5], "#DADCE0", COLOURS[0]), strict=True):
+            axes.barh(folds, rows[name], left=left, color=colour, label=name if part == "test" else None)
+            left += rows[name].to_numpy()
+        axes.set(title=part, xlim=(0, 1), xticks=[0, 0.5, 1], xticklabels=["0", "50%", "100%"])
+    panels[0].invert_yaxis()
+    drawn.legend(loc="outside upper left", ncols=3)
+    return drawn
+
+
+def _folds(material: Material) -> Figure:
+    folds = material.experiment.folds
+    axes = (drawn := figure(1.0 + 0.24 * len(folds))).subplots()
+    borders = np.array([list(vars(fold).values()) for fold in folds.values()])
+    for at, (part, colour) in enumerate(zip(PARTS, ("#C6DAEA", COLOURS[1], COLOURS[0]), strict=True)):
+        axes.barh(
+            list(folds),
+            borders[:, at + 1] - borders[:, at],
+            left=borders[:, at],
+            color=colour,
+            edgecolor="white",
+            label=part,
+        )
+    axes.invert_yaxis()
+    drawn.legend(loc="outside upper left", ncols=3)
+    return drawn
+
+
+def _gates(material: Material, gates: pd.DataFrame) -> Figure:
+    table = gates.pivot(index=["scope", "event"], columns="arm", values="gate")
+    table = table.loc[table.mean(axis=1).nlargest(MOST_GATES).index].sort_index(
+        level="scope", sort_remaining=False, kind="stable"
+    )
+    axes, looks = (drawn := figure(1.1 + 0.19 * len(table))).subplots(), _looks(material)
+    for arm in table:
+        axes.plot(table[arm], range(len(table)), linestyle="", markersize=4.5, label=arm, **looks[arm])
+    names = [f"{'macro: ' * (scope == 'macro')}{short(event)}" for scope, event in table.index]
+    axes.set_yticks(range(len(table)), names, fontsize=8.5)
+    axes.set(xlabel="gate (1 before training)", ylim=(len(table) - 0.4, -0.6), xlim=(0, None))
+    axes.grid(axis="y")
+    drawn.legend(loc="outside upper left", ncols=5, handletextpad=0.1)
+    return drawn

@@ -1,0 +1,51 @@
+"""One look for every figure."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import matplotlib as mpl
+from matplotlib.figure import Figure
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart.
+COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#7F7F7F", "#000000", "#B8A800")
+MARKERS = "osD^vP*Xd<>"
+GREY = "#9AA0A6"
+WIDTH = 8.4
+SETTINGS: dict[Any, Any] = {
+    "text.parse_math": False,  # users' names stay text
+    "text.usetex": False,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "event_panel",
+    "pdf.fonttype": 42,
+    "font.size": 9.5,
+    "axes.titlesize": 10,
+    "axes.titlelocation": "left",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": GREY,
+    "axes.axisbelow": True,
+    "axes.prop_cycle": mpl.rcsetup.cycler(color=COLOURS),
+    "grid.color": "#E8EAED",
+    "legend.frameon": False,
+    "date.converter": "concise",
+}
+
+
+@contextmanager
+def styled() -> Iterator[None]:
+    with mpl.rc_context(SETTINGS), warnings.catch_warnings():
+        warnings.filterwarnings(
+            "ignore", "Glyph .* missing"
+        )  # an SVG leaves the choice of font to its reader
+        yield
+
+
+def figure(height: float) -> Figure:
+    return Figure((WIDTH, height), layout="constrained")
+
+
+def short(name: str) -> str:
+    name = "".join(each if each.isprintable() else " " for each in name)
+    return name if len(name) <= 32 else f"{name[:31]}\u2026"
