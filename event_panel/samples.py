@@ -17,7 +17,9 @@ TRAILING_DAYS = 730
 
 def seen(known_at: Array, instant: Any) -> Any:
     """How many of the events, whose times rise, a sample taken at each instant sees."""
-    return np.searchsorted(known_at, instant, side="left")
+    return np.searchsorted(
+        known_at.view(np.int64), np.asarray(instant, known_at.dtype).view(np.int64), side="left"
+    )
 
 
 @dataclass(frozen=True)

@@ -27,7 +27,7 @@ class Calendar:
 
     def index(self, dates: Any) -> Any:
         """The number of the first session on or after each day."""
-        return np.searchsorted(self.date, dates)
+        return np.searchsorted(self.date.view(np.int64), np.asarray(dates, "M8[D]").view(np.int64))
 
 
 @dataclass(frozen=True)

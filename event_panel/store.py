@@ -62,20 +62,24 @@ class Store:
     def put(self, key: str | None, value: Any) -> str:
         """Keep a value under a key, or else under the digest of its own content. Returns the key."""
         checksum = digest(value)
-        with atomic(self.path(type(value), key or checksum)) as temporary:
+        with (
+            atomic(self.path(type(value), key or checksum)) as temporary,
+            pa.OSFile(str(temporary), "w") as file,
+        ):
             pq.write_table(
                 _encode(value, checksum),
-                temporary,
+                file,
                 compression="none",
                 use_dictionary=False,
                 write_statistics=False,
+                write_batch_size=1 << 16,
             )
         return key or checksum
 
     def get(self, kind: type[T], key: str) -> T | None:
         try:
-            with pq.ParquetFile(self.path(kind, key)) as file:
-                value, checksum = _decode(kind, file.read(use_threads=False))
+            file = pq.ParquetFile(pa.BufferReader(self.path(kind, key).read_bytes()), pre_buffer=False)
+            value, checksum = _decode(kind, file.read(use_threads=False))
             return value if digest(value) == checksum else None
         except (OSError, pa.ArrowException, ValueError, KeyError, TypeError):
             return None
@@ -110,7 +114,10 @@ def _encode(value: Any, checksum: str) -> pa.Table:
             rest[field.name] = content
     arrays = [pa.array(each, pa.string() if each.dtype == object else None) for each in columns.values()]
     metadata = {"event_panel": json.dumps({"checksum": checksum, "fields": rest})}
-    return pa.Table.from_arrays(arrays, list(columns), metadata=metadata)
+    fields = [
+        pa.field(name, each.type, each.null_count > 0) for name, each in zip(columns, arrays, strict=True)
+    ]
+    return pa.Table.from_arrays(arrays, schema=pa.schema(fields, metadata))
 
 
 def _decode(kind: type[T], table: pa.Table) -> tuple[T, str]:

@@ -9,10 +9,19 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, ThreadPoolExecutor, wait
+from concurrent.futures import (
+    FIRST_COMPLETED,
+    BrokenExecutor,
+    Executor,
+    Future,
+    ProcessPoolExecutor,
+    ThreadPoolExecutor,
+    wait,
+)
 from contextlib import contextmanager
 from copy import copy
 from itertools import islice
+from multiprocessing import get_context
 from typing import Any, TypeVar
 
 from event_panel.errors import Refusal
@@ -22,7 +31,9 @@ Job = TypeVar("Job")
 Result = TypeVar("Result")
 
 CLUSTER_TIMEOUT = 30
+FORK_FROM = 40  # light jobs
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+_INHERITED: list[Callable[[Any], Any]] = []
 
 
 class Workers:
@@ -45,17 +56,19 @@ class Workers:
         jobs: Iterable[tuple[Name, Job]],
         *,
         title: str,
-        total: int | None,
+        total: int,
         light: bool = False,
     ) -> Iterator[tuple[Name, Result]]:
         """Yield each named job's result as it finishes. Only a few jobs are held in memory at a time.
 
-        On this machine `light` tasks run in threads, since starting a process would cost more than they do.
+        A `light` task takes less than starting Python does. On this machine it runs in a fork where that is
+        safe, and otherwise in a thread, so it may be a closure.
         """
         if total == 0:
             return
         from tqdm import tqdm
 
+        tqdm.monitor_interval = 0  # its thread would rule out forking
         bar = tqdm(
             desc=title,
             total=total,
@@ -63,21 +76,30 @@ class Workers:
             delay=0.5,
             smoothing=0,
             mininterval=0.2 if sys.stderr.isatty() else 10,
-            disable=not (self.progress and total),
+            disable=not self.progress,
             bar_format="{desc:<20}{percentage:3.0f}% |{bar:24}| {n_fmt}/{total_fmt}, {remaining} left",
         )
         with bar:
-            for finished in self._run(task, iter(jobs), light):
+            for finished in self._run(task, iter(jobs), light, total):
                 yield finished
                 bar.update()
 
     def _run(
-        self, task: Callable[[Job], Result], jobs: Iterator[tuple[Name, Job]], light: bool
+        self, task: Callable[[Job], Result], jobs: Iterator[tuple[Name, Job]], light: bool, total: int
     ) -> Iterator[tuple[Name, Result]]:
-        if self.count == 1 and not self.cluster:
+        if (self.count == 1 or (light and total == 1)) and not self.cluster:
             yield from ((name, task(job)) for name, job in jobs)
             return
-        pool = _cluster(self.cluster) if self.cluster else (_threads if light else _processes)(self.count)
+        if self.cluster:
+            pool = _cluster(self.cluster)
+        elif not light:
+            pool = _processes(self.count)
+        elif total >= FORK_FROM and sys.platform == "linux" and threading.active_count() == 1:
+            # The first job loads what all of them need, and the forks inherit it.
+            yield from ((name, task(job)) for name, job in islice(jobs, 1))
+            pool, task = _forks(self.count, task), _inherited
+        else:
+            pool = _threads(self.count)
         with pool as (executor, width, check):
             running: dict[Future[Result], Name] = {}
             while True:
@@ -113,6 +135,33 @@ def _threads(count: int) -> Pool:
 
 
 @contextmanager
+def _forks(count: int, task: Callable[[Any], Any]) -> Pool:
+    _INHERITED[:] = [task]
+    executor = ProcessPoolExecutor(count, get_context("fork"), _end_with, (os.getpid(),))
+    try:
+        with _surviving():
+            yield executor, 4 * count, lambda: None
+    finally:
+        executor.shutdown(cancel_futures=True)
+        _INHERITED.clear()
+
+
+def _inherited(job: Any) -> Any:
+    return _INHERITED[0](job)
+
+
+@contextmanager
+def _surviving() -> Iterator[None]:
+    try:
+        yield
+    except BrokenExecutor:
+        raise Refusal(
+            "a worker process died, most likely for lack of memory. Finished work is kept: "
+            "run again, with fewer --workers if it recurs"
+        ) from None
+
+
+@contextmanager
 def _processes(count: int) -> Pool:
     """One pool serves the whole process, so each worker imports torch once."""
     from loky import get_reusable_executor
@@ -121,14 +170,10 @@ def _processes(count: int) -> Pool:
         count, timeout=60, initializer=_end_with, initargs=(os.getpid(),), env=ONE_THREAD
     )
     try:
-        yield executor, count, lambda: None
-    except BaseException as error:
+        with _surviving():
+            yield executor, count, lambda: None
+    except BaseException:
         executor.shutdown(kill_workers=True)
-        if isinstance(error, BrokenExecutor):
-            raise Refusal(
-                "a worker process died, most likely for lack of memory. Finished fits are kept: "
-                "run again, with fewer --workers if it recurs"
-            ) from None
         raise
 
 
@@ -141,6 +186,7 @@ def _end_with(parent: int) -> None:
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
     threading.Thread(target=watch, daemon=True).start()
 
 

@@ -1,5 +1,7 @@
 """The `event-panel` command."""
 
+import atexit
+import gc
 import logging
 import os
 import signal
@@ -12,6 +14,8 @@ from event_panel.errors import Refusal
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = parser().parse_args(arguments)
+    gc.set_threshold(100_000)  # importing the libraries makes many objects and no garbage
+    atexit.register(gc.freeze)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     notes = logging.getLogger("event_panel")
     notes.handlers, notes.propagate = [logging.StreamHandler()], False

@@ -3,10 +3,10 @@
 A key is the digest of all that a stage depends on, so nothing stale can pass as current.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -20,9 +20,11 @@ from event_panel.labels import REASONS, Benchmark, Labels, make_benchmark
 from event_panel.macro import macro_calendar
 from event_panel.recipe import Folds, Recipe
 from event_panel.samples import AssetSamples, FoldData, fold_data, on_sample_days
-from event_panel.sequences import Events, sequence_hash
+from event_panel.sequences import Events, merge, sequence_hash
 from event_panel.series import Array
 from event_panel.workers import Workers
+
+T = TypeVar("T")
 
 
 class Keys(NamedTuple):
@@ -72,12 +74,11 @@ class Dataset:
         return self._build_now(asset)[0] if events is None else events
 
     def sequence(self, asset: str) -> Events:
-        """Its events merged with the macro calendar."""
-        sequence = self.store.get(Events, self.keys(asset).sequence)
-        return self._build_now(asset)[1] if sequence is None else sequence
+        """Its events merged with the macro calendar. That is quicker than reading it from the store."""
+        return merge(asset, self.events(asset), self.macro, self.inputs.last_known)
 
     def labels(self, asset: str) -> Labels:
-        return self.store.get(Labels, self.keys(asset).labels) or self._build_now(asset)[2]
+        return self.store.get(Labels, self.keys(asset).labels) or self._build_now(asset)[1]
 
     def samples(self, asset: str) -> AssetSamples:
         """The sampled days on which the asset is a member and has a label."""
@@ -100,7 +101,16 @@ class Dataset:
         """Build what is missing for some assets, or all. Returns their hashes and counts, as in `Built`."""
         if assets is None or set(assets := tuple(assets)) == set(self.assets):
             return self._built.assets
+        if "_built" in vars(self):
+            return {asset: self._built.assets[asset] for asset in assets}
         return self._build(assets)
+
+    def each(self, task: Callable[[str], T], title: str, assets: Sequence[str] | None = None) -> dict[str, T]:
+        """A light task's result for each asset, side by side on this machine."""
+        assets = self.assets if assets is None else assets
+        jobs = ((asset, asset) for asset in assets)
+        done = dict(self.workers.local().map(task, jobs, title=title, total=len(assets), light=True))
+        return {asset: done[asset] for asset in assets}
 
     @cached_property
     def _built(self) -> Built:
@@ -195,36 +205,38 @@ class Dataset:
     def _shared(self) -> Shared:
         inputs = self.inputs
         ends = (inputs.last_day, inputs.last_known)
-        return Shared(inputs.rules, self.recipe.label, self.calendar, self.macro, self._benchmark, *ends)
+        return Shared(inputs.rules, self.recipe.label, self.calendar, self._benchmark, *ends)
 
     def _job(self, asset: str) -> AssetJob:
-        keys, get = self.keys(asset), self.store.get
-        data = self.inputs.bars(asset), self.inputs.stream_rows(asset, self._streams)
-        stored = get(Events, keys.events), get(Events, keys.sequence), get(Labels, keys.labels)
-        return AssetJob(self._shared, *data, *stored)
+        keys, inputs = self.keys(asset), self.inputs
+        stored = self.store.get(Events, keys.events), self.store.get(Labels, keys.labels)
+        return AssetJob(self._shared, inputs.bars(asset), inputs.stream_rows(asset, self._streams), *stored)
 
-    def _keep(self, job: AssetJob, stages: tuple[Events, Events, Labels]) -> None:
-        stored = (job.events, job.sequence, job.labels)
-        for key, before, output in zip(self.keys(job.bars.asset), stored, stages, strict=True):
-            if before is None:
-                self.store.put(key, output)
-
-    def _build_now(self, asset: str) -> tuple[Events, Events, Labels]:
-        job = self._job(asset)
-        with self.recipe.located():
-            stages = build_asset(job)
-        self._keep(job, stages)
+    def _keep(self, job: AssetJob, stages: tuple[Events, Labels]) -> tuple[Events, Labels]:
+        keys = self.keys(job.bars.asset)
+        if job.events is None:
+            self.store.put(keys.events, stages[0])
+        if job.labels is None:
+            self.store.put(keys.labels, stages[1])
         return stages
 
-    def _build(self, assets: tuple[str, ...]) -> dict[str, dict[str, Any]]:
-        jobs = ((job, job) for job in map(self._job, assets))
-        built = {}
+    def _build_now(self, asset: str) -> tuple[Events, Labels]:
+        job = self._job(asset)
         with self.recipe.located():
-            for job, stages in self.workers.map(
-                build_asset, jobs, title="dataset", total=len(assets), light=True
-            ):
-                self._keep(job, stages)
-                built[job.bars.asset] = _summary(*stages)
+            return self._keep(job, build_asset(job))
+
+    def _build(self, assets: tuple[str, ...]) -> dict[str, dict[str, Any]]:
+        def summarised(asset: str, events: Events, labels: Labels) -> dict[str, Any]:
+            return _summary(events, merge(asset, events, self.macro, self.inputs.last_known), labels)
+
+        if not self.workers.cluster:
+            return self.each(lambda asset: summarised(asset, *self._build_now(asset)), "dataset", assets)
+        jobs = ((job, job) for job in map(self._job, assets))
+        with self.recipe.located():
+            done = self.workers.map(build_asset, jobs, title="dataset", total=len(assets))
+            built = {
+                job.bars.asset: summarised(job.bars.asset, *self._keep(job, stages)) for job, stages in done
+            }
         return {asset: built[asset] for asset in assets}
 
 

@@ -178,15 +178,13 @@ def _panel(recipe: Recipe, store: Store, workers: Workers) -> tuple[Panel, Calen
 
 
 def _read_panel(recipe: Recipe, store: Store, workers: Workers) -> tuple[Panel, Calendar]:
-    histories = {}
-
-    def keep(bars: Bars) -> None:
-        histories[bars.asset] = vars(History.keep(bars, store))
+    def keep(bars: Bars) -> dict[str, Any]:
+        return vars(History.keep(bars, store))
 
     files = sources.price_files(recipe)
     summary = sources.read_prices(recipe.prices, files, recipe.universe, recipe.folder, keep, workers)
     calendar = store.put(None, summary.calendar)
-    return Panel(histories, calendar, tuple(summary.left_out), tuple(summary.spells)), summary.calendar
+    return Panel(summary.kept, calendar, tuple(summary.left_out), tuple(summary.spells)), summary.calendar
 
 
 def _key(sections: list[Section | None], folder: Path, *more: Any) -> str:

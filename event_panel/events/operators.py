@@ -17,7 +17,8 @@ TOLERANCE = 1e-11
 
 def difference(left: Any, right: Any) -> Array:
     gap = left - right
-    return np.asarray(gap * (np.abs(gap) > TOLERANCE * np.abs(left)))
+    np.putmask(gap, np.abs(gap) <= TOLERANCE * np.abs(left), 0)
+    return np.asarray(gap)
 
 
 def finite(values: Any) -> Array:

@@ -1,5 +1,11 @@
 """The only code that imports Dagster. Here an "asset" is Dagster's, and one of the panel's is a "ticker"."""
 
+import warnings
+
+from dagster import BetaWarning
+
 from event_panel.orchestration.execution import execute
 
 __all__ = ["execute"]
+
+warnings.filterwarnings("ignore", "Parameter `backfill_policy`", BetaWarning)

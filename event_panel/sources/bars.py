@@ -16,18 +16,16 @@ from event_panel.sources.table import capped
 
 
 @dataclass
-class Cleaned:
-    ticker: str
-    histories: list[Bars] = field(default_factory=list)
+class Counts:
     left_out: Counter[str] = field(default_factory=Counter)
     traded_when_closed: int = 0  # rows on closed days that do not just repeat the price before
     priced: int = 0
     missing_sessions: int = 0
 
 
-def clean(rows: Quotes, spec: Prices, spells: list[universe.Spell] | None) -> Cleaned:
+def clean(rows: Quotes, spec: Prices, spells: list[universe.Spell] | None) -> tuple[list[Bars], Counts]:
     """`spells` is None without a universe."""
-    result, faults = Cleaned(rows.tickers[0]), Faults()
+    counts, faults = Counts(), Faults()
     if spec.start or spec.end:
         rows = rows.take(
             (rows.date >= np.datetime64(spec.start or "1000"))
@@ -38,40 +36,45 @@ def clean(rows: Quotes, spec: Prices, spells: list[universe.Spell] | None) -> Cl
         if "close" not in rows.columns or (spec.adjusted and "adj_close" in rows.columns)
         else "close"
     )
-    rows = _in_domain(_one_a_day(rows, basis, result, faults), basis, result, faults)
+    rows = _in_domain(_one_a_day(rows, basis, counts, faults), basis, counts, faults)
     price = rows.columns[basis]
     priced = ~np.isnan(price)
     if not priced.any():
         faults.refuse()
-        return result
+        counts.left_out["the asset: it has no price in these years"] += 1
+        return [], counts
     first, last = rows.date[priced][[0, -1]]
     known = sessions(spec.exchange, first, last)
     if first < known.first or last > known.last:
         message = (
-            f"{result.ticker} has prices from {first} to {last}, and the holidays of {spec.exchange} are known from "
+            f"{rows.tickers[0]} has prices from {first} to {last}, and the holidays of {spec.exchange} are known from "
             f"{known.first} to {known.last}. Cut the panel with prices.start and prices.end"
         )
         faults.append(Fault(message, rows.files[rows.file[0]]))
     faults.refuse()
     session = known.calendar.index(rows.date)
     is_open = known.calendar.date.take(session, mode="clip") == rows.date
-    result.priced = int(priced.sum())
+    counts.priced = int(priced.sum())
     if not (kept := priced & is_open).all():
-        result.left_out["no price"] += int(
+        counts.left_out["no price"] += int(
             (~priced & is_open & (rows.date > first) & (rows.date < last)).sum()
         )
-        result.left_out["the exchange was closed"] += int((priced & ~is_open).sum())
-        result.traded_when_closed = int(
+        counts.left_out["the exchange was closed"] += int((priced & ~is_open).sum())
+        counts.traded_when_closed = int(
             (~is_open[priced] & (np.diff(price[priced], prepend=np.nan) != 0)).sum()
         )
         rows, session = _keep(rows, kept), session[kept]
-    if len(rows):
-        result.missing_sessions = int(session[-1] - session[0]) + 1 - len(rows)
-        result.histories = _histories(rows, session, spec, spells)
-    return result
+    if not len(rows):
+        return [], counts
+    counts.missing_sessions = int(session[-1] - session[0]) + 1 - len(rows)
+    histories = _histories(rows, session, spec, spells)
+    counts.left_out["not sampled: never in the universe"] = sum(
+        len(each.date) for each in histories if not each.member.any()
+    )
+    return histories, counts
 
 
-def _one_a_day(rows: Quotes, basis: str, result: Cleaned, faults: Faults) -> Quotes:
+def _one_a_day(rows: Quotes, basis: str, counts: Counts, faults: Faults) -> Quotes:
     if (np.diff(rows.date.view(np.int64)) > 0).all():
         return rows
     rows = rows.take(np.argsort(rows.date.view(np.int64), kind="stable"))
@@ -85,30 +88,30 @@ def _one_a_day(rows: Quotes, basis: str, result: Cleaned, faults: Faults) -> Quo
         place = f"line {first.line}" + (f" of {first.file}" if rows.file[at] != rows.file[at - 1] else "")
         return rows.fault(
             at,
-            f"{result.ticker} has two different rows for {rows.date[at]}: this one (close {price[at]:g}) and "
+            f"{rows.tickers[0]} has two different rows for {rows.date[at]}: this one (close {price[at]:g}) and "
             f"{place} (close {price[at - 1]:g}). Keep one",
         )
 
     faults.extend(capped(again[~same], fault))
-    result.left_out["an exact repeat of another row"] += int(same.sum())
+    counts.left_out["an exact repeat of another row"] += int(same.sum())
     return rows.take(np.delete(np.arange(len(rows)), again)) if len(again) else rows
 
 
-def _in_domain(rows: Quotes, basis: str, result: Cleaned, faults: Faults) -> Quotes:
+def _in_domain(rows: Quotes, basis: str, counts: Counts, faults: Faults) -> Quotes:
     columns = dict(rows.columns)
     for name, values in rows.columns.items():
         wrong = values < 0 if name in ("volume", "adj_volume", "split", "dividend") else values <= 0
         if wrong.any() and name in (basis, "split", "dividend"):
 
             def fault(at: int, name: str = name, values: Array = values) -> Fault:
-                what = f"the {name.replace('adj_', 'adjusted ')} of {result.ticker} on {rows.date[at]}"
+                what = f"the {name.replace('adj_', 'adjusted ')} of {rows.tickers[0]} on {rows.date[at]}"
                 return rows.fault(
                     at, f"{what} is {values[at]:g}, from which no return follows. Correct or empty it"
                 )
 
             faults.extend(capped(np.flatnonzero(wrong), fault))
         elif wrong.any():
-            result.left_out[f"its {name} alone, which is not positive"] += int(wrong.sum())
+            counts.left_out[f"its {name} alone, which is not positive"] += int(wrong.sum())
             columns[name] = np.where(wrong, np.nan, values)
     if "split" in columns:  # some vendors write 0 for none
         columns["split"] = np.where(columns["split"] > 0, columns["split"], 1)

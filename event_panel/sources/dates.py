@@ -1,10 +1,12 @@
 """Cells -> days and instants."""
 
 import re
+import struct
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from functools import lru_cache
+from itertools import repeat
 
 import numpy as np
 import pyarrow as pa
@@ -140,7 +142,7 @@ def _typed(table: Table, column: int) -> Stamps | None:
 def _spelt(table: Table, column: int, order: str | None) -> tuple[Stamps, Array]:
     texts, place = distinct_texts(table.text(column))
     form = table.settings.date_format
-    parts = np.array([_parts(text, form) for text in texts], np.int64).reshape(-1, 5)
+    parts = np.frombuffer(b"".join(map(_packed, texts, repeat(form))), np.int64).reshape(-1, 5)
     month_first, day_first = parts[:, 0].view("M8[D]"), parts[:, 1].view("M8[D]")
     failures = np.isnat(month_first).sum(), np.isnat(day_first).sum()
     proved = None if failures[0] == failures[1] else MONTH_FIRST if failures[0] < failures[1] else DAY_FIRST
@@ -160,6 +162,11 @@ def _spelt(table: Table, column: int, order: str | None) -> tuple[Stamps, Array]
 
 
 @lru_cache(maxsize=200_000)
+def _packed(text: str, form: str | None) -> bytes:
+    """The files of a panel share their dates, so each is read once."""
+    return struct.pack("5q", *_parts(text, form))
+
+
 def _parts(text: str, form: str | None) -> tuple[int, int, int, int, bool]:
     """The day with the month first and with the day first, the time, the offset, and whether it is empty."""
     with suppress(ValueError, OverflowError, re.error):
@@ -206,9 +213,9 @@ def _days(text: str, form: str | None) -> tuple[int, int]:
     slashed = re.sub(r"[-./, ]+|(?<=\d)(?=[A-Za-z]{3})|(?<=[A-Za-z]{3})(?=\d)", "/", text)
     if form:
         return (day(re.sub(r"[-./, ]+", "/", form)),) * 2
-    if (certain := day("%Y/%m/%d", *_NAMED_MONTH)) != _NONE:
-        return certain, certain
-    return day(MONTH_FIRST, "%m/%d/%y"), day(DAY_FIRST, "%d/%m/%y")
+    if match := re.fullmatch(r"\d\d?/\d\d?/(\d\d)?\d\d", slashed):
+        return (day(MONTH_FIRST), day(DAY_FIRST)) if match[1] else (day("%m/%d/%y"), day("%d/%m/%y"))
+    return (day(*_NAMED_MONTH) if re.search("[A-Za-z]", text) else day("%Y/%m/%d"),) * 2
 
 
 def _micros(span: timedelta) -> int:

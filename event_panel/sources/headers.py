@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from functools import lru_cache
 
 _SPELLINGS = {
     "date": "date dates datetime timestamp tradedate tradingdate tradingday pricedate datadate observationdate",
@@ -30,6 +31,7 @@ SPELLINGS = {role: words.split() for role, words in _SPELLINGS.items()}
 KNOWN = frozenset(word for words in SPELLINGS.values() for word in words)
 
 
+@lru_cache(maxsize=20_000)
 def squeezed(header: str) -> str:
     """`Adj. Close`, `<ADJ_CLOSE>`, `5. adj close` and `Adj Close (USD)` are all `adjclose`."""
     bare = re.sub(

@@ -1,5 +1,6 @@
 """Cells -> numbers, however they are spelt. NaN is an empty cell."""
 
+import re
 from contextlib import suppress
 from functools import cached_property
 
@@ -26,11 +27,12 @@ EMPTY = (
     "#n/a",
     "#n/a n/a",
 )
-_CURRENCY = r"(?:US|HK|[ACR])\$|\p{Sc}|USD|EUR|GBP|JPY|CHF|CAD|AUD|SEK|NOK|DKK|INR|CNY|HKD|kr\.?"
+_CURRENCY = r"(?:US|HK|[ACR])\$|[$\x{a2}-\x{a5}\x{20a0}-\x{20c0}]|USD|EUR|GBP|JPY|CHF|CAD|AUD|SEK|NOK|DKK|INR|CNY|HKD|kr\.?"
 _SUFFIXES = {"K": "e3", "M": "e6", "B": "e9", "T": "e12", "%": "e-2"}
 _WHOLE = r"\d*|[1-9]\d{0,2}(?:MARK\d{2,3})*MARK\d{3}"
 # A number that can be read in one way only, if POINT is the decimal mark.
 _PROOF = r"^[^\d.,]*(?:[\d 'MARK]*POINT(?:\d{1,2}|\d{4,})|(?:0|\d{4,}|\d+[ 'MARK]\d+)POINT\d+|\d+(?:MARK\d+){2,}(?:POINT\d+)?)[^\d.,]*$"
+_NO_PROOF = re.compile(r"\.\d\d?\.|^\s*[^\W\d]{4}|^[^.,]*$")  # 31.01.2024, words, and cells without a mark
 
 
 def _pattern(template: str, comma: bool) -> str:
@@ -76,18 +78,14 @@ class Numbers:
         return np.where(bad, np.nan, values) if bad.any() else values, bad
 
     def _spelt(self, column: int) -> tuple[Array, Array]:
-        cells = self.table.text(column)
-        empty = is_empty(cells)
-        cells = pc.if_else(pa.array(empty), None, cells)
-        comma = self._comma
+        cells, comma = self.table.text(column), self._comma
         if comma is None:
             self._refuse_if_ambiguous(column, cells)
-        values = None
-        if not comma:
-            values = _cast(pc.ascii_ltrim(cells, "$"))
-        elif not pc.any(pc.match_substring(cells, ".")).as_py():
-            values = _cast(pc.replace_substring(cells, ",", "."))
-        if values is None:
+        if (values := _quickly(cells, bool(comma))) is not None:
+            return values, np.isinf(values)
+        empty = is_empty(cells)
+        cells = pc.if_else(pa.array(empty), None, cells)
+        if (values := _quickly(cells, bool(comma))) is None:
             values = _cast(_plain(cells, bool(comma)))
         assert values is not None
         return values, ~np.isfinite(values) & ~empty
@@ -95,7 +93,7 @@ class Numbers:
     def _refuse_if_ambiguous(self, column: int, cells: pa.Array) -> None:
         table = self.table
         marks = ".," if table.delimiter == ";" else ","
-        either = mask(pc.match_substring_regex(cells, rf"^[^\pL\d]*[1-9]\d{{0,2}}[{marks}]\d{{3}}\D*$"))
+        either = mask(pc.match_substring_regex(cells, rf"^[^A-Za-z\d]*[1-9]\d{{0,2}}[{marks}]\d{{3}}\D*$"))
         if either.any():
             row = int(either.argmax())
             raise table.refusal(
@@ -109,23 +107,34 @@ class Numbers:
             return self.table.settings.decimal == "comma"
         texts = [self.table.columns[at] for at in range(len(self.table.names))]
         texts = [each.cast(pa.string()) for each in texts if "string" in str(each.type)]
-        for rows in (20, None):
-            cells = pa.chunked_array([each[:rows] for each in texts], pa.string())
-            # 31.01.2024 is a date, and proves nothing.
-            cells = cells.filter(pc.invert(pc.match_substring_regex(cells, r"\.\d\d?\.|^\s*\pL{4}")))
+        for rows in (10, None):
+            cells = {
+                cell
+                for each in texts
+                for cell in each[:rows].to_pylist()
+                if cell and not _NO_PROOF.search(cell)
+            }
             points, commas = (
-                pc.sum(pc.match_substring_regex(cells, _pattern(_PROOF, comma))).as_py() or 0
-                for comma in (False, True)
+                sum(map(bool, map(re.compile(_pattern(_PROOF, each)).match, cells))) for each in (False, True)
             )
             if points or commas:
-                return bool(commas > points)
+                return commas > points
         return None
 
 
 def _cast(cells: pa.Array) -> Array | None:
     with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        cells[:1].cast(pa.float64(), safe=False)  # fails sooner than the whole column would
         return np.asarray(cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))
     return None
+
+
+def _quickly(cells: pa.Array, comma: bool) -> Array | None:
+    """The commonest spellings, without regular expressions."""
+    if not comma:
+        return _cast(pc.ascii_ltrim(cells, "$"))
+    has_points = pc.any(pc.match_substring(cells, ".")).as_py()
+    return None if has_points else _cast(pc.replace_substring(cells, ",", "."))
 
 
 def _plain(cells: pa.Array, comma: bool) -> pa.Array:

@@ -1,9 +1,9 @@
 """All of a study's price files -> each asset's bars."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -13,18 +13,19 @@ from event_panel.errors import Fault, Faults, Refusal, suggest
 from event_panel.recipe import Prices, Universe
 from event_panel.series import Bars, Calendar
 from event_panel.sources.actions import Contradiction
-from event_panel.sources.table import capped
-from event_panel.sources.bars import Cleaned, clean
+from event_panel.sources.bars import Counts, clean
 from event_panel.sources.dates import AmbiguousDates
 from event_panel.sources.exchanges import trading_calendar
 from event_panel.sources.files import required, stem
 from event_panel.sources.quotes import PriceFile, Quotes, by_ticker, read_price_file
+from event_panel.sources.table import capped
 from event_panel.sources.universe import ALWAYS, Spell, read_universe
 from event_panel.workers import Workers
 
 
 @dataclass(frozen=True)
 class PriceSummary:
+    kept: dict[str, Any]  # what `keep` returned for each asset
     calendar: Calendar
     left_out: list[dict[str, Any]]  # asset, reason, count
     spells: list[dict[str, Any]]  # asset (a ticker), start, end, delisting_return, has_prices
@@ -34,156 +35,156 @@ class WrongExchange(Refusal):
     pass
 
 
+@dataclass
+class _Ticker:
+    name: str
+    file: Path
+    counts: Counts = field(default_factory=Counts)
+    kept: dict[str, Any] = field(default_factory=dict)
+    days: list[np.datetime64] = field(default_factory=list)  # the first and last of each history
+    is_member: bool = False
+    refusal: Refusal | None = None
+
+
+@dataclass(frozen=True)
+class _Reader:
+    """The tasks. They change nothing here, since they may run in another process."""
+
+    spec: Prices
+    files: Sequence[Path]
+    spells: dict[str, list[Spell]] | None
+    keep: Callable[[Bars], Any]
+
+    @cached_property
+    def stems(self) -> Counter[str]:
+        return Counter(map(stem, self.files))
+
+    def read(self, order: str | None, file: Path) -> tuple[PriceFile, _Ticker | None] | Refusal:
+        """A file that is one asset's own is finished at once. Other rows wait for all files."""
+        try:
+            content = read_price_file(file, self.spec, order)
+        except Refusal as refusal:
+            return refusal
+        if content.named_by_file and self.stems[stem(file)] == 1:
+            return replace(content, quotes=[]), self.finish(content.quotes[0])
+        return content, None
+
+    def finish(self, rows: Quotes) -> _Ticker | None:
+        ticker = _Ticker(rows.tickers[0], rows.files[rows.file[0]] if len(rows) else rows.files[0])
+        if not ticker.name or (self.spec.assets and ticker.name not in self.spec.assets):
+            return None
+        try:
+            spells = None if self.spells is None else self.spells.get(ticker.name, [])
+            histories, ticker.counts = clean(rows, self.spec, spells)
+        except Refusal as refusal:
+            return replace(ticker, refusal=refusal)
+        for bars in histories:
+            ticker.kept[bars.asset] = self.keep(bars)
+            ticker.days += [bars.date[0], bars.date[-1]]
+            ticker.is_member |= bool(bars.member.any())
+        return ticker
+
+
 def read_prices(
     spec: Prices,
     files: Sequence[Path],
     universe: Universe | None,
     folder: Path,
-    keep: Callable[[Bars], None],
+    keep: Callable[[Bars], Any],
     workers: Workers,
 ) -> PriceSummary:
-    """Each asset's bars go to `keep` as they are ready, from any thread, so the panel need not fit in memory."""
+    """Each asset's bars go to `keep` as they are ready, in a worker, so the panel need not fit in memory."""
     if not files:
         required(spec.path or "", folder, ("prices",))
-    reading = _Reading(spec, files, keep, workers)
+    faults, spells = Faults(), None
     if universe:
-        with reading.faults.gather():
-            reading.spells = read_universe(universe, folder)
-    reading.read_all()
-    return reading.summary()
+        with faults.gather():
+            spells = read_universe(universe, folder)
+    tickers, offered = _read_all(_Reader(spec, files, spells, keep), workers.local(), faults)
+    _refuse_if_faulty(spec, tickers, offered, faults)
+    kept = {asset: value for ticker in tickers for asset, value in ticker.kept.items()}
+    if not kept:
+        raise Refusal(Fault("no price is left. Check path, assets, start and end", key=("prices",)))
+    if not any(ticker.is_member for ticker in tickers):
+        names = f"It lists {', '.join(list(spells or ())[:3])}; the prices have {', '.join(list(kept)[:3])}"
+        raise Refusal(Fault(f"no asset is a member on a day with a price. {names}", key=("universe",)))
+    days = [day for ticker in tickers for day in ticker.days]
+    left_out = [
+        {"asset": ticker.name, "reason": reason, "count": count}
+        for ticker in tickers
+        for reason, count in (+ticker.counts.left_out).items()
+    ]
+    spell_rows = [
+        {
+            "asset": name,
+            "start": None if spell.start == ALWAYS[0] else str(spell.start),
+            "end": None if spell.end == ALWAYS[1] else str(spell.end),
+            "delisting_return": spell.delisting_return,
+            "has_prices": name in kept,
+        }
+        for name, own in sorted((spells or {}).items())
+        if not spec.assets or name in spec.assets
+        for spell in own
+    ]
+    return PriceSummary(kept, trading_calendar(spec.exchange, min(days), max(days)), left_out, spell_rows)
 
 
-class _Reading:
-    def __init__(
-        self, spec: Prices, files: Sequence[Path], keep: Callable[[Bars], None], workers: Workers
-    ) -> None:
-        self.spec, self.files, self.keep, self.workers = spec, files, keep, workers
-        self.stems = Counter(map(stem, files))
-        self.spells: dict[str, list[Spell]] | None = None
-        self.faults = Faults()
-        self.offered: set[str] = set()
-        self.cleaned: dict[str, Cleaned] = {}
-        self.spans: dict[str, tuple[np.datetime64, np.datetime64, bool]] = {}
-        self.shared: dict[Path, list[Quotes]] = {}  # rows whose tickers may be in other files too
-        self.orders: set[str] = set()
-        self.contradictions: list[Fault] = []
+def _read_all(reader: _Reader, workers: Workers, faults: Faults) -> tuple[list[_Ticker], set[str]]:
+    """The finished tickers, and the names of all that the files hold."""
 
-    def read_all(self) -> None:
-        ambiguous = self._read_each(self.files, None)
-        if ambiguous and len(self.orders) == 1:
-            ambiguous = self._read_each(list(ambiguous), next(iter(self.orders)))
-        self.faults.extend(fault for refusal in ambiguous.values() for fault in refusal.faults)
-        with self.faults.gather():
-            tickers = by_ticker([block for file in sorted(self.shared) for block in self.shared.pop(file)])
-            self._each(self._finish, tickers, None)
+    def each(task: Callable[[Any], Any], jobs: Iterable[tuple[Any, Any]], total: int) -> dict[Any, Any]:
+        return dict(workers.map(task, jobs, title="prices", total=total, light=True))
 
-    def _each(self, task: Callable[[Any], Any], jobs: Iterable[Any], total: int | None) -> dict[Any, Any]:
-        named = ((at, job) for at, job in enumerate(jobs))
-        return dict(self.workers.local().map(task, named, title="prices", total=total, light=True))
+    read = each(partial(reader.read, None), zip(reader.files, reader.files, strict=True), len(reader.files))
+    # A short file whose dates read both ways follows the other files, if they all agree.
+    orders = {result[0].date_order for result in read.values() if isinstance(result, tuple)} - {None}
+    if len(orders) == 1:
+        ambiguous = [(file, file) for file, result in read.items() if isinstance(result, AmbiguousDates)]
+        read |= each(partial(reader.read, orders.pop()), ambiguous, len(ambiguous))
+    tickers, blocks, offered = [], [], set()
+    for file in reader.files:
+        if isinstance(result := read.pop(file), Refusal):
+            faults.extend(result.faults)
+            continue
+        faults.extend(result[0].faults)
+        offered.update(result[0].tickers)
+        blocks += result[0].quotes
+        tickers.append(result[1])
+    with faults.gather():
+        total = len({name for block in blocks for name in block.tickers})
+        tickers += each(reader.finish, enumerate(by_ticker(blocks)), total).values()
+    return sorted(filter(None, tickers), key=lambda ticker: ticker.name), offered
 
-    def _read_each(self, files: Sequence[Path], order: str | None) -> dict[Path, Refusal]:
-        """Returns the files whose dates are ambiguous."""
-        results = self._each(lambda file: self._read(file, order), files, len(files))
-        return {files[at]: refusal for at, refusal in results.items() if refusal}
 
-    def _read(self, file: Path, order: str | None) -> Refusal | None:
-        with self.faults.gather():
-            try:
-                self._take(file, read_price_file(file, self.spec, order))
-            except AmbiguousDates as ambiguous:
-                return ambiguous
-        return None
-
-    def _take(self, file: Path, content: PriceFile) -> None:
-        self.faults.extend(content.faults)
-        self.offered.update(content.tickers)
-        if content.date_order:
-            self.orders.add(content.date_order)
-        if content.named_by_file and self.stems[stem(file)] == 1:
-            self._finish(content.quotes[0])
-        else:
-            self.shared[file] = content.quotes
-
-    def _finish(self, rows: Quotes) -> None:
-        ticker = rows.tickers[0]
-        if not ticker or (self.spec.assets and ticker not in self.spec.assets):
-            return
-        with self.faults.gather(), self._noting_contradiction():
-            if ticker in self.cleaned:
-                raise Refusal(
-                    rows.fault(0, f"{ticker} also has a file of its own. Keep its prices in one place")
-                )
-            cleaned = clean(rows, self.spec, None if self.spells is None else self.spells.get(ticker, []))
-            for bars in cleaned.histories:
-                if bars.asset in self.spans:
-                    raise Refusal(
-                        rows.fault(0, f"{bars.asset} names both a ticker and a reused one. Rename it")
-                    )
-                self.spans[bars.asset] = bars.date[0], bars.date[-1], bool(bars.member.any())
-                if not self.spans[bars.asset][2]:
-                    cleaned.left_out["not sampled: never in the universe"] += len(bars.date)
-                self.keep(bars)
-            if not cleaned.histories:
-                cleaned.left_out["the asset: it has no price in these years"] += 1
-            cleaned.histories.clear()
-            self.cleaned[ticker] = cleaned
-
-    @contextmanager
-    def _noting_contradiction(self) -> Iterator[None]:
-        try:
-            yield
-        except Contradiction as contradiction:
-            self.contradictions += contradiction.faults
-            raise Refusal() from None
-
-    def summary(self) -> PriceSummary:
-        spec, faults = self.spec, self.faults
-        faults.sort(key=lambda fault: (str(fault.file), fault.line or 0))
-        if wrong := sorted(self.contradictions, key=str):
-            raise Contradiction(*faults, *capped(range(len(wrong)), wrong.__getitem__))
-        if not faults:
-            for at, asset in enumerate(spec.assets or ()):
-                if asset not in self.offered:
-                    message = f"{asset!r} is not in the price files. {suggest(asset, sorted(self.offered))}"
-                    faults.append(Fault(message, key=("prices", "assets", at)))
-        closed = sum(each.traded_when_closed for each in self.cleaned.values())
-        priced = sum(each.priced for each in self.cleaned.values())
-        missing = sum(each.missing_sessions for each in self.cleaned.values())
-        # Another exchange trades on 1% or more of this one's closed days, and has holidays of its own.
-        if closed > max(7, 0.02 * priced) or (closed > max(3, 0.01 * priced) and missing >= closed / 2):
-            message = (
-                f"{closed:,} of {priced:,} prices fall on days when {spec.exchange} was closed, so this is the wrong "
-                "exchange. Give the right one's code, such as XLON, XETR, XTKS, 24/5 or 24/7: `event-panel init` finds it"
+def _refuse_if_faulty(spec: Prices, tickers: list[_Ticker], offered: set[str], faults: Faults) -> None:
+    contradictions: list[Fault] = []
+    places: dict[str, _Ticker] = {}
+    for ticker in tickers:
+        if ticker.refusal:
+            (contradictions if isinstance(ticker.refusal, Contradiction) else faults).extend(
+                ticker.refusal.faults
             )
-            raise WrongExchange(*faults, Fault(message, key=("prices", "exchange")))
-        if not faults and not self.spans:
-            faults.append(Fault("no price is left. Check path, assets, start and end", key=("prices",)))
-        if not faults and not any(is_member for _, _, is_member in self.spans.values()):
-            names = f"It lists {', '.join(list(self.spells or ())[:3])}; the prices have {', '.join(sorted(self.spans)[:3])}"
-            faults.append(Fault(f"no asset is a member on a day with a price. {names}", key=("universe",)))
-        faults.refuse()
-        first, last = (
-            min(span[0] for span in self.spans.values()),
-            max(span[1] for span in self.spans.values()),
+        for asset in ticker.kept:
+            if (other := places.setdefault(asset, ticker)) is not ticker:
+                faults.append(
+                    Fault(f"{asset} is also in {other.file}. Keep its prices in one place", ticker.file)
+                )
+    faults.sort(key=lambda fault: (str(fault.file), fault.line or 0))
+    if contradictions:
+        raise Contradiction(*faults, *capped(range(len(contradictions)), contradictions.__getitem__))
+    for at, asset in enumerate(spec.assets or () if not faults else ()):
+        if asset not in offered:
+            message = f"{asset!r} is not in the price files. {suggest(asset, sorted(offered))}"
+            faults.append(Fault(message, key=("prices", "assets", at)))
+    closed, priced, missing = (
+        sum(getattr(ticker.counts, name) for ticker in tickers)
+        for name in ("traded_when_closed", "priced", "missing_sessions")
+    )
+    # Another exchange trades on 1% or more of this one's closed days, and has holidays of its own.
+    if closed > max(7, 0.02 * priced) or (closed > max(3, 0.01 * priced) and missing >= closed / 2):
+        message = (
+            f"{closed:,} of {priced:,} prices fall on days when {spec.exchange} was closed, so this is the wrong "
+            "exchange. Give the right one's code, such as XLON, XETR, XTKS, 24/5 or 24/7: `event-panel init` finds it"
         )
-        left_out = [
-            {"asset": ticker, "reason": reason, "count": count}
-            for ticker, each in sorted(self.cleaned.items())
-            for reason, count in each.left_out.items()
-            if count
-        ]
-        return PriceSummary(trading_calendar(spec.exchange, first, last), left_out, self._spell_rows())
-
-    def _spell_rows(self) -> list[dict[str, Any]]:
-        return [
-            {
-                "asset": ticker,
-                "start": None if spell.start == ALWAYS[0] else str(spell.start),
-                "end": None if spell.end == ALWAYS[1] else str(spell.end),
-                "delisting_return": spell.delisting_return,
-                "has_prices": ticker in self.spans,
-            }
-            for ticker, spells in sorted((self.spells or {}).items())
-            if not self.spec.assets or ticker in self.spec.assets
-            for spell in spells
-        ]
+        raise WrongExchange(*faults, Fault(message, key=("prices", "exchange")))
+    faults.refuse()

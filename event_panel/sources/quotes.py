@@ -243,7 +243,7 @@ def _days(table: Table, column: int, spec: Prices, needed: Array | bool, order: 
             _refuse_unless_daily(table, reading, least=13)
         raise
     day = stamps.day
-    if stamps.time is not None and (known := day[~np.isnat(day)]).size:
+    if stamps.time is not None and stamps.has_time.any() and (known := day[~np.isnat(day)]).size:
         if len(np.unique(day + stamps.time)) > 3 * len(np.unique(day)) and len(np.unique(stamps.time)) > 2:
             raise table.refusal(
                 "is not daily data: it has several times a day. Export one row for each trading day"

@@ -75,23 +75,13 @@ def write_starter(
     samples = _sample(files)
     spec = Prices(path=prices, exchange=exchange or EXCHANGES.split()[0], adjusted=_seems_adjusted(samples))
     spans: list[tuple[Array, bool]] = []
-    calendar, refusal = None, None
-
-    def keep(bars: Bars) -> None:
-        spans.append(
-            (
-                bars.date[bars.member][[0, -1]] if bars.member.any() else bars.date[:0],
-                "volume" in bars.columns,
-            )
-        )
-
-    tried = [spec]
+    calendar, refusal, tried = None, None, [spec]
     while calendar is None:
-        spans.clear()
         try:
-            calendar = read_prices(
-                spec, files, Universe(path=universe) if universe else None, here, keep, workers
-            ).calendar
+            summary = read_prices(
+                spec, files, Universe(path=universe) if universe else None, here, _span, workers
+            )
+            calendar, spans = summary.calendar, list(summary.kept.values())
         except Refusal as found:
             refusal = found
             if isinstance(found, WrongExchange) and not exchange and samples:
@@ -113,6 +103,12 @@ def write_starter(
     return Starter(
         output, f"{len(spans):,} assets on {spec.exchange}, {days.min()} to {days.max()}; prices are {kind}."
     )
+
+
+def _span(bars: Bars) -> tuple[Array, bool]:
+    """The first and last day as a member, if any, and whether there are volumes."""
+    days = bars.date[bars.member]
+    return days[[0, -1]] if len(days) else days, "volume" in bars.columns
 
 
 def _located(prices: str, universe: str | None, here: Path) -> tuple[str, str | None]:

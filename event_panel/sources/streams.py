@@ -24,7 +24,7 @@ from event_panel.sources.numbers import Numbers, is_empty
 from event_panel.sources.table import Table, mask
 
 Spans = Mapping[str, tuple[np.datetime64, np.datetime64]]  # each asset's first and last day
-_TRUE, _FALSE = pa.array(["true", "yes"]), pa.array(["false", "no"])
+_TRUE, _FALSE = ["true", "yes"], ["false", "no"]
 
 
 @dataclass(frozen=True)
@@ -163,7 +163,7 @@ def _values(table: Table, numbers: Numbers, column: int) -> Array:
         numbers.flag(column, bad)
         return values
     cells = table.text(column)
-    true, false = (mask(pc.is_in(pc.utf8_lower(cells), words)) for words in (_TRUE, _FALSE))
+    true, false = (mask(pc.is_in(pc.utf8_lower(cells), pa.array(words))) for words in (_TRUE, _FALSE))
     if (true | false | is_empty(cells)).all():
         return np.where(true | false, true, np.nan)
     return np.where(mask(pc.equal(cells, "")), None, cells.to_numpy(zero_copy_only=False))  # type: ignore[call-overload]

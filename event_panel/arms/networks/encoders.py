@@ -97,7 +97,7 @@ class Transformer(Encoder):
 
 
 class Recurrent(Encoder):
-    """Reads each stretch of `context` events of a history afresh, after the stretch before it.
+    """Reads each stretch of 2 x `context` events afresh, after the `context` events before it.
 
     The stretches are counted from the history's start, so the history alone decides every state.
     """
@@ -105,7 +105,7 @@ class Recurrent(Encoder):
     def __init__(self, cell: nn.Module, context: int) -> None:
         super().__init__()
         self.cell = cell
-        self.reach = self.length = context
+        self.reach, self.length = context, 2 * context
 
     def forward(self, tokens: Tensor) -> Tensor:
         runs = tokens.unfold(1, self.reach + self.length, self.length).flatten(0, 1)  # (runs, d, steps)

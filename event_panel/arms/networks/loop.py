@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from copy import deepcopy
+from typing import Any
 
 import numpy as np
 import torch
@@ -81,7 +82,7 @@ def epochs(
     """After each pass over the chunks: a running average of the weights, and the pass's mean loss."""
     average = deepcopy(network)
     weights, averaged = list(network.parameters()), list(average.parameters())
-    optimizer = _optimizer(network, training.learning_rate)
+    optimizer = optimizer_for(network, training.learning_rate)
     shuffle = np.random.default_rng(seed)
     network.train()
     for epoch in range(training.epochs):
@@ -94,15 +95,19 @@ def epochs(
             # Dividing by the mean batch gives every sample the same weight, whatever its batch holds.
             (loss * (steps / chunks.rows) + lambda_g * network.gates().sum()).backward()
             optimizer.step()
-            with torch.no_grad():
-                torch._foreach_lerp_(averaged, weights, 1 / min(1 + step / 4, AVERAGED_STEPS))
-                total += loss
+            move_average(averaged, weights, step)
+            total += loss.detach()
         for kept, buffer in zip(average.buffers(), network.buffers(), strict=True):
             kept.copy_(buffer)
         yield average, total.item() / chunks.rows
 
 
-def _optimizer(network: Network, learning_rate: float) -> torch.optim.Optimizer:
+@torch.no_grad()
+def move_average(averaged: list[Any], weights: list[Any], step: int) -> None:
+    torch._foreach_lerp_(averaged, weights, 1 / min(1 + step / 4, AVERAGED_STEPS))
+
+
+def optimizer_for(network: Network, learning_rate: float) -> torch.optim.Optimizer:
     named = dict(network.named_parameters())
     matrices = [name for name, weight in named.items() if "weight" in name and weight.ndim > 1]
     groups = [
