@@ -4,6 +4,7 @@ Throughout the package a day is `datetime64[D]` and an instant is `datetime64[us
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -27,7 +28,11 @@ class Calendar:
 
     def index(self, dates: Any) -> Any:
         """The number of the first session on or after each day."""
-        return np.searchsorted(self.date.view(np.int64), np.asarray(dates, "M8[D]").view(np.int64))
+        return self._numbers.take((np.asarray(dates, "M8[D]") - self.date[0]).view(np.int64), mode="clip")
+
+    @cached_property
+    def _numbers(self) -> Array:
+        return np.searchsorted(self.date, np.arange(self.date[0], self.date[-1] + 2))
 
 
 @dataclass(frozen=True)

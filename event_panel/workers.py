@@ -31,7 +31,7 @@ Job = TypeVar("Job")
 Result = TypeVar("Result")
 
 CLUSTER_TIMEOUT = 30
-FORK_FROM = 40  # light jobs
+FORK_FROM, FORK_BATCH = 40, 8  # light jobs
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 _INHERITED: list[Callable[[Any], Any]] = []
 
@@ -97,22 +97,32 @@ class Workers:
         elif total >= FORK_FROM and sys.platform == "linux" and threading.active_count() == 1:
             # The first job loads what all of them need, and the forks inherit it.
             yield from ((name, task(job)) for name, job in islice(jobs, 1))
-            pool, task = _forks(self.count, task), _inherited
+            batches = ((None, batch) for batch in iter(lambda: list(islice(jobs, FORK_BATCH)), []))
+            yield from (
+                each for _, done in _drive(_forks(self.count, task), _inherited, batches) for each in done
+            )
+            return
         else:
             pool = _threads(self.count)
-        with pool as (executor, width, check):
-            running: dict[Future[Result], Name] = {}
-            while True:
-                for name, job in islice(jobs, 2 * width - len(running)):
-                    running[executor.submit(task, job)] = name
-                if not running:
-                    return
-                done = wait(running, CLUSTER_TIMEOUT, FIRST_COMPLETED).done
-                if not done:
-                    check()
-                # Results before failures, so that no finished work is lost with a failure beside it.
-                for future in sorted(done, key=lambda each: each.cancelled() or bool(each.exception())):
-                    yield running.pop(future), future.result()
+        yield from _drive(pool, task, jobs)
+
+
+def _drive(
+    pool: Any, task: Callable[[Job], Result], jobs: Iterator[tuple[Name, Job]]
+) -> Iterator[tuple[Name, Result]]:
+    with pool as (executor, width, check):
+        running: dict[Future[Result], Name] = {}
+        while True:
+            for name, job in islice(jobs, 2 * width - len(running)):
+                running[executor.submit(task, job)] = name
+            if not running:
+                return
+            done = wait(running, CLUSTER_TIMEOUT, FIRST_COMPLETED).done
+            if not done:
+                check()
+            # Results before failures, so that no finished work is lost with a failure beside it.
+            for future in sorted(done, key=lambda each: each.cancelled() or bool(each.exception())):
+                yield running.pop(future), future.result()
 
 
 Pool = Iterator[tuple[Executor, int, Callable[[], Any]]]  # with its width, and a check that it still works
@@ -140,14 +150,14 @@ def _forks(count: int, task: Callable[[Any], Any]) -> Pool:
     executor = ProcessPoolExecutor(count, get_context("fork"), _end_with, (os.getpid(),))
     try:
         with _surviving():
-            yield executor, 4 * count, lambda: None
+            yield executor, count, lambda: None
     finally:
         executor.shutdown(cancel_futures=True)
         _INHERITED.clear()
 
 
-def _inherited(job: Any) -> Any:
-    return _INHERITED[0](job)
+def _inherited(batch: list[tuple[Any, Any]]) -> list[tuple[Any, Any]]:
+    return [(name, _INHERITED[0](job)) for name, job in batch]
 
 
 @contextmanager

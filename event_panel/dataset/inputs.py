@@ -1,6 +1,7 @@
 """A study's input files, read and validated once and then kept in the store."""
 
 from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
@@ -190,7 +191,8 @@ def _read_panel(recipe: Recipe, store: Store, workers: Workers) -> tuple[Panel, 
 def _key(sections: list[Section | None], folder: Path, *more: Any) -> str:
     files = [path for section in sections if section for path in sources.input_files(section, folder)]
     try:
-        contents = [(path.name, _content(path, _stamp(path))) for path in files]
+        with ThreadPoolExecutor(4) as readers:
+            contents = list(readers.map(lambda path: (path.name, _content(path, _stamp(path))), files))
     except OSError as error:
         raise Refusal(Fault(f"cannot be read: {error.strerror}. Allow reading it", error.filename)) from None
     return digest(_reader_version(), sections, contents, more)

@@ -24,6 +24,7 @@ from event_panel.text import decode
 
 DELIMITERS = ",;\t|"
 HEAD_ROWS = 40  # a title may stand this far above the header
+_FIGURES = {word for role in Prices.roles if role not in ("date", "asset") for word in SPELLINGS[role]}
 Row = list[str]
 
 
@@ -114,7 +115,11 @@ def _delimited(table: Table) -> Table:
     table = replace(_headed(table, head), delimiter=delimiter)
     body = text[sum(map(len, start[: head.body])) :].encode()
     del text
-    if (columns := _rectangle(body, delimiter, len(head.names))) is not None:
+    kinds = [pa.string()] * len(head.names)
+    columns = None
+    if (typed := _plain_types(table, start[head.body : head.body + 1])) is not None:
+        columns = _rectangle(body, delimiter, typed)
+    if (columns := columns or _rectangle(body, delimiter, kinds)) is not None:
         return replace(table, columns=columns, lines=np.arange(len(columns[0])) + head.body + 1)
     reader = csv.reader(
         io.StringIO(body.decode(), newline=""), delimiter=delimiter, skipinitialspace=True, strict=False
@@ -122,9 +127,27 @@ def _delimited(table: Table) -> Table:
     return _from_rows(table, ((head.body + reader.line_num, row) for row in reader))
 
 
-def _rectangle(body: bytes, delimiter: str, width: int) -> list[pa.Array] | None:
+def _plain_types(table: Table, first: list[str]) -> list[pa.DataType] | None:
+    """Where prices start with plain numbers, the parser is asked for numbers, which saves a pass."""
+    cells = first[0].rstrip().split(",") if first else []
+    if (
+        not isinstance(table.settings, Prices)
+        or table.delimiter != ","
+        or table.settings.decimal
+        or len(cells) != len(table.names)
+    ):
+        return None
+    named = {squeezed(table.settings.columns.get(role, "")) for role in ("date", "asset")}
+    plain = [
+        squeezed(name) in _FIGURES - named and cell.replace(".", "", 1).isdigit()
+        for name, cell in zip(table.names, cells, strict=True)
+    ]
+    return [pa.float64() if each else pa.string() for each in plain] if any(plain) else None
+
+
+def _rectangle(body: bytes, delimiter: str, kinds: list[pa.DataType]) -> list[pa.Array] | None:
     """The fast path: one row a line, all of the header's width."""
-    names = list(map(str, range(width)))
+    names = list(map(str, range(len(kinds))))
     try:
         content = pyarrow.csv.read_csv(
             pa.py_buffer(body),
@@ -132,7 +155,9 @@ def _rectangle(body: bytes, delimiter: str, width: int) -> list[pa.Array] | None
                 use_threads=False, column_names=names, block_size=min(len(body) + 1, 1 << 30)
             ),
             pyarrow.csv.ParseOptions(delimiter=delimiter, ignore_empty_lines=False),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
+            pyarrow.csv.ConvertOptions(
+                column_types=dict(zip(names, kinds, strict=True)), null_values=[""], check_utf8=False
+            ),
         )
     except pa.ArrowInvalid:
         return None
@@ -263,7 +288,7 @@ def _without_blanks(table: Table) -> Table:
         return ~mask(pc.greater(pc.binary_length(pc.ascii_trim_whitespace(cells)), 0))
 
     blank = np.arange(len(table))
-    for column in table.columns:
+    for column in sorted(table.columns, key=lambda each: pa.types.is_string(each.type)):
         if len(blank):
             blank = blank[is_blank(column if len(blank) == len(table) else column.take(blank))]
     if len(blank):
