@@ -33,6 +33,8 @@ Result = TypeVar("Result")
 CLUSTER_TIMEOUT = 30
 FORK_FROM, FORK_BATCH = 40, 8  # light jobs
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+# loky would take the import of torch for a leak, and start the worker again.
+WORKER_SETTINGS = ONE_THREAD | {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e11"}
 _INHERITED: list[Callable[[Any], Any]] = []
 
 
@@ -177,7 +179,7 @@ def _processes(count: int) -> Pool:
     from loky import get_reusable_executor
 
     executor = get_reusable_executor(
-        count, timeout=60, initializer=_end_with, initargs=(os.getpid(),), env=ONE_THREAD
+        count, timeout=60, initializer=_end_with, initargs=(os.getpid(),), env=WORKER_SETTINGS
     )
     try:
         with _surviving():

@@ -9,6 +9,8 @@ import pyarrow as pa
 
 from event_panel.dataset import Dataset
 from event_panel.digest import code_digest, digest
+from event_panel.series import Array
+from event_panel.sources.dates import local_days
 
 
 class Finding(NamedTuple):
@@ -65,6 +67,11 @@ def findings_table(audits: dict[str, Audit]) -> pa.Table:
             "detail": pa.array([each.detail for _, each in rows], pa.string()),
         }
     )
+
+
+def local(dataset: Dataset, instants: Array) -> Array:
+    """Each instant's day on the exchange."""
+    return local_days(instants, dataset.calendar.timezone)
 
 
 def day(time: Any) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from event_panel.audits.finding import Finding, day
+from event_panel.audits.finding import Finding, day, local
 from event_panel.dataset import Dataset
 from event_panel.series import LONG_GAP, Array
 
@@ -58,7 +58,7 @@ def _stream_gaps(dataset: Dataset) -> Iterator[Finding]:
             else {a: h.last for a, h in inputs.histories.items()}
         )
         for asset, last in owners.items():
-            days = np.unique(stream.rows_for(asset).known_at.astype("M8[D]"))
+            days = np.unique(local(dataset, stream.rows_for(asset).known_at))
             days = days[days <= np.datetime64(last)]
             if not len(days):
                 yield Finding(f"the stream {name} has no rows", asset)

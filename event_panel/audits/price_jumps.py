@@ -40,7 +40,7 @@ def _jumps(bars: Bars, session: Array) -> Iterator[tuple[int, int, str]]:
             cause = "as a misplaced decimal point or a change of unit would"
         elif len(around) and abs(move[at]) < UNUSUAL * np.median(around):
             continue
-        elif abs(np.log(ratio / split)) < 0.04:
+        elif abs(np.log(ratio / split)) < (0.04 if split >= 2 else 0.025):
             cause = f"as an unrecorded {split:g}-for-1 {'split' if move[at] < 0 else 'reverse split'} would"
         elif ratio >= 1.9:
             cause = "which no recorded split or dividend explains"

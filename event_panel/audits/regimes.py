@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from event_panel.audits.finding import Finding, day
+from event_panel.audits.finding import Finding, day, local
 from event_panel.dataset import Dataset
 from event_panel.evaluation.claims import PRIMARY
+from event_panel.series import Array
 from event_panel.sources import MacroTable
 
 if TYPE_CHECKING:
@@ -33,8 +34,8 @@ def regimes(dataset: Dataset) -> tuple[str, list[Finding]]:
     if dataset.recipe.macro is None:
         return "The study has no macro calendar.", findings
     if inputs.announced is not None:
-        findings += _hindsight(inputs.announced)
-    days = np.unique(macro.known_at.astype("M8[D]"))
+        findings += _hindsight(inputs.announced, local(dataset, inputs.announced.known_at))
+    days = np.unique(local(dataset, macro.known_at))
     borders = np.concatenate([[inputs.first_day], days[days > inputs.first_day], [inputs.last_day]])
     gaps = np.diff(borders).astype(int)
     usual = np.median(np.diff(days).astype(int)) if len(days) > 2 else 0
@@ -52,9 +53,9 @@ def regimes(dataset: Dataset) -> tuple[str, list[Finding]]:
     )
 
 
-def _hindsight(table: MacroTable) -> list[Finding]:
+def _hindsight(table: MacroTable, days: Array) -> list[Finding]:
     findings = []
-    for known_at, event, source in zip(table.known_at, table.event, table.source, strict=True):
+    for known_at, event, source in zip(days, table.event, table.source, strict=True):
         words = re.sub(r"[\W_]+", " ", event.lower())
         years = [int(year) for year in re.findall(r"(?<![\d/.=-])(?:19|20)\d\d(?![\d/])", source)]
         if _HINDSIGHT.search(words) and not _ANNOUNCED.search(words):
@@ -75,7 +76,7 @@ def episode_dependence(dataset: Dataset, daily_gains: "pd.DataFrame") -> tuple[s
     dates, gain, macro = gains["date"].to_numpy().astype("M8[D]"), gains["gain"].to_numpy(), dataset.macro
     if not len(macro) or len(gain) < 2 or gain.sum() <= 0:
         return "", []
-    starts = macro.known_at.astype("M8[D]")
+    starts = local(dataset, macro.known_at)
     inside = (dates >= starts[:, None]) & (dates < starts[:, None] + EPISODE_DAYS)
     left, chosen = np.ones(len(dates), bool), []
     for _ in range(FEW):

@@ -56,7 +56,8 @@ def query(pipeline: Pipeline, sql: str) -> pa.Table:
                         connection.register(name, table(pipeline, name))
                         loaded.add(name)
                     try:
-                        result = connection.execute(statement).to_arrow_table()
+                        relation = connection.sql(statement)
+                        result = result if relation is None else relation.to_arrow_table()
                         break
                     except duckdb.CatalogException as error:
                         missing = re.search(r'Table with name "?(.+?)"? does not exist', str(error))

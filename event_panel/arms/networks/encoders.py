@@ -97,15 +97,15 @@ class Transformer(Encoder):
 
 
 class Recurrent(Encoder):
-    """Reads each stretch of 2 x `context` events afresh, after the `context` events before it.
+    """Reads a history in overlapping runs of 2 x `context` events. The first quarter of a run is its warm-up.
 
-    The stretches are counted from the history's start, so the history alone decides every state.
+    The runs are counted from the history's start, so the history alone decides every state.
     """
 
     def __init__(self, cell: nn.Module, context: int) -> None:
         super().__init__()
         self.cell = cell
-        self.reach, self.length = context, 2 * context
+        self.reach, self.length = context // 2, 2 * context - context // 2
 
     def forward(self, tokens: Tensor) -> Tensor:
         runs = tokens.unfold(1, self.reach + self.length, self.length).flatten(0, 1)  # (runs, d, steps)
