@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from event_panel.evaluation import Forecasts
+from event_panel.evaluation.forecasts import Forecasts
 from event_panel.sequences import make_events
 
 

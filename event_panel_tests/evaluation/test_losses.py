@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.optimize import minimize
 
-from event_panel.evaluation import Forecasts
+from event_panel.evaluation.forecasts import Forecasts
 from event_panel.evaluation.losses import DailyLoss
 from event_panel_tests.evaluation.invented import Panel, softmax
 

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from event_panel.evaluation import METRICS, Forecasts, scores
+from event_panel.evaluation.forecasts import Forecasts
+from event_panel.evaluation.metrics import METRICS, scores
 from event_panel_tests.evaluation.invented import Panel
 
 

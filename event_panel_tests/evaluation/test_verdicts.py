@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from event_panel.evaluation import evaluate
+from event_panel.evaluation.verdicts import evaluate
 from event_panel.recipe import Inference
 from event_panel_tests.evaluation.invented import Panel, meetings, softmax
 
@@ -13,11 +13,9 @@ def never(calendars):
     raise AssertionError("the verdict did not hang on placebos")
 
 
-def judge(forecasts, placebo=never, calendar=100, looks=None, **settings):
+def judge(forecasts, placebo=never, calendar=100, **settings):
     macro = meetings(calendar)
-    return evaluate(
-        forecasts, horizon=4, settings=Inference(**settings), macro=macro, placebo=placebo, looks=looks
-    )
+    return evaluate(forecasts, horizon=4, settings=Inference(**settings), macro=macro, placebo=placebo)
 
 
 def row(evaluation, claim):
@@ -62,7 +60,7 @@ def test_the_figures_equal_a_slow_count():
     assert found["move_gain"] == pytest.approx(np.log(moved).mean())
     assert found["move_gain"] + found["direction_gain"] == pytest.approx(found["gain"])
     assert [found["seed_high"], found["seed_low"]] == pytest.approx([gains(softmax(s)).mean() for s in seeds])
-    assert found[["seeds", "dates", "looks"]].tolist() == [2, 200, 2]
+    assert found[["seeds", "dates"]].tolist() == [2, 200]
     daily, folds = (each.query("claim == 'sequence'") for each in (result.daily_gains, result.fold_gains))
     assert daily["gain"].tolist() == pytest.approx(frame.groupby("date")["gain"].mean().tolist())
     assert folds["gain"].tolist() == pytest.approx(frame.groupby("fold")["gain"].mean().tolist())
@@ -132,7 +130,3 @@ def test_insufficient_data_names_what_is_lacking(shape, arms, options, claims, w
     for table in vars(result).values():
         stored = pd.read_parquet(io.BytesIO(table.to_parquet()))
         pd.testing.assert_frame_equal(stored, table, check_dtype=False)
-
-
-def test_a_recorded_number_of_looks_replaces_the_number_of_folds():
-    assert judge(Panel(dates=10).forecasts(), looks=1).verdicts["looks"].tolist() == [1, 1, 1]
