@@ -11,7 +11,7 @@ ui: $(VENV)/installed
 	$(BIN)/event-panel ui $(RECIPE)
 
 test: lint
-	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadgroup
 
 lint: $(VENV)/installed
 	$(BIN)/ruff check .

@@ -12,7 +12,7 @@ from event_panel.errors import Fault, Refusal
 from event_panel.store import atomic
 
 if TYPE_CHECKING:
-    import pandas as pd
+    pass
 
 HEADING = "# Written by Study.from_frames, which overwrites it.\n"
 

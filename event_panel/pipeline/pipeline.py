@@ -21,6 +21,7 @@ from event_panel.governance.record import References
 from event_panel.pipeline.turns import turn
 from event_panel.provenance import versions
 from event_panel.recipe import Recipe
+from event_panel.sequences import Events
 from event_panel.shelf import Shelf
 from event_panel.store import Store
 from event_panel.workers import Workers
@@ -226,10 +227,12 @@ class Pipeline:
         dataset, experiment = self.dataset, self.experiment
         keys = {asset: dataset.keys(asset) for asset in dataset.assets}
         fits = {trial.key for trial in experiment.all_trials()}
+        macro = digest(dataset.macro)
+        self.store.remember(Events, macro, lambda: dataset.macro)
         references = References(
             {asset: history.key for asset, history in self.files.histories.items()},
             {asset: history.key for asset, history in dataset.inputs.histories.items()},
-            {asset: each.events for asset, each in keys.items()} | {"": self.store.put(None, dataset.macro)},
+            {asset: each.events for asset, each in keys.items()} | {"": macro},
             sorted(fits.union(*keys.values())),
         )
         before = self.record.references()

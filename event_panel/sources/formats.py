@@ -68,7 +68,7 @@ def _workbook(table: Table) -> Table:
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
-        book = CalamineWorkbook.from_path(str(table.file))
+        book = CalamineWorkbook.from_path(str(table.file), load_merged_cells=False)
         sheets = {
             name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in book.sheet_names
         }

@@ -176,7 +176,7 @@ def _recipe(
 
     days = np.concatenate([np.empty(0, "M8[D]"), *(each for each, _ in spans)])
     covered = np.datetime64(US.covers_through)
-    has_macro = not len(days) or days.max() <= covered
+    has_macro = not len(days) or bool(days.max() <= covered)
     macro = "macro: {calendar: us}  # FOMC decisions, balance-sheet programmes, recession calls and circuit breakers"
     if not has_macro:
         macro = (

@@ -74,7 +74,7 @@ def test_only_the_macro_arm_learns_a_macro_effect():
 def test_a_large_gate_penalty_closes_the_gates_and_saved_weights_predict_the_same():
     data, arm = world("last", assets=8), get_arm("transformer_macro")
     fits = [
-        arm.fit(data.blind(), PARAMS | {"lambda_g": each}, 0, Training(epochs=4, learning_rate=0.01))
+        arm.fit(data.blind(), PARAMS | {"lambda_g": each}, 0, Training(epochs=4, learning_rate=0.03))
         for each in (0, 1)
     ]
     assert np.mean([*fits[1].gates.values()]) < 0.8 * np.mean([*fits[0].gates.values()])

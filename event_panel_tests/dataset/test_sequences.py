@@ -40,7 +40,11 @@ def test_case_23_the_hash_is_the_documented_form_whatever_the_types():
         for unit in ("M8[us]", "M8[ns]")
         for value in (0.3, 0.1 + 0.2)
     }
-    assert hashes == {hashlib.sha256(by_hand).hexdigest()} == {"HASH"}
+    assert (
+        hashes
+        == {hashlib.sha256(by_hand).hexdigest()}
+        == {"0e710b21a879f8d84a49176b56bd11e4a3b23b3d93fab53fb91de7bc31f1c1b1"}
+    )
 
 
 def test_each_invariant_can_fail():
@@ -63,7 +67,7 @@ def test_every_asset_has_the_same_macro_events_in_time_order():
         for rows in groups
     }
     assert len(macro) == 1
-    assert (pd.Timestamp("2008-12-16 19:21Z"), "rate_cut") in macro.pop()
+    assert (pd.Timestamp("2008-12-16 19:15Z"), "rate_cut") in macro.pop()
     assert all(
         rows["known_at"].is_monotonic_increasing and rows["position"].tolist() == [*range(len(rows))]
         for rows in groups

@@ -26,7 +26,7 @@ def test_a_poor_arm_is_ruled_out_and_twins_share_a_result():
 
 
 def test_with_two_arms_it_is_a_block_bootstrap_of_their_difference():
-    series = losses(200, one=0.25, other=0.0)
+    series = losses(200, one=0.12, other=0.0)
     difference = series["one"] - series["other"]
     means = StationaryBootstrap(8, difference, seed=0).apply(np.mean, REPETITIONS)
     expected = np.mean(np.abs(means - difference.mean()) > abs(difference.mean()))

@@ -20,7 +20,7 @@ def real():
 
 @pytest.fixture(scope="module")
 def placebos(real):
-    return [placebo_calendar(real, LAST, number) for number in range(100)]
+    return [placebo_calendar(real, LAST, number) for number in range(400)]
 
 
 def moves(calendar):
@@ -72,7 +72,8 @@ def test_later_announcements_do_not_shape_a_placebo():
 
 @pytest.mark.parametrize("count", [0, 1, 2])
 def test_a_calendar_of_next_to_nothing_gives_as_little(count):
-    assert len(placebo_calendar(meetings(count), LAST, 0)) <= 3 * count
+    sizes = [len(placebo_calendar(meetings(count), LAST, number)) for number in range(300)]
+    assert np.mean(sizes) == pytest.approx(count, rel=0.15)
 
 
 def test_placebos_needed():
