@@ -60,7 +60,7 @@ def moved(whole: Dataset, altered: Dataset, last: np.datetime64) -> Iterator[tup
         scalers = [(ValueScale.fit(each.events), ValueScale.fit(each.macro)) for each in (first, second)]
         if scalers[0] != scalers[1]:
             yield "the scaling gives other scalers", None
-        elif not _same_samples(first, second):
+        elif not _same_samples(first, second, last):
             yield "the sampling gives other samples", None
 
 
@@ -80,7 +80,7 @@ def moved_predictions(
             )
     fits = dict(workers.map(fit_trial, jobs.items(), title="training probe", total=len(jobs)))
     for name, at in jobs:
-        own, other = _shared_rows(folds[0], folds[at])
+        own, other = _shared_rows(folds[0], folds[at], last)
         if at and not np.allclose(
             fits[name, 0][0].test[own], fits[name, at][0].test[other], rtol=0, atol=1e-5
         ):
@@ -112,25 +112,32 @@ def _ended_labels(dataset: Dataset, asset: str, last: np.datetime64) -> str:
 
 
 def _fold(dataset: Dataset, last: np.datetime64) -> FoldData:
-    """A fold whose test window ends with the day."""
+    """A fold whose test window holds the day and all that follows it."""
     first = dataset.inputs.first_day
     return dataset.fold_data(
-        Fold(first, first + (last - first) * 6 // 10, first + (last - first) * 8 // 10, last + 1)
+        Fold(
+            first,
+            first + (last - first) * 6 // 10,
+            first + (last - first) * 8 // 10,
+            dataset.inputs.last_day + 1,
+        )
     )
 
 
-def _shared_rows(first: FoldData, second: FoldData) -> tuple[Array, Array]:
-    """The test rows of both. Near a cut a sample has no label, and so no row."""
+def _shared_rows(first: FoldData, second: FoldData, last: np.datetime64) -> tuple[Array, Array]:
+    """The test rows of both up to the day. Near a cut a sample has no label, and so no row."""
     rank = {asset: at for at, asset in enumerate({*first.assets, *second.assets})}
     keys = (
         (np.array([rank[asset] for asset in each.assets], int)[each.test.asset] << 32)
         + each.test.date.view(np.int64)
         for each in (first, second)
     )
-    return np.intersect1d(*keys, return_indices=True)[1:]  # type: ignore[call-overload]
+    _, own, other = np.intersect1d(next(keys), next(keys), return_indices=True)
+    is_past = first.test.date[own] <= last
+    return own[is_past], other[is_past]
 
 
-def _same_samples(first: FoldData, second: FoldData) -> bool:
+def _same_samples(first: FoldData, second: FoldData, last: np.datetime64) -> bool:
     def view(data: FoldData, rows: Array) -> str:
         fitted = [
             (each.date, each.own_seen, each.macro_seen, each.trailing, each.target)
@@ -145,7 +152,7 @@ def _same_samples(first: FoldData, second: FoldData) -> bool:
             test.trailing[rows],
         )
 
-    own, other = _shared_rows(first, second)
+    own, other = _shared_rows(first, second, last)
     return view(first, own) == view(second, other)
 
 

@@ -68,9 +68,10 @@ def _workbook(table: Table) -> Table:
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
-        book = CalamineWorkbook.from_path(str(table.file), load_merged_cells=False)
+        book = CalamineWorkbook.from_path(str(table.file))
         sheets = {
-            name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in book.sheet_names
+            name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
+            for name in book.sheet_names
         }
     except CalamineError as error:
         raise table.refusal(f"is not a workbook that can be read ({error}). Save it again as .xlsx") from None

@@ -18,7 +18,7 @@ def stirred(kind, macro, data):
     network = fitting.new_network(kind, macro, data, PARAMS, Training(context=6))
     for weight in network.parameters():
         weight.data += 0.2 * torch.randn_like(weight)
-    return network, fitting.inputs_for(network, data)
+    return network.eval(), fitting.inputs_for(network, data)
 
 
 @pytest.mark.parametrize(("kind", "macro"), KINDS)

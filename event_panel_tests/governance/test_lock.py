@@ -111,7 +111,7 @@ def test_a_vendors_rescaling_leaves_the_locked_past_standing():
         made.lock()
     assert kinds(made) == ["lock", "rescaling", "extension", "rescaling", "extension"]
     pd.testing.assert_frame_equal(
-        made.sequences.query("known_at < '2013-06-29'").reset_index(drop=True), before
+        made.sequences.query("known_at < '2013-06-29T00:00Z'").reset_index(drop=True), before
     )
     np.testing.assert_allclose(made.prices["close"], PRICES["close"], rtol=2e-3)
     assert made.pipeline.lock() == "unchanged"

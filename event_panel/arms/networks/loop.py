@@ -1,6 +1,7 @@
 """The one training loop."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator
 from copy import deepcopy
 from typing import Any
@@ -21,6 +22,8 @@ FEWEST_EVENTS, MOST_EVENTS = 256, 4096  # in a batch
 WEIGHT_DECAY = 0.1
 AVERAGED_STEPS = 30
 PLATEAU_STEPS = 240
+# These move all assets alike, so their evidence is one number a date. They learn at a tenth of the rate.
+MARKET_WIDE = ("macro.readout", "macro.to_token")
 
 
 def train(
@@ -108,11 +111,16 @@ def move_average(averaged: list[Any], weights: list[Any], step: int) -> None:
 
 
 def optimizer_for(network: Network, learning_rate: float) -> torch.optim.Optimizer:
-    named = dict(network.named_parameters())
-    matrices = [name for name, weight in named.items() if "weight" in name and weight.ndim > 1]
+    by_kind = defaultdict(list)
+    for name, weight in network.named_parameters():
+        by_kind[name.startswith(MARKET_WIDE), "weight" in name and weight.ndim > 1].append(weight)
     groups = [
-        {"params": [named.pop(name) for name in matrices], "weight_decay": WEIGHT_DECAY},
-        {"params": list(named.values()), "weight_decay": 0.0},
+        {
+            "params": weights,
+            "lr": learning_rate * (0.1 if is_slow else 1),
+            "weight_decay": WEIGHT_DECAY * is_matrix,
+        }
+        for (is_slow, is_matrix), weights in by_kind.items()
     ]
     return torch.optim.AdamW(groups, lr=learning_rate, betas=(0.9, 0.99), fused=True)
 

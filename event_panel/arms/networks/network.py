@@ -11,6 +11,8 @@ from event_panel.arms.networks.chunks import Batch
 from event_panel.arms.networks.encoders import HEADS, FeedForward, Kind, make_encoder
 from event_panel.arms.networks.inputs import CLOCK, Inputs, MacroInputs
 
+MACRO_NOISE = 1.5
+
 
 @dataclass(frozen=True)
 class Design:
@@ -72,7 +74,9 @@ class MacroAttention(nn.Module):
         scores = self.relevance(tokens) - macro.distance[seen] @ self.slopes  # (n, slots, heads)
         weights = scores.masked_fill(macro.empty[seen][..., None], -torch.inf).softmax(1)
         mixed = (tokens.unflatten(-1, (HEADS, -1)) * weights[..., None]).sum(1).flatten(1)
-        return self.feed_forward(mixed)
+        state = F.layer_norm(self.feed_forward(mixed), mixed.shape[1:])
+        # A calendar is also a clock. Noise leaves room for a regime, and too little to learn each date by heart.
+        return state + MACRO_NOISE * torch.randn_like(state) if self.training else state
 
 
 class Network(nn.Module):
