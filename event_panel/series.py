@@ -3,7 +3,7 @@
 Throughout the package a day is `datetime64[D]` and an instant is `datetime64[us]` in UTC.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -49,6 +49,7 @@ class Bars:
     member: Array  # whether the asset is in the universe on that day, and so may be sampled
     delisted_on: str | None = None  # the end of its last spell in the universe, if no price comes after it
     delisting_return: float | None = None  # from the last close, if one is recorded
+    spin_offs: dict[str, float] = field(default_factory=dict)  # by day, the share of its value paid out
 
     @property
     def close(self) -> Array:

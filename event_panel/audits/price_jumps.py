@@ -31,26 +31,36 @@ def price_jumps(dataset: Dataset) -> tuple[str, list[Finding]]:
 
 
 def _jumps(bars: Bars, session: Array) -> Iterator[tuple[int, int, str]]:
-    move = np.diff(np.log(bars.close))
-    for at in np.flatnonzero((np.abs(move) > np.log(1.44)) & (np.diff(session) <= LONG_GAP + 1)):
-        around = np.abs(np.delete(move[max(at - 20, 0) : at + 21], min(at, 20)))
-        ratio = np.exp(abs(move[at]))
-        split = min(SPLITS, key=lambda each: abs(np.log(ratio / each)))
-        if min(abs(np.log(ratio / unit)) for unit in (100, 1000)) < 0.15:
-            cause = "as a misplaced decimal point or a change of unit would"
-        elif len(around) and abs(move[at]) < UNUSUAL * np.median(around):
-            continue
-        elif abs(np.log(ratio / split)) < (0.04 if split >= 2 else 0.025):
-            cause = f"as an unrecorded {split:g}-for-1 {'split' if move[at] < 0 else 'reverse split'} would"
-        elif ratio >= 1.9:
-            cause = "which no recorded split or dividend explains"
-        else:
-            continue
-        yield at + 1, at + 1, f"the close moves {np.expm1(move[at]):+.0%} in a day, {cause}"
+    move = np.diff(np.log(bars.close), prepend=np.nan)
+    is_large = (np.abs(move) > np.log(1.44)) & (np.diff(session, prepend=0) <= LONG_GAP + 1)
+    paid = {int(np.searchsorted(bars.date, np.datetime64(when))): share for when, share in bars.spin_offs.items()}
+    for at in sorted({*np.flatnonzero(is_large).tolist(), *paid} - {0}):
+        change = f"{np.expm1(move[at]):+.0%}"
+        if at in paid:
+            price = np.exp(move[at]) * (1 - paid[at]) - 1
+            yield at, at, f"the price moves {price:+.0%} in a day, and a spin-off or huge dividend makes that {change}"
+        elif cause := _cause(bars, move, at):
+            yield at, at, f"the close moves {change} in a day, {cause}"
+
+
+def _cause(bars: Bars, move: Array, at: int) -> str | None:
+    ratio = np.exp(abs(move[at]))
+    if min(abs(np.log(ratio / unit)) for unit in (100, 1000)) < 0.15:
+        return "as a misplaced decimal point or a change of unit would"
+    around = [row for row in range(max(at - 20, 1), min(at + 21, len(move))) if row != at]
+    if around and abs(move[at]) < UNUSUAL * np.median(np.abs(move[around])):
+        return None
+    split = min(SPLITS, key=lambda each: abs(np.log(ratio / each)))
+    volume = bars.columns.get("volume")
+    # A move of a third or a half is more often news than a split, and news brings a rush of trading.
+    is_news = split < 2 and volume is not None and bool(around) and volume[at] > 3 * np.median(volume[around])
+    if abs(np.log(ratio / split)) < 0.04 and not is_news:
+        return f"as an unrecorded {split:g}-for-1 {'split' if move[at] < 0 else 'reverse split'} would"
+    return "which no recorded split or dividend explains" if ratio >= 1.9 else None
 
 
 def _stale(bars: Bars) -> Iterator[tuple[int, int, str]]:
     starts = np.flatnonzero(np.diff(bars.close, prepend=np.nan) != 0)
     lengths = np.diff(starts, append=len(bars.close))
-    for start, length in zip(starts[lengths >= STALE_DAYS], lengths[lengths >= STALE_DAYS], strict=True):
+    for start, length in np.column_stack([starts, lengths])[lengths >= STALE_DAYS].tolist():
         yield start + 1, start + length - 1, f"the close is stale: the same for {length} days"

@@ -31,7 +31,7 @@ def redundancy(dataset: Dataset) -> tuple[str, list[Finding]]:
         for a, b in zip(*np.nonzero((share >= TOGETHER) & (both >= FEWEST)), strict=True)
     ]
     twins = list(_twins(dataset))
-    summary = f"{len(twins)} pairs of assets have the same returns."
+    summary = f"Pairs of assets with the same returns: {len(twins)}."
     if share.any():
         a, b = np.unravel_index(share.argmax(), share.shape)
         summary = f"The closest events, {names[a]} and {names[b]}, share {share.max():.0%} of their firings. {summary}"

@@ -55,7 +55,7 @@ def results(shelf: Shelf, looks: int, report: Path) -> str:
     ]
     for row in shelf.table("verdicts").to_pylist():
         body = textwrap.fill(
-            f"{row['reason']} {wording.figures(row)}", 100, initial_indent="  ", subsequent_indent="  "
+            f"{wording.reason(row)} {wording.figures(row)}", 100, initial_indent="  ", subsequent_indent="  "
         )
         parts.append(f"{row['claim']}: {wording.verdict(row)}. {wording.QUESTIONS[row['claim']]}\n{body}")
     parts.append(textwrap.fill(f"{wording.asked(looks)} {wording.SCOPE}", 100))

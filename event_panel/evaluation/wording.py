@@ -26,7 +26,15 @@ def figures(row: Mapping[str, Any]) -> str:
         chance = "p < 0.001" if row["p_value"] < 0.001 else f"p = {row['p_value']:.3f}"
         text += f" ({row['level']:.0%} interval {row['low']:+.4f} to {row['high']:+.4f}, {chance}; detectable {row['detectable']:.4f})"
     seeds = f"; by seed {row['seed_low']:+.4f} to {row['seed_high']:+.4f}" * (row["seeds"] > 1)
-    return f"{text}. By fold: {' '.join(row['fold_signs'])}{seeds}."
+    return f"{text}. By fold: {row['fold_signs']}{seeds}."
+
+
+def reason(row: Mapping[str, Any]) -> str:
+    """A supported gain is easily taken for a call of direction, so say what it is made of."""
+    if row["verdict"] != "supported":
+        return str(row["reason"])
+    share = min(max(row["move_gain"] / row["gain"], 0), 1)
+    return f"{row['reason']} {share:.0%} of it is about whether the price moves, and {1 - share:.0%} about which way."
 
 
 def asked(looks: int) -> str:

@@ -130,7 +130,7 @@ def results(pipeline: Pipeline) -> Metadata:
         {
             "claim": row["claim"],
             "verdict": wording.verdict(row),
-            "why": f"{row['reason']} {wording.figures(row)}",
+            "why": f"{wording.reason(row)} {wording.figures(row)}",
         }
         for row in rows
     )

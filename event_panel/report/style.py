@@ -19,7 +19,7 @@ SETTINGS: dict[Any, Any] = {
     "svg.fonttype": "none",
     "svg.hashsalt": "event_panel",
     "pdf.fonttype": 42,
-    "font.size": 9.5,
+    "font.size": 10,
     "axes.titlesize": 10,
     "axes.titlelocation": "left",
     "axes.spines.top": False,

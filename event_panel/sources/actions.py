@@ -7,6 +7,8 @@ from event_panel.series import Array
 from event_panel.sources.quotes import Quotes
 from event_panel.sources.table import capped
 
+SPIN_OFF = 0.3
+
 
 class Contradiction(Refusal):
     """The file is not what the recipe's `adjusted` says."""
@@ -34,6 +36,14 @@ def on_one_basis(rows: Quotes, adjusted: bool) -> dict[str, Array]:
         columns, factor = _total_return(rows)
     ranges = {name: given[name] for name in ("open", "high", "low") if name in given}
     return columns | {name: values if factor is None else values * factor for name, values in ranges.items()}
+
+
+def spin_offs(rows: Quotes) -> dict[str, float]:
+    """Dividends so large that they stand for shares of another company, at a value that the vendor chose."""
+    if not {"dividend", "close"} <= set(rows.columns):
+        return {}
+    share = rows.columns["dividend"] / (rows.columns["close"] + rows.columns["dividend"])
+    return {str(rows.date[at]): float(share[at]) for at in np.flatnonzero(share > SPIN_OFF)}
 
 
 def _total_return(rows: Quotes) -> tuple[dict[str, Array], Array]:

@@ -9,7 +9,7 @@ from event_panel.errors import Fault, Faults
 from event_panel.recipe import Prices
 from event_panel.series import Array, Bars
 from event_panel.sources import universe
-from event_panel.sources.actions import on_one_basis
+from event_panel.sources.actions import on_one_basis, spin_offs
 from event_panel.sources.exchanges import sessions
 from event_panel.sources.quotes import Quotes
 from event_panel.sources.table import capped
@@ -130,16 +130,18 @@ def _keep(rows: Quotes, kept: Array) -> Quotes:
 
 
 def _histories(rows: Quotes, session: Array, spec: Prices, spells: list[universe.Spell] | None) -> list[Bars]:
+    def make(name: str, own: Quotes) -> Bars:
+        member = np.ones(len(own), bool) if spells is None else universe.membership(own.date, spells)
+        return Bars(name, own.date, on_one_basis(own, spec.adjusted), member, spin_offs=spin_offs(own))
+
     ticker = rows.tickers[0]
     if spells is None:
-        return [Bars(ticker, rows.date, on_one_basis(rows, spec.adjusted), np.ones(len(rows), bool))]
+        return [make(ticker, rows)]
     found = []
     for number, part in enumerate(universe.histories(rows.date, session, spells), start=1):
-        own = rows.take(part)
-        name = ticker if number == 1 else f"{ticker}#{number}"
-        bars = Bars(name, own.date, on_one_basis(own, spec.adjusted), universe.membership(own.date, spells))
+        bars = make(ticker if number == 1 else f"{ticker}#{number}", rows.take(part))
         following = rows.date[part.stop] if part.stop < len(rows) else universe.ALWAYS[1]
-        spell = universe.delisting(own.date[-1], following, spells)
+        spell = universe.delisting(bars.date[-1], following, spells)
         if spell and not (spec.end and spell.end > np.datetime64(spec.end)):
             bars = replace(bars, delisted_on=str(spell.end), delisting_return=spell.delisting_return)
         found.append(bars)

@@ -46,6 +46,12 @@ def test_dividends_are_reinvested_and_a_later_split_changes_nothing_earlier():
     assert later[:3].tolist() == early.tolist()
 
 
+def test_a_spin_off_with_a_reverse_split_is_a_finding_and_no_refusal():
+    made = raw([40, 40, 64, 64], split=[1, 1, 0.25, 1], dividend=[0, 0, 96, 0])
+    assert made.prices["close"].tolist() == [40] * 4
+    assert "the price moves -60% in a day" in made.findings.query("audit == 'price_jumps'")["detail"].item()
+
+
 def test_a_split_on_a_row_without_a_price_is_not_lost():
     text = "date,close,split\n2021-03-01,100,1\n2021-03-02,,2\n2021-03-03,51,1\n"
     assert study({"path": "p.csv", "adjusted": False}, {"p.csv": text}).prices["close"].tolist() == [100, 102]
