@@ -91,7 +91,7 @@ services:
 
   daemon:
     <<: *dagster
-    command: dagster-daemon run --workspace /app/workspace.yaml
+    command: python -m event_panel.orchestration.daemon run --workspace /app/workspace.yaml
     depends_on:
       # One at a time, since the first to start creates Dagster's tables.
       webserver: {condition: service_healthy}

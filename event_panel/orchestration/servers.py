@@ -1,5 +1,6 @@
 """Starts the Dagster and MLflow UIs on loopback, and stops them and all their children."""
 
+import json
 import logging
 import os
 import signal
@@ -7,10 +8,13 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from http.client import HTTPConnection, HTTPException
+from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 import psutil
 
@@ -22,69 +26,67 @@ from event_panel.orchestration.partitions import register_windows
 from event_panel.study import Study
 
 HOST = "127.0.0.1"
-START_SECONDS, STOP_SECONDS = 300, 15
+STOP_SECONDS = 10
 log = logging.getLogger("event_panel")
+
+
+class Server(NamedTuple):
+    command: list[str]  # for `python -m`
+    is_ready: Callable[[], bool]
 
 
 def serve(recipes: Sequence[Path], home: Path, port: int, mlflow_port: int) -> None:
     """Until Ctrl-C."""
-    own_mlflow = not tracking.tracking_uri(home).startswith("http")
+    uri = tracking.tracking_uri(home)
+    own_mlflow = not uri.startswith("http")
     for option, number in [("--port", port), *[("--mlflow-port", mlflow_port)] * own_mlflow]:
         _require_free(option, number)
     if missing := [path for path in recipes if not path.exists()]:
         raise Refusal(*(Fault("there is no such recipe. Check the path", path) for path in missing))
-    listed = os.pathsep.join(map(str, recipes))
-    if listed:
-        os.environ["EVENT_PANEL_RECIPES"] = listed
-    mlflow_url = f"http://{HOST}:{mlflow_port}" if own_mlflow else tracking.tracking_uri(home)
+    if recipes:
+        os.environ["EVENT_PANEL_RECIPES"] = os.pathsep.join(map(str, recipes))
     _prepare(home)
-    settings = {
-        "EVENT_PANEL_HOME": str(home),
-        "DAGSTER_HOME": str(dagster_home(home)),
-        "EVENT_PANEL_MLFLOW_URL": mlflow_url,
-    }
-    environment = tracking.SETTINGS | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"} | os.environ | settings
-    workspace = home / "workspace.yaml"
-    workspace.write_text(
-        "load_from: [{python_module: {module_name: event_panel.definitions, location_name: event_panel}}]\n"
-    )
-    servers = {"Dagster": (["dagster", "dev", "--workspace", str(workspace)], port, "/server_info")}
-    if own_mlflow:
-        tracking.open_client(home)
-        command = [
-            "mlflow",
-            "server",
-            "--backend-store-uri",
-            tracking.tracking_uri(home),
-            "--workers",
-            "1",
-            "--no-serve-artifacts",
-        ]
-        artifacts = ["--default-artifact-root", (tracking.local_folder(home) / "artifacts").as_uri()]
-        servers["MLflow"] = ([*command, *artifacts], mlflow_port, "/health")
-    with suppress(KeyboardInterrupt), ExitStack() as stack:
-        running = {
-            name: stack.enter_context(
-                _process([*command, "--host", HOST, "--port", str(number)], environment, _log(home, name))
-            )
-            for name, (command, number, _) in servers.items()
-        }
-        deadline = time.monotonic() + START_SECONDS
-        while not all(_answers(number, path) for _, number, path in servers.values()):
-            _watch(running, home)
-            if time.monotonic() > deadline:
-                raise Refusal(
-                    Fault(
-                        f"the UIs did not start in {START_SECONDS} seconds. See the logs here", home / "logs"
-                    )
-                )
+    mlflow_url = f"http://{HOST}:{mlflow_port}" if own_mlflow else uri
+    environment = tracking.SETTINGS | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"} | dict(os.environ)
+    environment |= {"EVENT_PANEL_HOME": str(home), "DAGSTER_HOME": str(dagster_home(home)), "EVENT_PANEL_MLFLOW_URL": mlflow_url}
+    running: dict[str, subprocess.Popen[bytes]] = {}
+    with suppress(KeyboardInterrupt), TemporaryDirectory() as scratch, ExitStack() as stack:
+        code, *others = _dagster(Path(scratch), port).items()
+        for group in ([code, *[("mlflow", _mlflow(home, mlflow_port))] * own_mlflow], others):
+            for name, server in group:
+                running[name] = stack.enter_context(_process(server.command, environment, _log(home, name)))
+            while not all(server.is_ready() for _, server in group):
+                _watch(running, home)
         print(f"Dagster: http://{HOST}:{port}\nMLflow:  {mlflow_url}\nCtrl-C stops both.", flush=True)
         while True:
             _watch(running, home)
+    with open_instance(home) as instance:
+        close_orphans(instance)
+
+
+def _dagster(scratch: Path, port: int) -> dict[str, Server]:
+    """The code server comes first, since the other two read from it."""
+    address, workspace = scratch / "code", scratch / "workspace.yaml"
+    workspace.write_text(json.dumps({"load_from": [{"grpc_server": {"socket": str(address), "location_name": "event_panel"}}]}))
+    code = ["dagster", "code-server", "start", "--socket", str(address), "--module-name", "event_panel.definitions"]
+    web = ["dagster_webserver", "--workspace", str(workspace), "--host", HOST, "--port", str(port)]
+    return {
+        "code": Server(code, address.exists),
+        "webserver": Server(web, partial(_answers, port, "/server_info")),
+        "daemon": Server(["event_panel.orchestration.daemon", "run", "--workspace", str(workspace)], lambda: True),
+    }
+
+
+def _mlflow(home: Path, port: int) -> Server:
+    command = ["mlflow", "server", "--host", HOST, "--port", str(port), "--workers", "1", "--no-serve-artifacts"]
+    command += ["--backend-store-uri", tracking.tracking_uri(home)]
+    command += ["--default-artifact-root", (tracking.local_folder(home) / "artifacts").as_uri()]
+    return Server(command, partial(_answers, port, "/health"))
 
 
 def _prepare(home: Path) -> None:
     """Without registered windows the UI would offer nothing to launch."""
+    tracking.open_client(home)
     with open_instance(home) as instance:
         close_orphans(instance)
         for path in recipe_files():
@@ -102,7 +104,7 @@ def _require_free(option: str, port: int) -> None:
 
 
 def _log(home: Path, name: str) -> Path:
-    return home / "logs" / f"{name.lower()}.log"
+    return home / "logs" / f"{name}.log"
 
 
 def _answers(port: int, path: str) -> bool:
@@ -146,7 +148,7 @@ def _process(
         with suppress(psutil.NoSuchProcess):
             family = [psutil.Process(process.pid), *psutil.Process(process.pid).children(recursive=True)]
         with suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGINT)
+            os.killpg(process.pid, signal.SIGTERM)
         with suppress(subprocess.TimeoutExpired):
             process.wait(STOP_SECONDS)
         for member in psutil.wait_procs(family, 2)[1]:
