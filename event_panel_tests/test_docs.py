@@ -1,0 +1,48 @@
+import re
+from pathlib import Path
+
+import pytest
+
+from event_panel.events.functions import FUNCTIONS
+from event_panel.recipe import load_recipe
+from event_panel_tests.support import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+
+
+def test_the_python_examples_run(monkeypatch):
+    monkeypatch.setitem(FUNCTIONS, "drawdown", None)  # so that it is removed afterwards
+    names = {"__name__": "examples"}
+    for block in blocks("python.md", "python"):
+        exec(block, names)
+    assert names["verdicts"]["claim"].tolist() == ["events", "sequence", "macro"]
+    assert Path("events.png").read_bytes().startswith(b"\x89PNG")
+
+    names["ep"].register_function("drawdown", lambda values, window: names["drawdown"](values, window + 1))
+    with pytest.raises(names["ep"].Refusal, match="events.slump.code"):
+        names["extended"].run()
+
+
+def test_the_recipes_in_the_docs_are_valid():
+    Path("r.yaml").write_text(blocks("recipe.md", "yaml")[0] + blocks("data.md", "yaml")[0] + blocks("operating.md", "yaml")[0])
+    assert load_recipe("r.yaml").streams["rates"].lag == "1b"
+
+
+def test_the_protocol_map_names_real_code_and_tests():
+    text = (ROOT / "docs" / "protocol.md").read_text()
+    tests = "".join(file.read_text() for file in (ROOT / "event_panel_tests").rglob("test_*.py"))
+    assert [name for name in re.findall(r"`(test_\w+)`", text) if f"def {name}(" not in tests] == []
+    assert [name for name in re.findall(r"`([\w/]+\.\w+)`", text) if not (ROOT / "event_panel" / name).exists()] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        file = page.parent / target if target else page
+        assert file.exists()
+        if anchor:
+            assert anchor in [each.lower().replace(" ", "-") for each in re.findall(r"^#+ (.*)", file.read_text(), re.MULTILINE)]
