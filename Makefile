@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: run test lint ui
+.PHONY: run test lint ui bench
 
 run: $(VENV)/installed
 	$(BIN)/event-panel run $(RECIPE)
@@ -12,6 +12,9 @@ ui: $(VENV)/installed
 
 test: lint
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadgroup
+
+bench: $(VENV)/installed .venv-bench/installed
+	$(BIN)/python -m benchmarks $(PARTS)
 
 lint: $(VENV)/installed
 	$(BIN)/ruff check .
@@ -23,4 +26,10 @@ $(VENV)/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --upgrade pip
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"
+	touch $@
+
+# Qlib gets an environment of its own, with the same versions of the libraries that both use.
+.venv-bench/installed:
+	$(PYTHON) -m venv .venv-bench
+	.venv-bench/bin/pip install --quiet $$(grep -iE '^(numpy|pandas|torch)==' constraints.txt) pyqlib==0.9.7
 	touch $@

@@ -22,11 +22,7 @@ RULES = {
     "trend": {"cross": ["sma(close, 50)", "sma(close, 200)"]},
     "swing": {"cross": ["sma(close, 10)", "sma(close, 30)"]},
     "momentum": {"cross": ["ret(close, 126)", 0]},
-    "volatility": {
-        "state": "rank(std(ret(close), 20), 252)",
-        "edges": [0.33, 0.67],
-        "names": ["low", "mid", "high"],
-    },
+    "volatility": {"state": "rank(std(ret(close), 20), 252)", "edges": [0.33, 0.67], "names": ["low", "mid", "high"]},
 }
 RECIPE = {
     "name": "bench",

@@ -1,20 +1,23 @@
 """Training speed on one thread: the example's first fold with daily samples, d=64 and 2 layers."""
 
+import json
 import time
 from copy import deepcopy
-from itertools import count
+from itertools import count, islice, takewhile
 
 import torch
 import yaml
 from torch.nn import functional as F
 
+from benchmarks.dataset import QLIB
+from benchmarks.measure import table, timed
 from event_panel.arms.networks import fitting, loop
 from event_panel.recipe import Training
 from event_panel.study import EXAMPLE, Study
 from event_panel_tests.arms.reference import PerSample
 
 PARAMS = {"d": 64, "layers": 2, "lambda_g": 1e-3}
-BATCH = 256  # the reference's best, of 64 to 2,048
+BATCH = 256
 
 
 def daily_fold(folder):
@@ -39,9 +42,7 @@ def shared_pass(data, kind, macro=False, seed=0, epochs=5):
     with fitting.isolated(seed):
         network, inputs, chunks, validation = _start(data, kind, macro)
         steps, spent = loop.steps_per_epoch(chunks), 0
-        passes = loop.epochs(
-            network, inputs, chunks, steps, PARAMS["lambda_g"], seed, Training(epochs=epochs)
-        )
+        passes = loop.epochs(network, inputs, chunks, steps, PARAMS["lambda_g"], seed, Training(epochs=epochs))
         started = time.process_time()
         for epoch, (average, _) in enumerate(passes, start=1):
             spent += time.process_time() - started
@@ -65,3 +66,50 @@ def per_sample(data, kind, seed=0, every=20):
             spent += time.process_time() - started
             if (step + 1) % every == 0:
                 yield spent, (step + 1) * BATCH, _validation_loss(average, inputs, validation)
+
+
+def training(scratch):
+    data = daily_fold(scratch)
+    qlib = json.loads(timed(*QLIB, "training").output.splitlines()[-1])
+    list(shared_pass(data, "transformer", epochs=1))  # loads what torch loads on first use
+
+    def rate(points):
+        *_, (seconds, samples, _) = points
+        return samples / seconds
+
+    reference = rate(islice(per_sample(data, "transformer"), 2))
+    ours = {
+        "transformer": rate(shared_pass(data, "transformer")),
+        "transformer_macro": rate(shared_pass(data, "transformer", macro=True)),
+        "gru": rate(shared_pass(data, "gru")),
+        "lstm": rate(shared_pass(data, "lstm")),
+    }
+    rows = [
+        [name, f"{each:,.0f}", f"{each / qlib['transformer']:.0f}", f"{each / qlib['gru']:.0f}"]
+        for name, each in ours.items()
+    ]
+    peers = {"Qlib's Transformer": qlib["transformer"], "Qlib's GRU": qlib["gru"], "Per-sample reference": reference}
+    rows += [[name, f"{each:,.0f}", "", ""] for name, each in peers.items()]
+    table(
+        "Training: daily samples, d=64, 2 layers, one thread",
+        ["", "Samples a second", "Over Qlib's Transformer", "Over its GRU"],
+        rows,
+    )
+    print(
+        f"\nThe shared pass trains {ours['transformer'] / reference:.0f} times as many samples a second as the"
+        " reference."
+    )
+    table(
+        "CPU seconds to the same validation loss",
+        ["Seed", "Loss", "Shared pass", "Reference", "Ratio"],
+        (_race(data, seed) for seed in range(3)),
+    )
+
+
+def _race(data, seed):
+    """To within 0.002 of the worse of the two's best losses. The reference gets two passes over the data."""
+    ours = list(shared_pass(data, "transformer", seed=seed))
+    theirs = list(takewhile(lambda point: point[1] <= 2 * len(data.train), per_sample(data, "transformer", seed)))
+    goal = max(min(loss for *_, loss in each) for each in (ours, theirs)) + 0.002
+    fast, slow = (next(seconds for seconds, _, loss in each if loss <= goal) for each in (ours, theirs))
+    return [str(seed), f"{goal:.4f}", f"{fast:.1f}", f"{slow:.1f}", f"{slow / fast:.0f}"]

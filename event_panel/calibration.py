@@ -20,14 +20,7 @@ from event_panel.store import Store
 from event_panel.workers import Workers
 
 # All that decides a world's verdicts. A change to the report or the command line does not start it again.
-_CODE = (
-    "arms/**/*.py",
-    "evaluation/*.py",
-    "events/*.py",
-    "experiment/*.py",
-    "simulation/*.py",
-    "recipe/training.py",
-)
+_CODE = ("arms/**/*.py", "evaluation/*.py", "events/*.py", "experiment/*.py", "simulation/*.py", "recipe/training.py")
 
 
 @dataclass(frozen=True)
@@ -35,9 +28,7 @@ class Judged:
     verdicts: tuple[dict[str, Any], ...]
 
 
-def calibrate(
-    designs: Sequence[Design], seeds: Iterable[int], store: Store, workers: Workers
-) -> pd.DataFrame:
+def calibrate(designs: Sequence[Design], seeds: Iterable[int], store: Store, workers: Workers) -> pd.DataFrame:
     """One row for each world and claim. A finished world is kept, so a second call resumes."""
     code = code_digest(*_CODE, "labels.py", "samples.py", "folds.py")
     worlds = {digest(code, design, seed): (design, seed) for seed in seeds for design in designs}
@@ -71,7 +62,9 @@ def rates(worlds: pd.DataFrame) -> pd.DataFrame:
 
     known = worlds[worlds["truth"].notna()].assign(found=lambda each: each["verdict"] == SUPPORTED)
     false = known[~known["truth"].astype(bool)]
-    groups = [("false positives", claim, "all", None, rows) for claim, rows in false.groupby("claim")]
+    groups: list[tuple[Any, ...]] = [
+        ("false positives", claim, "all", None, rows) for claim, rows in false.groupby("claim")
+    ]
     by_world = known[known["truth"].astype(bool)].groupby(["claim", "world", "effect"])
     groups += [("power", *key, rows) for key, rows in by_world]
     table = []
@@ -86,7 +79,5 @@ def rates(worlds: pd.DataFrame) -> pd.DataFrame:
             "high": interval.high,
         }
         placebos = {"placebos_called": int((rows["placebos_run"] > 0).sum()), "by_placebos": placebo}
-        table.append(
-            {"measure": measure, "claim": claim, "world": world, "effect": effect} | counts | placebos
-        )
+        table.append({"measure": measure, "claim": claim, "world": world, "effect": effect} | counts | placebos)
     return pd.DataFrame(table)

@@ -49,7 +49,7 @@ def _library_name(thing: Any) -> list[str] | None:
     package = (thing.__module__ or "").partition(".")[0]
     if package in _LIBRARIES:
         return [package, thing.__qualname__]
-    module = sys.modules.get(package)
+    module: Any = sys.modules.get(package)
     if "site-packages" in (getattr(module, "__file__", None) or "") and hasattr(module, "__version__"):
         return [package, thing.__qualname__, str(module.__version__)]
     return None

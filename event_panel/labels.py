@@ -42,11 +42,7 @@ class Benchmark:
 
 
 def make_labels(
-    spec: Label,
-    bars: Bars,
-    calendar: Calendar,
-    last_day: np.datetime64,
-    benchmark: Benchmark | None = None,
+    spec: Label, bars: Bars, calendar: Calendar, last_day: np.datetime64, benchmark: Benchmark | None = None
 ) -> Labels:
     """`last_day` is the panel's."""
     session = calendar.index(bars.date)
@@ -67,9 +63,7 @@ def make_labels(
     return Labels(bars.date, end_date, returns, label, reason, bars.member)
 
 
-def make_benchmark(
-    spec: Label, panel: Iterable[Bars], calendar: Calendar, last_day: np.datetime64
-) -> Benchmark:
+def make_benchmark(spec: Label, panel: Iterable[Bars], calendar: Calendar, last_day: np.datetime64) -> Benchmark:
     """The benchmark's returns, or the equal-weighted mean of the day's members, of which it takes two."""
     last = calendar.index(last_day)
     total, count = np.zeros((2, 2, len(calendar.date)))

@@ -9,7 +9,5 @@ from event_panel.sources import MacroTable
 def macro_calendar(announced: MacroTable | None, derived: Events, last_known: np.datetime64) -> Events:
     """The events that every asset shares, as far as they were known when the data ends."""
     if announced is not None:
-        derived = combine(
-            derived, make_events(announced.event, announced.known_at, announced.value, macro=True)
-        )
+        derived = combine(derived, make_events(announced.event, announced.known_at, announced.value, macro=True))
     return derived.through(last_known)

@@ -33,11 +33,7 @@ def versions() -> dict[str, str]:
     from importlib.metadata import version
 
     libraries = {name: version(name) for name in LIBRARIES}
-    return {
-        "python": platform.python_version(),
-        **libraries,
-        "event-panel-source": code_digest("**/*.py")[:16],
-    }
+    return {"python": platform.python_version(), **libraries, "event-panel-source": code_digest("**/*.py")[:16]}
 
 
 def checkouts(recipe_folder: Path) -> dict[str, Checkout]:

@@ -17,9 +17,7 @@ TRAILING_DAYS = 730
 
 def seen(known_at: Array, instant: Any) -> Any:
     """How many of the events, whose times rise, a sample taken at each instant sees."""
-    return np.searchsorted(
-        known_at.view(np.int64), np.asarray(instant, known_at.dtype).view(np.int64), side="left"
-    )
+    return np.searchsorted(known_at.view(np.int64), np.asarray(instant, known_at.dtype).view(np.int64), side="left")
 
 
 @dataclass(frozen=True)
@@ -98,8 +96,7 @@ class FoldData:
     def with_macro(self, macro: Events) -> Self:
         """The same samples and asset events under another macro calendar."""
         parts = {
-            part: replace(self.part(part), macro_seen=seen(macro.known_at, self.part(part).taken_at))
-            for part in PARTS
+            part: replace(self.part(part), macro_seen=seen(macro.known_at, self.part(part).taken_at)) for part in PARTS
         }
         visible = max(rows.macro_seen.max(initial=0) for rows in parts.values())
         tokens = _tokens([macro.take(slice(visible))], [parts["train"].macro_seen.max(initial=0)])
@@ -126,13 +123,7 @@ def fold_data(
         own = sequence.take(~sequence.is_macro)
         taken_at = calendar.close[calendar.index(own_samples.date)]
         own_seen = seen(own.known_at, taken_at)
-        columns = (
-            np.full(len(taken_at), len(assets)),
-            own_samples.date,
-            taken_at,
-            own_seen,
-            own_samples.label,
-        )
+        columns = (np.full(len(taken_at), len(assets)), own_samples.date, taken_at, own_seen, own_samples.label)
         for part, rows in held.items():
             pieces[part].append(tuple(column[rows] for column in columns))
         histories.append(own.take(slice(max(own_seen[rows].max(initial=0) for rows in held.values()))))

@@ -27,13 +27,9 @@ class Shelf:
         try:
             manifest: dict[str, Any] = json.loads((self.folder / MANIFEST).read_bytes())
             if manifest["version"] > FORMAT:
-                message = (
-                    f"has format {manifest['version']}, and this release reads {FORMAT}. Upgrade event-panel"
-                )
+                message = f"has format {manifest['version']}, and this release reads {FORMAT}. Upgrade event-panel"
                 raise Refusal(Fault(message, self.folder))
-            is_whole = all(
-                file_digest(self.folder / name) == checksum for name, checksum in manifest["files"].items()
-            )
+            is_whole = all(file_digest(self.folder / name) == checksum for name, checksum in manifest["files"].items())
         except (OSError, ValueError, KeyError, TypeError):
             return None
         return manifest if is_whole else None
@@ -46,9 +42,7 @@ class Shelf:
             temporary.mkdir()
             write(temporary)
             files = {
-                str(path.relative_to(temporary)): file_digest(path)
-                for path in temporary.rglob("*")
-                if path.is_file()
+                str(path.relative_to(temporary)): file_digest(path) for path in temporary.rglob("*") if path.is_file()
             }
             (temporary / MANIFEST).write_text(
                 json.dumps({"version": FORMAT, "key": key, **about, "files": files}, indent=1)

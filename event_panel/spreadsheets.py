@@ -23,10 +23,8 @@ def csv_chunks(table: pa.Table) -> Iterator[str]:
 def _cells(column: pa.Array) -> pa.Array:
     if pa.types.is_dictionary(column.type):
         column = column.dictionary_decode()
-    if (
-        pa.types.is_primitive(column.type)
-        and not pa.types.is_interval(column.type)
-        or pa.types.is_decimal(column.type)
+    if (pa.types.is_primitive(column.type) and not pa.types.is_interval(column.type)) or pa.types.is_decimal(
+        column.type
     ):
         return column.cast(pa.string()).fill_null("")
     if "string" not in str(column.type) or pa.types.is_nested(column.type):

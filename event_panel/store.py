@@ -62,10 +62,7 @@ class Store:
     def put(self, key: str | None, value: Any) -> str:
         """Keep a value under a key, or else under the digest of its own content. Returns the key."""
         checksum = digest(value)
-        with (
-            atomic(self.path(type(value), key or checksum)) as temporary,
-            pa.OSFile(str(temporary), "w") as file,
-        ):
+        with atomic(self.path(type(value), key or checksum)) as temporary, pa.OSFile(str(temporary), "w") as file:
             pq.write_table(
                 _encode(value, checksum),
                 file,
@@ -114,9 +111,7 @@ def _encode(value: Any, checksum: str) -> pa.Table:
             rest[field.name] = content
     arrays = [pa.array(each, pa.string() if each.dtype == object else None) for each in columns.values()]
     metadata = {"event_panel": json.dumps({"checksum": checksum, "fields": rest})}
-    fields = [
-        pa.field(name, each.type, each.null_count > 0) for name, each in zip(columns, arrays, strict=True)
-    ]
+    fields = [pa.field(name, each.type, each.null_count > 0) for name, each in zip(columns, arrays, strict=True)]
     return pa.Table.from_arrays(arrays, schema=pa.schema(fields, metadata))
 
 

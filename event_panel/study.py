@@ -75,17 +75,10 @@ class Study:
 
     @classmethod
     def from_frames(
-        cls,
-        prices: "pd.DataFrame | Mapping[str, Any]",
-        *,
-        name: str,
-        folder: Path | str | None = None,
-        **settings: Any,
+        cls, prices: "pd.DataFrame | Mapping[str, Any]", *, name: str, folder: Path | str | None = None, **settings: Any
     ) -> Self:
         """Write frames and recipe keys to `folder` (by default `name`) as an ordinary study, and open it."""
-        options = {
-            key: settings.pop(key) for key in ("home", "workers", "cluster", "progress") if key in settings
-        }
+        options = {key: settings.pop(key) for key in ("home", "workers", "cluster", "progress") if key in settings}
         return cls(write_study(Path(folder or name), {"name": name, "prices": prices, **settings}), **options)
 
     @property

@@ -158,9 +158,7 @@ class Tracker:
             for name, values in entry.metrics.items()
             for step, value in enumerate(values)
         ]
-        self._client.log_batch(
-            run_id, metrics, [Param(name, str(value)) for name, value in entry.params.items()]
-        )
+        self._client.log_batch(run_id, metrics, [Param(name, str(value)) for name, value in entry.params.items()])
         with TemporaryDirectory() as folder:
             for name, content in entry.files.items():
                 Path(folder, name).write_bytes(content)

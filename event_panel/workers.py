@@ -100,18 +100,14 @@ class Workers:
             # The first job loads what all of them need, and the forks inherit it.
             yield from ((name, task(job)) for name, job in islice(jobs, 1))
             batches = ((None, batch) for batch in iter(lambda: list(islice(jobs, FORK_BATCH)), []))
-            yield from (
-                each for _, done in _drive(_forks(self.count, task), _inherited, batches) for each in done
-            )
+            yield from (each for _, done in _drive(_forks(self.count, task), _inherited, batches) for each in done)
             return
         else:
             pool = _threads(self.count)
         yield from _drive(pool, task, jobs)
 
 
-def _drive(
-    pool: Any, task: Callable[[Job], Result], jobs: Iterator[tuple[Name, Job]]
-) -> Iterator[tuple[Name, Result]]:
+def _drive(pool: Any, task: Callable[[Job], Result], jobs: Iterator[tuple[Name, Job]]) -> Iterator[tuple[Name, Result]]:
     with pool as (executor, width, check):
         running: dict[Future[Result], Name] = {}
         while True:
@@ -211,17 +207,13 @@ def _cluster(address: str) -> Pool:
     try:
         client = Client(address, timeout=CLUSTER_TIMEOUT, set_as_default=False)
     except (OSError, ValueError) as error:
-        raise Refusal(
-            f"no Dask scheduler answers at {address!r}: {error}. Start it, or mend the address"
-        ) from None
+        raise Refusal(f"no Dask scheduler answers at {address!r}: {error}. Start it, or mend the address") from None
 
     def check() -> None:
         try:
             client.wait_for_workers(1, CLUSTER_TIMEOUT)
         except (OSError, TimeoutError):
-            raise Refusal(
-                f"the Dask cluster at {address!r} has no workers. Start some, and run again"
-            ) from None
+            raise Refusal(f"the Dask cluster at {address!r} has no workers. Start some, and run again") from None
 
     with client:
         check()

@@ -18,8 +18,5 @@ QUIET = [
 def page_in_chromium(width=1500, height=950):
     """A page that can reach nothing but this machine."""
     path = program("chromium")
-    with (
-        sync_playwright() as playwright,
-        playwright.chromium.launch(executable_path=path, args=QUIET) as browser,
-    ):
+    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=path, args=QUIET) as browser:
         yield browser.new_page(viewport={"width": width, "height": height})

@@ -70,10 +70,7 @@ def request(port, path, body=None, **headers):
     connection = HTTPConnection("127.0.0.1", port, timeout=60)
     try:
         connection.request(
-            "POST" if body else "GET",
-            path,
-            body and json.dumps(body),
-            {"Content-Type": "application/json", **headers},
+            "POST" if body else "GET", path, body and json.dumps(body), {"Content-Type": "application/json", **headers}
         )
         response = connection.getresponse()
         return response.status, response.read()

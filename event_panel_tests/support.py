@@ -74,9 +74,7 @@ def write(folder, files=None, **settings):
 
 def study(prices=None, files=None, **settings):
     """In the test's own folder."""
-    return Study(
-        write(Path.cwd(), files, **settings | ({} if prices is None else {"prices": prices})), progress=False
-    )
+    return Study(write(Path.cwd(), files, **settings | ({} if prices is None else {"prices": prices})), progress=False)
 
 
 def trainable(prices=None, **changes):
@@ -107,9 +105,7 @@ def program(name):
     """A program's path. Without it the test is skipped, except in CI, which must have it."""
     import os
 
-    found = shutil.which(name) or next(
-        map(str, sorted(Path("/usr/lib/postgresql").glob(f"*/bin/{name}"))), None
-    )
+    found = shutil.which(name) or next(map(str, sorted(Path("/usr/lib/postgresql").glob(f"*/bin/{name}"))), None)
     if not found:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")
     return found

@@ -28,7 +28,9 @@ def test_the_python_examples_run(monkeypatch):
 
 
 def test_the_recipes_in_the_docs_are_valid():
-    Path("r.yaml").write_text(blocks("recipe.md", "yaml")[0] + blocks("data.md", "yaml")[0] + blocks("operating.md", "yaml")[0])
+    Path("r.yaml").write_text(
+        blocks("recipe.md", "yaml")[0] + blocks("data.md", "yaml")[0] + blocks("operating.md", "yaml")[0]
+    )
     assert load_recipe("r.yaml").streams["rates"].lag == "1b"
 
 
@@ -45,4 +47,6 @@ def test_links_lead_somewhere(page):
         file = page.parent / target if target else page
         assert file.exists()
         if anchor:
-            assert anchor in [each.lower().replace(" ", "-") for each in re.findall(r"^#+ (.*)", file.read_text(), re.MULTILINE)]
+            assert anchor in [
+                each.lower().replace(" ", "-") for each in re.findall(r"^#+ (.*)", file.read_text(), re.MULTILINE)
+            ]

@@ -14,9 +14,7 @@ def load(text, encoding="utf-8"):
 
 
 def test_case_2_yaml_does_not_rewrite_the_recipe():
-    recipe = load(
-        BASE.replace("p.csv}", "p.csv, assets: [0700, ON, null, 1E3]}") + "grid: {lambda_g: [1e-4]}"
-    )
+    recipe = load(BASE.replace("p.csv}", "p.csv, assets: [0700, ON, null, 1E3]}") + "grid: {lambda_g: [1e-4]}")
     assert recipe.prices.assets == ("0700", "ON", "null", "1E3")
     assert recipe.grid.lambda_g == (0.0001,)
     twice = "name: s\nprices: {path: p}\nlabel:\n  horizon: 5\n  up: 0.1\n  down: -0.1\n  horizon: 10\n"
@@ -54,10 +52,7 @@ def test_the_label_is_never_defaulted():
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
 def test_a_recipe_saved_on_windows_reads_the_same(encoding):
-    assert (
-        load(BASE.replace("p.csv", "pr\u00e8s.csv").replace("\n", "\r\n"), encoding).prices.path
-        == "pr\u00e8s.csv"
-    )
+    assert load(BASE.replace("p.csv", "pr\u00e8s.csv").replace("\n", "\r\n"), encoding).prices.path == "pr\u00e8s.csv"
 
 
 def test_check_lists_the_faults_of_recipe_and_data_at_once():
@@ -65,15 +60,7 @@ def test_check_lists_the_faults_of_recipe_and_data_at_once():
     events = {"a": {"when": "clse > 1"}, "b": {"wen": "close > 1"}}
     study(prices, events=events, label={"horizon": 0, "up": 1, "down": -1}, arms=["gur"])
     message = cli("check", "study.yaml", status=1)
-    for expected in (
-        "prices.csv:4",
-        "prices.csv:6",
-        "prices.csv:7",
-        "'close'?",
-        "'when'?",
-        "'gru'?",
-        "label.horizon",
-    ):
+    for expected in ("prices.csv:4", "prices.csv:6", "prices.csv:7", "'close'?", "'when'?", "'gru'?", "label.horizon"):
         assert expected in message
 
 

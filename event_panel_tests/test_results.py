@@ -73,21 +73,19 @@ def test_every_grid_point_is_tried_and_all_arms_score_the_same_rows(ran):
     trials, test = ran.trials.query("arm == 'gru'"), ran.samples.query("part == 'test'")
     assert len(trials) == 2 * 2 * 2
     for _, rows in trials.groupby("fold"):
-        assert set(rows[rows["selected"]]["params"]) == {
-            rows.groupby("params")["validation_loss"].mean().idxmin()
-        }
+        assert set(rows[rows["selected"]]["params"]) == {rows.groupby("params")["validation_loss"].mean().idxmin()}
     keys = ["fold", "asset", "date", "label"]
     for _, rows in ran.predictions.groupby("arm"):
         assert sorted(rows[keys].itertuples(index=False)) == sorted(test[keys].itertuples(index=False))
-    sql = "SELECT -avg(ln([p_down, p_flat, p_up][label + 2])) FROM predictions WHERE arm = 'gru' AND fold = '2013-01-01'"
+    sql = (
+        "SELECT -avg(ln([p_down, p_flat, p_up][label + 2])) FROM predictions WHERE arm = 'gru' AND fold = '2013-01-01'"
+    )
     score = ran.scores.query("arm == 'gru' and fold == '2013-01-01' and metric == 'log_loss'")["value"].item()
     assert ran.query(sql).iloc[0, 0] == pytest.approx(score)
 
 
 def test_case_22_two_workers_and_an_arm_alone_give_the_same_bits(ran):
-    alone = Study(
-        write(Path("other"), **SETTINGS | {"arms": ["transformer_macro"]}), workers=2, progress=False
-    )
+    alone = Study(write(Path("other"), **SETTINGS | {"arms": ["transformer_macro"]}), workers=2, progress=False)
     alone.pipeline.score()
     expected = ran.predictions.query("arm == 'transformer_macro'").reset_index(drop=True)
     pd.testing.assert_frame_equal(alone.predictions, expected, check_exact=True)
@@ -110,15 +108,10 @@ def test_mlflow_has_a_run_for_each_fit(ran):
         assert len(client.get_metric_history(trial.mlflow_run_id, "curve/validation_loss")) == 3
         assert "+# not committed" in (files / "uncommitted_recipe.patch").read_text()
         assert (files / "recipe.yaml").read_text() == ran.path.read_text()
-        assert json.loads((files / "sequence_hashes.json").read_text()) == dict(
-            ran.hashes.to_numpy().tolist()
-        )
+        assert json.loads((files / "sequence_hashes.json").read_text()) == dict(ran.hashes.to_numpy().tolist())
         assert (files / "network.pt").exists() == trial.selected
     report = next(run for run in runs if run.info.run_name == "report")
-    assert (
-        Path(client.download_artifacts(report.info.run_id, "report.html")).read_bytes()
-        == ran.report().read_bytes()
-    )
+    assert Path(client.download_artifacts(report.info.run_id, "report.html")).read_bytes() == ran.report().read_bytes()
 
 
 def test_dagster_shows_hashes_run_ids_and_checks(ran):
@@ -129,9 +122,7 @@ def test_dagster_shows_hashes_run_ids_and_checks(ran):
     with open_instance(ran.home) as instance:
         for ticker, expected in ran.hashes.to_numpy():
             assert (
-                shown(instance, "sequences", partition=ticker.replace("...", "%2E%2E%2E"))[
-                    "sequence_hash"
-                ].value
+                shown(instance, "sequences", partition=ticker.replace("...", "%2E%2E%2E"))["sequence_hash"].value
                 == expected
             )
         window = shown(instance, "arms", "gru", partition="2013-01-01")
@@ -152,9 +143,7 @@ def test_the_graph_leads_from_the_raw_files_to_the_report_and_a_broken_recipe_st
     upstream = dg.AssetSelection.assets(["study", "report"]).upstream().resolve(graph)
     assert set(graph.get_all_asset_keys()) - upstream == {dg.AssetKey(["broken_1_bad", "recipe"])}
     assert len(upstream) == 10 + len(ARMS)
-    mapping = graph.get_partition_mapping(
-        dg.AssetKey(["study", "folds"]), dg.AssetKey(["study", "sequences"])
-    )
+    mapping = graph.get_partition_mapping(dg.AssetKey(["study", "folds"]), dg.AssetKey(["study", "sequences"]))
     assert isinstance(mapping, dg.AllPartitionMapping)
 
 
@@ -164,9 +153,7 @@ def test_dagster_cannot_train_past_a_broken_lock():
     with dg.instance_for_test() as instance, pytest.raises(dg.Failure, match="seeds: is locked as"):
         instance.add_dynamic_partitions("study_windows", ["2012-01-01"])
         job.execute_in_process(
-            instance=instance,
-            partition_key="2012-01-01",
-            asset_selection=[dg.AssetKey(["study", "arms", "majority"])],
+            instance=instance, partition_key="2012-01-01", asset_selection=[dg.AssetKey(["study", "arms", "majority"])]
         )
 
 
@@ -178,11 +165,7 @@ def test_query_prints_csv_in_which_text_stays_text(at_home):
     assert frame["asset"].tolist() == [name.replace("=", "'=") for name in sorted(TICKERS)]
     assert frame.iloc[0].tolist()[1:] == ["-1.5", 'a,"b"', ""]
     assert cli("query", at_home.path, "SHOW TABLES").split()[1:] == sorted(TABLES)
-    types = (
-        at_home.query("SELECT typeof(date), typeof(known_at) FROM predictions, sequences LIMIT 1")
-        .iloc[0]
-        .tolist()
-    )
+    types = at_home.query("SELECT typeof(date), typeof(known_at) FROM predictions, sequences LIMIT 1").iloc[0].tolist()
     assert types == ["DATE", "TIMESTAMP WITH TIME ZONE"]
     assert "Did you mean 'labels'?" in cli("query", at_home.path, "FROM lables", status=1)
     assert "the query fails" in cli("query", at_home.path, "SELEC 1", status=1)
@@ -216,14 +199,8 @@ def test_explain_tells_one_sample(at_home):
 def test_a_fold_as_arrays_and_tensors(ran):
     arrays, tensors = ran.arrays("2012-01-01", "test"), ran.tensors("2012-01-01", "test", length=4)
     expected = ran.samples.query("fold == '2012-01-01' and part == 'test'")
-    assert (arrays.asset.tolist(), arrays.label.tolist()) == (
-        expected["asset"].tolist(),
-        expected["label"].tolist(),
-    )
-    assert (arrays.features.shape, tensors["code"].shape) == (
-        (len(expected), len(arrays.names)),
-        (len(expected), 4),
-    )
+    assert (arrays.asset.tolist(), arrays.label.tolist()) == (expected["asset"].tolist(), expected["label"].tolist())
+    assert (arrays.features.shape, tensors["code"].shape) == ((len(expected), len(arrays.names)), (len(expected), 4))
     np.testing.assert_array_equal(tensors["target"], arrays.label + 1)
     assert tensors["age"][tensors["mask"]].min() > 0
 
@@ -231,10 +208,7 @@ def test_a_fold_as_arrays_and_tensors(ran):
 def test_the_exports_keep_names_as_text(ran):
     folder = ran.report().parent
     assert "'=1+1," in (folder / "tables" / "hashes.csv").read_text()
-    assert (
-        escaped(EVENT)
-        == r"\textless{}img src=x onerror=alert(1)\textgreater{} \$\textbackslash{}frac\$ 5\%\_\&"
-    )
+    assert escaped(EVENT) == r"\textless{}img src=x onerror=alert(1)\textgreater{} \$\textbackslash{}frac\$ 5\%\_\&"
     assert escaped(EVENT) in (folder / "tables" / "gates.tex").read_text()
     assert "&lt;img src=x" in (folder / "figures" / "gates.svg").read_text()
     assert (folder / "figures" / "calibration.pdf").read_bytes().startswith(b"%PDF")
@@ -249,9 +223,7 @@ def test_the_report_opens_offline_in_a_browser(ran, width):
     with page_in_chromium(width) as page:
         events = []
         page.on("dialog", events.append)
-        page.on(
-            "request", lambda request: request.url.startswith(("file:", "data:")) or events.append(request)
-        )
+        page.on("request", lambda request: request.url.startswith(("file:", "data:")) or events.append(request))
         page.goto(ran.report().as_uri())
         assert page.locator("#claim-macro strong").inner_text() == "Not detected"
         assert page.locator("#table-hashes td:first-child").all_text_contents() == sorted(TICKERS)

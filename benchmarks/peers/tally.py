@@ -36,9 +36,7 @@ def tally(dates, columns):
     times = np.concatenate(times)
     order = np.lexsort((codes, times))
     hashlib.sha256(times[order].tobytes() + codes[order].tobytes()).hexdigest()
-    return counts + Counter(
-        up=int((columns["forward"] >= 0.05).sum()), down=int((columns["forward"] <= -0.05).sum())
-    )
+    return counts + Counter(up=int((columns["forward"] >= 0.05).sum()), down=int((columns["forward"] <= -0.05).sum()))
 
 
 def report(tallies):

@@ -45,9 +45,7 @@ def convert(prices, target):
         for field in bars.columns[1:]:
             FileFeatureStorage(file.stem, field, "day").write(bars[field].to_numpy(np.float32), 0)
     FileCalendarStorage("day", False).extend(bars["date"].tolist())
-    FileInstrumentStorage("all", "day").uri.write_text(
-        "".join(f"{name}\t{a}\t{b}\n" for name, (a, b) in spans.items())
-    )
+    FileInstrumentStorage("all", "day").uri.write_text("".join(f"{name}\t{a}\t{b}\n" for name, (a, b) in spans.items()))
 
 
 def dataset(target, kernels):

@@ -49,11 +49,7 @@ class FeatureArm(Arm):
             )
         if not (learned := self.learned(estimator)):
             return Fit(validation, test)
-        scalers = {
-            "centre": centre.tolist(),
-            "spread": spread.tolist(),
-            "values": asdict(ValueScale.fit(data.events)),
-        }
+        scalers = {"centre": centre.tolist(), "spread": spread.tolist(), "values": asdict(ValueScale.fit(data.events))}
         content = {"version": 1, "features": names, "rows": len(features), **scalers, **learned}
         return Fit(validation, test, weights=json.dumps(content).encode())
 
@@ -115,9 +111,7 @@ class Classifier(FeatureArm):
         settings = self.template.get_params()
         self.grid = {key: _grid_values(key, values, settings) for key, values in sorted(grid.items())}
         self.uses_macro = uses_macro
-        self.unset_seeds = [
-            key for key, value in settings.items() if key.endswith("random_state") and value is None
-        ]
+        self.unset_seeds = [key for key, value in settings.items() if key.endswith("random_state") and value is None]
         self.seeded = bool(self.unset_seeds)
         self._identity = fingerprint(self.template, self.grid, uses_macro)
 
@@ -131,9 +125,7 @@ class Classifier(FeatureArm):
     def estimator(self, params: Params, seed: int, rows: int) -> Any:
         from sklearn.base import clone
 
-        one_job = {
-            key: 1 for key, jobs in self.template.get_params().items() if key.endswith("n_jobs") and jobs
-        }
+        one_job = {key: 1 for key, jobs in self.template.get_params().items() if key.endswith("n_jobs") and jobs}
         return clone(self.template).set_params(**dict.fromkeys(self.unset_seeds, seed) | one_job | params)
 
 

@@ -4,15 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from event_panel.arms.histories import (
-    DAY,
-    ValueScale,
-    days_since,
-    event_numbers,
-    fading,
-    latest,
-    rows_by_asset,
-)
+from event_panel.arms.histories import DAY, ValueScale, days_since, event_numbers, fading, latest, rows_by_asset
 from event_panel.folds import Part
 from event_panel.samples import FoldData, Rows, Tokens, seen
 from event_panel.series import Array

@@ -36,10 +36,7 @@ def get_arm(name: str) -> Arm:
 
 
 def register_classifier(
-    name: str,
-    sklearn_estimator: Any,
-    grid: Mapping[str, Sequence[Any]] | None = None,
-    uses_macro: bool = False,
+    name: str, sklearn_estimator: Any, grid: Mapping[str, Sequence[Any]] | None = None, uses_macro: bool = False
 ) -> None:
     """Add an arm that fits a scikit-learn classifier to the logistic arm's features.
 
@@ -61,7 +58,5 @@ def _register(name: str, arm: Arm) -> None:
     if name in _BUILT_IN:
         raise Refusal(f"{name!r} is a built-in arm. Choose another name")
     if not re.fullmatch(r"[a-z][a-z0-9_]{0,63}", name):
-        raise Refusal(
-            f"{name!r} cannot name an arm. Use up to 64 small letters, digits and _, a letter first"
-        )
+        raise Refusal(f"{name!r} cannot name an arm. Use up to 64 small letters, digits and _, a letter first")
     _arms[name] = arm

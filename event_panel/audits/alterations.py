@@ -26,9 +26,7 @@ def rewritten(inputs: Inputs, last: np.datetime64) -> Inputs:
     def other(values: Array, later: Array) -> Array:
         shuffled = random.permutation(values)
         return np.where(
-            later,
-            shuffled if values.dtype == object else shuffled * -3 + random.normal(size=len(values)),
-            values,
+            later, shuffled if values.dtype == object else shuffled * -3 + random.normal(size=len(values)), values
         )
 
     def new_bars(bars: Bars) -> Bars:
@@ -55,8 +53,5 @@ def rewritten(inputs: Inputs, last: np.datetime64) -> Inputs:
 
 def rescaled(bars: Bars, prices: float, volume: float) -> Bars:
     """Raw columns stay: they are what was quoted on the day."""
-    factors = {
-        name: 1 if name.startswith("raw_") else volume if name == "volume" else prices
-        for name in bars.columns
-    }
+    factors = {name: 1 if name.startswith("raw_") else volume if name == "volume" else prices for name in bars.columns}
     return replace(bars, columns={name: values * factors[name] for name, values in bars.columns.items()})

@@ -22,9 +22,7 @@ from event_panel.workers import Workers
 
 def moved_rules(before: Events, after: Events, rules: Collection[str]) -> list[str]:
     def own(events: Events, rule: str) -> Events:
-        return events.take(
-            np.array([name.partition(".")[0] == rule for name in events.names], bool)[events.code]
-        )
+        return events.take(np.array([name.partition(".")[0] == rule for name in events.names], bool)[events.code])
 
     def same(first: Events, second: Events) -> bool:
         alike = np.array_equal(first.known_at, second.known_at) and np.array_equal(first.event, second.event)
@@ -40,7 +38,7 @@ def moved_rules(before: Events, after: Events, rules: Collection[str]) -> list[s
 def moved(whole: Dataset, altered: Dataset, last: np.datetime64) -> Iterator[tuple[str, str | None]]:
     """What moved, and in which asset."""
     close = min(whole.calendar.close[whole.calendar.index(last)], altered.inputs.last_known)
-    blamed = set()
+    blamed: set[str] = set()
     for asset in (None, *altered.assets):
         before, after = (_series(each, asset, close) for each in (whole, altered))
         for rule in {rule for rule in before if before[rule] != after.get(rule)} - blamed:
@@ -49,9 +47,7 @@ def moved(whole: Dataset, altered: Dataset, last: np.datetime64) -> Iterator[tup
     if blamed:
         return
     for asset in altered.assets:
-        if canonical(whole.sequence(asset).through(close)) != canonical(
-            altered.sequence(asset).through(close)
-        ):
+        if canonical(whole.sequence(asset).through(close)) != canonical(altered.sequence(asset).through(close)):
             yield "the sequence holds other events", asset
         elif _ended_labels(whole, asset, last) != _ended_labels(altered, asset, last):
             yield "the labelling gives other labels", asset
@@ -81,9 +77,7 @@ def moved_predictions(
     fits = dict(workers.map(fit_trial, jobs.items(), title="training probe", total=len(jobs)))
     for name, at in jobs:
         own, other = _shared_rows(folds[0], folds[at], last)
-        if at and not np.allclose(
-            fits[name, 0][0].test[own], fits[name, at][0].test[other], rtol=0, atol=1e-5
-        ):
+        if at and not np.allclose(fits[name, 0][0].test[own], fits[name, at][0].test[other], rtol=0, atol=1e-5):
             yield name, at - 1
 
 
@@ -99,9 +93,7 @@ def _series(dataset: Dataset, asset: str | None, close: np.datetime64) -> dict[s
     for rule, timeline in timelines:
         if rows := int(np.searchsorted(timeline.known_at, close, "right")):
             series = [timeline.series(node)[:rows] for node in rule.nodes if node.window or node.identity]
-            found.setdefault(rule.name, []).append(
-                digest([np.nan_to_num(each, nan=np.inf) + 0.0 for each in series])
-            )
+            found.setdefault(rule.name, []).append(digest([np.nan_to_num(each, nan=np.inf) + 0.0 for each in series]))
     return found
 
 
@@ -115,12 +107,7 @@ def _fold(dataset: Dataset, last: np.datetime64) -> FoldData:
     """A fold whose test window holds the day and all that follows it."""
     first = dataset.inputs.first_day
     return dataset.fold_data(
-        Fold(
-            first,
-            first + (last - first) * 6 // 10,
-            first + (last - first) * 8 // 10,
-            dataset.inputs.last_day + 1,
-        )
+        Fold(first, first + (last - first) * 6 // 10, first + (last - first) * 8 // 10, dataset.inputs.last_day + 1)
     )
 
 
@@ -128,8 +115,7 @@ def _shared_rows(first: FoldData, second: FoldData, last: np.datetime64) -> tupl
     """The test rows of both up to the day. Near a cut a sample has no label, and so no row."""
     rank = {asset: at for at, asset in enumerate({*first.assets, *second.assets})}
     keys = (
-        (np.array([rank[asset] for asset in each.assets], int)[each.test.asset] << 32)
-        + each.test.date.view(np.int64)
+        (np.array([rank[asset] for asset in each.assets], int)[each.test.asset] << 32) + each.test.date.view(np.int64)
         for each in (first, second)
     )
     _, own, other = np.intersect1d(next(keys), next(keys), return_indices=True)

@@ -29,9 +29,7 @@ class Audit:
         return [Finding(*row) for row in self.rows]
 
 
-def remembered(
-    dataset: Dataset, name: str, compute: Callable[[], tuple[str, Iterable[Finding]]], *more: Any
-) -> Audit:
+def remembered(dataset: Dataset, name: str, compute: Callable[[], tuple[str, Iterable[Finding]]], *more: Any) -> Audit:
     def run() -> Audit:
         summary, findings = compute()
         return Audit(summary, tuple(map(list, findings)))
@@ -47,12 +45,7 @@ def remembered(
     )
     rules = [rule.meaning for rule in inputs.macro_rules]
     key = digest(
-        code_digest("audits/*.py", "samples.py", "folds.py", "arms/**/*.py"),
-        name,
-        dataset.digest,
-        given,
-        rules,
-        more,
+        code_digest("audits/*.py", "samples.py", "folds.py", "arms/**/*.py"), name, dataset.digest, given, rules, more
     )
     return dataset.store.remember(Audit, key, run)
 

@@ -11,7 +11,7 @@ import numpy as np
 from event_panel.audits import alterations, comparisons
 from event_panel.audits.finding import Audit, Finding, day, remembered
 from event_panel.dataset import Dataset
-from event_panel.errors import Fault, Refusal
+from event_panel.errors import Fault, Key, Refusal
 from event_panel.events import asset_events
 from event_panel.experiment import recipe_arms
 from event_panel.store import Store
@@ -43,41 +43,34 @@ def leak_audit(dataset: Dataset, training_probe: bool) -> Audit:
         findings += remembered(dataset, "training", lambda: ("", list(_retrain(dataset))), settings).findings
         probed = "events, labels, samples, scalers and each arm's predictions"
     summary = (
-        f"The data of {len(_spread(dataset))} assets was cut, and rewritten, after {len(_cut_days(dataset))} dates, and "
-        f"earlier {probed} were compared. All {len(dataset.assets)} assets were rescaled. {len(findings)} leaks were found."
+        f"The data of {len(_spread(dataset))} assets was cut, and rewritten, after {len(_cut_days(dataset))} dates, and"
+        f" earlier {probed} were compared. All {len(dataset.assets)} assets were rescaled. {len(findings)} leaks were"
+        " found."
     )
     return Audit(summary, tuple(findings))
 
 
 def refuse_leaky_rules(dataset: Dataset) -> None:
-    recipe, faults = dataset.recipe, {}
-    rules = {
-        f"the rule {rule.name} ": rule.key for rule in (*dataset.inputs.macro_rules, *dataset.inputs.rules)
-    }
+    faults: dict[Key, Fault] = {}
+    rules = {f"the rule {rule.name} ": rule.key for rule in (*dataset.inputs.macro_rules, *dataset.inputs.rules)}
     for probe in PROBES:
         for finding in leak_findings(dataset, probe):
             key = next((key for start, key in rules.items() if finding.detail.startswith(start)), ())
-            faults.setdefault(key, recipe.locate(Fault(finding.detail, key=key)))
+            faults.setdefault(key, dataset.recipe.locate(Fault(finding.detail, key=key)))
     if faults:  # what follows from a leaky rule would hide it
         raise Refusal(*([fault for key, fault in faults.items() if key] or faults.values()))
 
 
 def _rescale(dataset: Dataset, probe: str) -> Iterator[Finding]:
     inputs = dataset.inputs
-    rules = {
-        rule.name: rule
-        for rule in inputs.rules
-        if any(node.column and not node.column[0] for node in rule.nodes)
-    }
+    rules = {rule.name: rule for rule in inputs.rules if any(node.column and not node.column[0] for node in rule.nodes)}
     streams = {name for rule in rules.values() for name in rule.streams}
     for asset in dataset.assets:
         if not rules:
             return
         bars, rows, events = inputs.bars(asset), inputs.stream_rows(asset, streams), dataset.events(asset)
         for scales in SCALES:
-            scaled = asset_events(
-                list(rules.values()), alterations.rescaled(bars, *scales), inputs.calendar, rows
-            )
+            scaled = asset_events(list(rules.values()), alterations.rescaled(bars, *scales), inputs.calendar, rows)
             for name in comparisons.moved_rules(events, scaled.through(inputs.last_known), rules):
                 del rules[name]
                 detail = (
@@ -100,8 +93,7 @@ def _retrain(dataset: Dataset) -> Iterator[Finding]:
     with _scratch(dataset) as whole:
         for last in _cut_days(whole)[-1:]:
             altered = [
-                whole.with_inputs(alter(whole.inputs, last))
-                for alter in (alterations.cut, alterations.rewritten)
+                whole.with_inputs(alter(whole.inputs, last)) for alter in (alterations.cut, alterations.rewritten)
             ]
             for arm, at in comparisons.moved_predictions(whole, altered, last, dataset.workers):
                 yield _leak(f"the arm {arm} gives other predictions", ("cut", "rewrite")[at], None, last)
@@ -118,9 +110,7 @@ def _leak(what: str, probe: str, asset: str | None, last: np.datetime64) -> Find
 
 def _spread(dataset: Dataset) -> list[str]:
     """Every asset runs the same code, so a few of them show a leak as well as all."""
-    places = (
-        np.linspace(0, len(dataset.assets) - 1, min(len(dataset.assets), MOST_ASSETS)).round().astype(int)
-    )
+    places = np.linspace(0, len(dataset.assets) - 1, min(len(dataset.assets), MOST_ASSETS)).round().astype(int)
     return sorted({*(dataset.assets[at] for at in places), *filter(None, [dataset.recipe.label.benchmark])})
 
 
@@ -135,6 +125,4 @@ def _cut_days(dataset: Dataset) -> list[np.datetime64]:
 def _scratch(dataset: Dataset) -> Iterator[Dataset]:
     with TemporaryDirectory() as folder:
         inputs = dataset.inputs.with_bars(map(dataset.inputs.bars, _spread(dataset)), Store(Path(folder)))
-        yield Dataset(
-            dataset.recipe, replace(inputs, read_again=lambda: None), Workers(1, progress=False).local()
-        )
+        yield Dataset(dataset.recipe, replace(inputs, read_again=lambda: None), Workers(1, progress=False).local())

@@ -19,13 +19,9 @@ def missing_events(dataset: Dataset) -> tuple[str, list[Finding]]:
         gaps = np.diff(dataset.calendar.index(date)) - 1
         missing += int(gaps.sum())
         for at in np.flatnonzero(gaps >= GAP):
-            reused = ". If the ticker was reused, a universe file makes it two histories" * bool(
-                gaps[at] > LONG_GAP
-            )
+            reused = ". If the ticker was reused, a universe file makes it two histories" * bool(gaps[at] > LONG_GAP)
             findings.append(
-                Finding(
-                    f"no price for {gaps[at]} sessions, until {date[at + 1]}{reused}", asset, day(date[at])
-                )
+                Finding(f"no price for {gaps[at]} sessions, until {date[at + 1]}{reused}", asset, day(date[at]))
             )
         for code, name in enumerate(events.names):
             fired[name.partition(".")[0]].append(events.known_at[events.code == code].astype("M8[D]"))
@@ -41,11 +37,8 @@ def missing_events(dataset: Dataset) -> tuple[str, list[Finding]]:
         ):
             findings.append(Finding(f"the rule {name} falls silent after this day", None, day(days[-1])))
     findings += _stream_gaps(dataset)
-    events = sum(sum(built["events"].values()) for built in dataset.build().values())
-    return (
-        f"{len(inputs.rules)} rules give {events:,} asset events, and {missing:,} sessions lack a price.",
-        findings,
-    )
+    count = sum(sum(built["events"].values()) for built in dataset.build().values())
+    return (f"{len(inputs.rules)} rules give {count:,} asset events, and {missing:,} sessions lack a price.", findings)
 
 
 def _stream_gaps(dataset: Dataset) -> Iterator[Finding]:
@@ -53,9 +46,7 @@ def _stream_gaps(dataset: Dataset) -> Iterator[Finding]:
     inputs = dataset.inputs
     for name, stream in inputs.streams.items():
         owners = (
-            {None: str(inputs.last_day)}
-            if stream.market_wide
-            else {a: h.last for a, h in inputs.histories.items()}
+            {None: str(inputs.last_day)} if stream.market_wide else {a: h.last for a, h in inputs.histories.items()}
         )
         for asset, last in owners.items():
             days = np.unique(local(dataset, stream.rows_for(asset).known_at))

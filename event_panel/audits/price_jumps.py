@@ -19,13 +19,9 @@ def price_jumps(dataset: Dataset) -> tuple[str, list[Finding]]:
         bars, labels = dataset.inputs.bars(asset), dataset.labels(asset)
         any_fault = np.zeros(len(bars.date), bool)
         for first, last, detail in (*_jumps(bars, dataset.calendar.index(bars.date)), *_stale(bars)):
-            spanning = (
-                labels.resolved & (labels.date < bars.date[last]) & (labels.end_date >= bars.date[first])
-            )
+            spanning = labels.resolved & (labels.date < bars.date[last]) & (labels.end_date >= bars.date[first])
             any_fault |= spanning
-            findings.append(
-                Finding(f"{detail}; {spanning.sum()} labels span it", asset, day(bars.date[first]))
-            )
+            findings.append(Finding(f"{detail}; {spanning.sum()} labels span it", asset, day(bars.date[first])))
         touched, labelled = touched + int(any_fault.sum()), labelled + int(labels.resolved.sum())
     return f"{len(findings):,} jumps or stale stretches touch {touched:,} of {labelled:,} labels.", findings
 

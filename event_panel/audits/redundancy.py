@@ -26,7 +26,8 @@ def redundancy(dataset: Dataset) -> tuple[str, list[Finding]]:
     share = np.triu(both / np.maximum(either, 1), 1)
     findings = [
         Finding(
-            f"{names[a]} and {names[b]} fire together {both[a, b]:,.0f} of the {either[a, b]:,.0f} times that either does"
+            f"{names[a]} and {names[b]} fire together {both[a, b]:,.0f} of the {either[a, b]:,.0f} times that either"
+            " does"
         )
         for a, b in zip(*np.nonzero((share >= TOGETHER) & (both >= FEWEST)), strict=True)
     ]
@@ -49,13 +50,10 @@ def _twins(dataset: Dataset) -> Iterator[Finding]:
             steps = np.rint(move[at : at + WEEK] * 1000).astype(int)
             if np.count_nonzero(steps) > WEEK / 2:
                 holders[session[at], steps.tobytes()].append(asset)
-    for first, second in Counter(
-        pair for assets in holders.values() for pair in combinations(assets[:50], 2)
-    ):
+    for first, second in Counter(pair for assets in holders.values() for pair in combinations(assets[:50], 2)):
         _, own, other = np.intersect1d(returns[first][0], returns[second][0], return_indices=True)
         same = np.abs(returns[first][1][own] - returns[second][1][other]) < 1e-3
         if same.mean() > 0.8:
             yield Finding(
-                f"has the same returns as {first} on {same.sum():,} of their {len(same):,} shared days",
-                second,
+                f"has the same returns as {first} on {same.sum():,} of their {len(same):,} shared days", second
             )

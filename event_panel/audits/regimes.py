@@ -25,9 +25,7 @@ EPISODE_DAYS, FEW = 182, 2
 def regimes(dataset: Dataset) -> tuple[str, list[Finding]]:
     inputs, macro = dataset.inputs, dataset.macro
     findings = [
-        Finding(
-            f"the stream {name} is dated by a lag of {spec.lag}, on the recipe's word that it is never revised"
-        )
+        Finding(f"the stream {name} is dated by a lag of {spec.lag}, on the recipe's word that it is never revised")
         for name, spec in dataset.recipe.streams.items()
         if spec.lag
     ]
@@ -40,11 +38,7 @@ def regimes(dataset: Dataset) -> tuple[str, list[Finding]]:
     gaps = np.diff(borders).astype(int)
     usual = np.median(np.diff(days).astype(int)) if len(days) > 2 else 0
     findings += [
-        Finding(
-            f"the macro calendar is silent for {gaps[at]} days, until {borders[at + 1]}",
-            None,
-            day(borders[at]),
-        )
+        Finding(f"the macro calendar is silent for {gaps[at]} days, until {borders[at + 1]}", None, day(borders[at]))
         for at in np.flatnonzero(gaps > max(365, 8 * usual))
     ]
     return (
@@ -85,7 +79,9 @@ def episode_dependence(dataset: Dataset, daily_gains: "pd.DataFrame") -> tuple[s
     if left.mean() < 0.5:
         return "The test windows are too short to say whether the macro gain hangs on a few episodes.", []
     named = " and ".join(f"{macro.event[at]} on {starts[at]}" for at in chosen)
-    summary = f"The macro gain is {gain.mean():.2g} nats, and {gain[left].mean():.2g} without the half years after {named}."
+    summary = (
+        f"The macro gain is {gain.mean():.2g} nats, and {gain[left].mean():.2g} without the half years after {named}."
+    )
     hangs = gain[left].mean() < gain.mean() / 4
     return summary, [
         Finding(f"the macro gain hangs on {FEW} episodes. {summary}", None, day(starts[chosen[0]]))

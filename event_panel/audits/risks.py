@@ -25,15 +25,11 @@ class Risk(NamedTuple):
 
 RISKS = {
     "regimes": Risk(
-        "Regime mis-labelling",
-        "A macro event dated with hindsight tells a model what nobody knew then.",
-        regimes,
+        "Regime mis-labelling", "A macro event dated with hindsight tells a model what nobody knew then.", regimes
     ),
     "survivorship": Risk("Survivorship", "A panel of survivors leaves out the worst outcomes.", survivorship),
     "price_jumps": Risk(
-        "Corporate actions and price errors",
-        "A false jump makes a false event and false labels.",
-        price_jumps,
+        "Corporate actions and price errors", "A false jump makes a false event and false labels.", price_jumps
     ),
     "missing_events": Risk(
         "Missing events", "A gap in the data reads as a time when nothing happened.", missing_events

@@ -13,14 +13,8 @@ LATE = np.timedelta64(31, "D")
 def survivorship(dataset: Dataset) -> tuple[str, list[Finding]]:
     inputs = dataset.inputs
     first, last, histories = str(inputs.first_day), str(inputs.last_day), inputs.histories
-    spells = [
-        each
-        for each in inputs.panel.spells
-        if (each["start"] or "") <= last and (each["end"] or last) >= first
-    ]
-    exits = {
-        asset for asset, history in histories.items() if np.datetime64(history.last) < inputs.last_day - LATE
-    }
+    spells = [each for each in inputs.panel.spells if (each["start"] or "") <= last and (each["end"] or last) >= first]
+    exits = {asset for asset, history in histories.items() if np.datetime64(history.last) < inputs.last_day - LATE}
     exits |= {each["asset"] for each in spells if (each["end"] or last) < last}
     years = sum(history.days for history in histories.values()) / 252
     findings = []
@@ -37,11 +31,7 @@ def survivorship(dataset: Dataset) -> tuple[str, list[Finding]]:
         elif spell["start"] and np.datetime64(histories[spell["asset"]].first) > np.datetime64(start) + LATE:
             detail = f"is a member from this day, and has no price before {histories[spell['asset']].first}"
             findings.append(Finding(detail, spell["asset"], start))
-    lost = {
-        asset: count
-        for asset, built in dataset.build().items()
-        if (count := built["unlabelled"].get("delisted"))
-    }
+    lost = {asset: count for asset, built in dataset.build().items() if (count := built["unlabelled"].get("delisted"))}
     findings += [
         Finding(
             f"{count} labels are lost to delisting: its prices end with no delisting return",
@@ -52,5 +42,8 @@ def survivorship(dataset: Dataset) -> tuple[str, list[Finding]]:
     ]
     missing = len({each["asset"] for each in spells if not each["has_prices"]})
     universe = f"{missing} members have no prices" if dataset.recipe.universe else "there is no universe file"
-    summary = f"{len(exits)} of {len(histories)} assets leave before the end, {sum(lost.values()):,} labels are lost to delisting, and {universe}."
+    summary = (
+        f"{len(exits)} of {len(histories)} assets leave before the end, {sum(lost.values()):,} labels are lost to"
+        f" delisting, and {universe}."
+    )
     return summary, findings

@@ -26,10 +26,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         getattr(commands, options.command)(options)
         sys.stdout.flush()
     except Refusal as refusal:
-        print(
-            str(refusal).replace(f"{os.getcwd()}{os.sep}", "") if len(os.getcwd()) > 1 else refusal,
-            file=sys.stderr,
-        )  # noqa: PTH109
+        print(str(refusal).replace(f"{os.getcwd()}{os.sep}", "") if len(os.getcwd()) > 1 else refusal, file=sys.stderr)  # noqa: PTH109
         return 1
     except KeyboardInterrupt:
         print("\nStopped. Finished work is kept, and the next run goes on from it.", file=sys.stderr)

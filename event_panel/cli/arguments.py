@@ -23,9 +23,7 @@ def parser() -> ArgumentParser:
         if recipe:
             added.add_argument("recipe", metavar="RECIPE", help="a YAML file, or the word example")
         if workers:
-            added.add_argument(
-                "--workers", type=_count, metavar="N", help="tasks side by side (default: the cores)"
-            )
+            added.add_argument("--workers", type=_count, metavar="N", help="tasks side by side (default: the cores)")
             added.add_argument("--cluster", metavar="ADDRESS", help="a Dask scheduler to run them on")
         return added
 
@@ -40,9 +38,7 @@ def parser() -> ArgumentParser:
     command("build", "build events, sequences, labels, hashes and folds")
     run = command("run", "lock, train, score and report, through Dagster", recipe=False)
     run.add_argument("recipe", metavar="RECIPE", nargs="?", default="example", help="default: the example")
-    run.add_argument(
-        "--validation-only", action="store_true", help="explore before first_test, without locking"
-    )
+    run.add_argument("--validation-only", action="store_true", help="explore before first_test, without locking")
     lock = command("lock", "freeze the study, or record a change to it")
     lock.add_argument("--amend", action="store_true", help="accept the present settings and data")
     lock.add_argument("--reason", metavar="TEXT", help="why, for the ledger")
@@ -54,44 +50,30 @@ def parser() -> ArgumentParser:
     explain = command("explain", "show one sample: its events, label, folds and forecasts", workers=False)
     explain.add_argument("asset", metavar="ASSET")
     explain.add_argument("date", metavar="DATE", help="YYYY-MM-DD")
-    explain.add_argument(
-        "--events", type=_count, default=16, metavar="N", help="how many of the latest (default: 16)"
-    )
+    explain.add_argument("--events", type=_count, default=16, metavar="N", help="how many of the latest (default: 16)")
     command("query", "run SQL over the study's tables; CSV when piped").add_argument("sql", metavar="SQL")
 
     simulate = command("simulate", "write a study with a known answer", recipe=False, workers=False)
     simulate.add_argument("world", metavar="WORLD", help="null, sequence or macro")
     simulate.add_argument("folder", metavar="DIR", type=Path)
     simulate.add_argument("--seed", type=_count, default=0, metavar="N")
-    simulate.add_argument(
-        "--effect", type=float, default=0.05, metavar="NATS", help="the planted gain (default: 0.05)"
-    )
-    simulate.add_argument(
-        "--market-wide", action="store_true", help="the macro effect moves all assets alike"
-    )
+    simulate.add_argument("--effect", type=float, default=0.05, metavar="NATS", help="the planted gain (default: 0.05)")
+    simulate.add_argument("--market-wide", action="store_true", help="the macro effect moves all assets alike")
     calibrate = command("calibrate", "measure false positives and power on simulated worlds", recipe=False)
     kinds = ["null", "sequence", "macro", "market_wide"]
-    calibrate.add_argument(
-        "--kinds", nargs="+", choices=kinds, default=kinds[:3], help="default: the first three"
-    )
+    calibrate.add_argument("--kinds", nargs="+", choices=kinds, default=kinds[:3], help="default: the first three")
     calibrate.add_argument(
         "--worlds", type=_count, default=20, metavar="N", help="of each kind and effect (default: 20)"
     )
-    calibrate.add_argument(
-        "--seed", type=_count, default=10_000, metavar="N", help="the first (default: 10000)"
-    )
-    calibrate.add_argument(
-        "--effect", type=float, nargs="+", default=[0.05], metavar="NATS", help="default: 0.05"
-    )
+    calibrate.add_argument("--seed", type=_count, default=10_000, metavar="N", help="the first (default: 10000)")
+    calibrate.add_argument("--effect", type=float, nargs="+", default=[0.05], metavar="NATS", help="default: 0.05")
     calibrate.add_argument("--csv", type=Path, metavar="FILE", help="also write every world's verdicts")
     for each in (simulate, calibrate):
         each.add_argument("--assets", type=_count, default=40, metavar="N", help="default: 40")
         each.add_argument("--years", type=_count, default=20, metavar="N", help="default: 20")
 
     ui = command("ui", "start the Dagster and MLflow UIs on loopback", recipe=False, workers=False)
-    ui.add_argument(
-        "recipes", metavar="RECIPE", nargs="*", help="default: those in data_recipes/, else the example"
-    )
+    ui.add_argument("recipes", metavar="RECIPE", nargs="*", help="default: those in data_recipes/, else the example")
     ui.add_argument("--port", type=_count, default=3000, help="Dagster's (default: 3000)")
     ui.add_argument("--mlflow-port", type=_count, default=5000, metavar="PORT", help="default: 5000")
     store = command("store", "show the store's size", recipe=False, workers=False)

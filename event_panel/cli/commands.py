@@ -3,6 +3,7 @@
 import sys
 from argparse import Namespace
 from pathlib import Path
+from typing import Any
 
 from event_panel.cli import output
 from event_panel.errors import Refusal, writing
@@ -16,11 +17,9 @@ from event_panel.workers import Workers
 
 def _study(options: Namespace, recipe: str | None = None) -> Study:
     recipe = recipe or options.recipe
-    settings = {name: getattr(options, name, None) for name in ("workers", "cluster")}
+    settings: dict[str, Any] = {name: getattr(options, name, None) for name in ("workers", "cluster")}
     return (
-        Study.example(**settings)
-        if recipe == "example" and not Path(recipe).is_file()
-        else Study(recipe, **settings)
+        Study.example(**settings) if recipe == "example" and not Path(recipe).is_file() else Study(recipe, **settings)
     )
 
 
@@ -28,9 +27,7 @@ def init(options: Namespace) -> None:
     from event_panel.sources.starter import write_starter
 
     starter = write_starter(options.prices, options.output, options.universe, options.exchange, Workers())
-    print(
-        f"{starter.summary}\nWrote {starter.recipe}. Review its label, then: event-panel run {starter.recipe}"
-    )
+    print(f"{starter.summary}\nWrote {starter.recipe}. Review its label, then: event-panel run {starter.recipe}")
 
 
 def check(options: Namespace) -> None:
@@ -67,8 +64,7 @@ def lock(options: Namespace) -> None:
 def ledger(options: Namespace) -> None:
     state = _study(options).pipeline.record.read()
     print(
-        "\n".join(f"{each['at']}  {each['hash'][:12]}  {describe(each)}" for each in state.entries)
-        or "Not locked yet."
+        "\n".join(f"{each['at']}  {each['hash'][:12]}  {describe(each)}" for each in state.entries) or "Not locked yet."
     )
     if state.damage:
         raise Refusal(*state.damage)
@@ -113,16 +109,12 @@ def calibrate(options: Namespace) -> None:
     if not options.worlds:
         raise Refusal("--worlds is 0. Give 1 or more")
     designs = [
-        Design(
-            kind.replace("market_wide", "macro"), effect, options.assets, options.years, kind == "market_wide"
-        )
+        Design(kind.replace("market_wide", "macro"), effect, options.assets, options.years, kind == "market_wide")
         for kind in options.kinds
         for effect in options.effect
     ]
     seeds = range(options.seed, options.seed + options.worlds)
-    worlds = calibration.calibrate(
-        designs, seeds, Store(default_home()), Workers(options.workers, options.cluster)
-    )
+    worlds = calibration.calibrate(designs, seeds, Store(default_home()), Workers(options.workers, options.cluster))
     print(output.rates(calibration.rates(worlds)))
     if options.csv:
         with writing(options.csv):
@@ -142,7 +134,8 @@ def store(options: Namespace) -> None:
     print(output.sizes(home, housekeeping.sizes(home)))
     if freed is None:
         print(
-            f"No lock refers to {output.size(housekeeping.size_of(housekeeping.unreferenced(home)))} of it: --prune deletes that."
+            f"No lock refers to {output.size(housekeeping.size_of(housekeeping.unreferenced(home)))} of it: --prune"
+            " deletes that."
         )
     else:
         print(f"Freed {output.size(freed)}.")

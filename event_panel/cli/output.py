@@ -25,8 +25,7 @@ def grid(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
     places = list(zip(numeric, widths, strict=True))
     return "\n".join(
         "  ".join(
-            cell.rjust(width) if right else cell.ljust(width)
-            for cell, (right, width) in zip(line, places, strict=True)
+            cell.rjust(width) if right else cell.ljust(width) for cell, (right, width) in zip(line, places, strict=True)
         ).rstrip()
         for line in lines
     )
@@ -37,9 +36,7 @@ def preview(table: pa.Table) -> str:
         [f"{cell:.8g}" if isinstance(cell, float) else cell for cell in column.to_pylist()]
         for column in table[:SHOWN_ROWS].columns
     ]
-    more = f"\n... {len(table):,} rows in all. Pipe the output to get them as CSV." * (
-        len(table) > SHOWN_ROWS
-    )
+    more = f"\n... {len(table):,} rows in all. Pipe the output to get them as CSV." * (len(table) > SHOWN_ROWS)
     return grid(table.column_names, zip(*columns, strict=True)) + more
 
 
@@ -67,8 +64,7 @@ def exploration(trials: "pd.DataFrame") -> str:
         loss=("validation_loss", "mean"), chosen=("selected", "any")
     )
     rows = (
-        [arm, wording.params(params), loss, "selected" * chosen]
-        for (arm, params), loss, chosen in means.itertuples()
+        [arm, wording.params(params), loss, "selected" * chosen] for (arm, params), loss, chosen in means.itertuples()
     )
     return (
         f"Validation log loss, on labels that end before {trials['fold'].iloc[0]}. Nothing was locked or tested.\n\n"
@@ -84,21 +80,20 @@ def audits(found: dict[str, Audit]) -> str:
             "  " + " ".join(filter(None, (each.asset, each.date, each.detail)))
             for each in audit.findings[:SHOWN_FINDINGS]
         ]
-        lines += [f"  ... the table `findings` has all {len(audit.rows):,}"] * (
-            len(audit.rows) > SHOWN_FINDINGS
-        )
+        lines += [f"  ... the table `findings` has all {len(audit.rows):,}"] * (len(audit.rows) > SHOWN_FINDINGS)
         parts.append("\n".join(lines))
     return "\n\n".join(parts)
 
 
 def rates(table: "pd.DataFrame") -> str:
-    shown = table.assign(
-        effect=table["effect"].map(lambda each: f"{each:g}" if each and each == each else "")
-    )
+    shown = table.assign(effect=table["effect"].map(lambda each: f"{each:g}" if each and each == each else ""))
     text = grid(list(shown), shown.astype(object).to_numpy().tolist())
     for (claim, world), rows in table[table["measure"] == "power"].groupby(["claim", "world"]):
         if len(rows) > 1 and (found := rows[rows["rate"] >= 0.8]["effect"].tolist()):
-            text += f"\n{claim} in {world} worlds: the smallest of these gains found 80% of the time is {min(found):g} nats."
+            text += (
+                f"\n{claim} in {world} worlds: the smallest of these gains found 80% of the time is {min(found):g}"
+                " nats."
+            )
     return text
 
 

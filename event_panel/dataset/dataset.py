@@ -64,9 +64,7 @@ class Dataset:
         inputs = self.inputs
         rows = inputs.stream_rows(None, {name for rule in inputs.macro_rules for name in rule.streams})
         with self.recipe.located():
-            return macro_calendar(
-                inputs.announced, market_events(inputs.macro_rules, rows), inputs.last_known
-            )
+            return macro_calendar(inputs.announced, market_events(inputs.macro_rules, rows), inputs.last_known)
 
     def events(self, asset: str) -> Events:
         """The asset's own events."""
@@ -97,13 +95,13 @@ class Dataset:
         """Changes whenever any asset's stages do."""
         return digest(self._keys)
 
-    def build(self, assets: Iterable[str] | None = None) -> dict[str, dict[str, Any]]:
+    def build(self, assets: Sequence[str] | None = None) -> dict[str, dict[str, Any]]:
         """Build what is missing for some assets, or all. Returns their hashes and counts, as in `Built`."""
-        if assets is None or set(assets := tuple(assets)) == set(self.assets):
+        if assets is None or set(assets) == set(self.assets):
             return self._built.assets
         if "_built" in vars(self):
             return {asset: self._built.assets[asset] for asset in assets}
-        return self._build(assets)
+        return self._build(tuple(assets))
 
     def each(self, task: Callable[[str], T], title: str, assets: Sequence[str] | None = None) -> dict[str, T]:
         """A light task's result for each asset, side by side on this machine."""
@@ -196,9 +194,7 @@ class Dataset:
         bars = [inputs.histories[asset].key for asset in assets]
         key = digest(code_digest("labels.py"), label, bars, self.calendar, inputs.last_day)
         return self.store.remember(
-            Benchmark,
-            key,
-            lambda: make_benchmark(label, map(inputs.bars, assets), self.calendar, inputs.last_day),
+            Benchmark, key, lambda: make_benchmark(label, map(inputs.bars, assets), self.calendar, inputs.last_day)
         )
 
     @cached_property
@@ -234,9 +230,7 @@ class Dataset:
         jobs = ((job, job) for job in map(self._job, assets))
         with self.recipe.located():
             done = self.workers.map(build_asset, jobs, title="dataset", total=len(assets))
-            built = {
-                job.bars.asset: summarised(job.bars.asset, *self._keep(job, stages)) for job, stages in done
-            }
+            built = {job.bars.asset: summarised(job.bars.asset, *self._keep(job, stages)) for job, stages in done}
         return {asset: built[asset] for asset in assets}
 
 

@@ -36,9 +36,7 @@ class History:
 
     @classmethod
     def keep(cls, bars: Bars, store: Store) -> Self:
-        return cls(
-            store.put(None, bars), str(bars.date[0]), str(bars.date[-1]), len(bars.date), [*bars.columns]
-        )
+        return cls(store.put(None, bars), str(bars.date[0]), str(bars.date[-1]), len(bars.date), [*bars.columns])
 
 
 @dataclass(frozen=True)
@@ -114,9 +112,7 @@ def read_inputs(recipe: Recipe, store: Store, workers: Workers) -> Inputs:
     if calendar is None:
         with suppress(Refusal):  # an unknown exchange is among the prices' faults
             calendar = _any_calendar(recipe.prices.exchange)
-    spans = {
-        asset: (np.datetime64(each.first), np.datetime64(each.last)) for asset, each in histories.items()
-    }
+    spans = {asset: (np.datetime64(each.first), np.datetime64(each.last)) for asset, each in histories.items()}
     last_day = max((last for _, last in spans.values()), default=np.datetime64("1900-01-01"))
 
     streams: dict[str, StreamTable] = {}
@@ -144,9 +140,7 @@ def read_inputs(recipe: Recipe, store: Store, workers: Workers) -> Inputs:
             macro_rules = compile_rules(recipe.macro.events, Vocabulary((), market), ("macro", "events"))
     used = {node.column for rule in (*rules, *macro_rules) for node in rule.nodes}
     for name, stream in streams.items():
-        faults.extend(
-            Fault(flaw) for column, flaws in stream.flaws.items() if (name, column) in used for flaw in flaws
-        )
+        faults.extend(Fault(flaw) for column, flaws in stream.flaws.items() if (name, column) in used for flaw in flaws)
     with recipe.located():
         faults.refuse()
     assert panel is not None and calendar is not None

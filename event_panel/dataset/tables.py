@@ -26,12 +26,7 @@ def _prices(dataset: Dataset, assets: Sequence[str]) -> Pieces:
     for bars in map(dataset.inputs.bars, assets):
         unknown = np.full(len(bars.date), np.nan)
         columns = {name: pa.array(bars.columns.get(name, unknown), from_pandas=True) for name in names}
-        yield {
-            "asset": pa.repeat(bars.asset, len(bars.date)),
-            "date": bars.date,
-            **columns,
-            "member": bars.member,
-        }
+        yield {"asset": pa.repeat(bars.asset, len(bars.date)), "date": bars.date, **columns, "member": bars.member}
 
 
 def _sequences(dataset: Dataset, assets: Sequence[str]) -> Pieces:
@@ -86,10 +81,7 @@ def _folds(dataset: Dataset, assets: Sequence[str]) -> Pieces:
     borders = ("train_start", "validation_start", "test_start", "test_stop")
     yield {
         "fold": pa.array([fold.name for fold in dataset.folds], pa.string()),
-        **{
-            name: np.array([getattr(fold, name) for fold in dataset.folds], "datetime64[D]")
-            for name in borders
-        },
+        **{name: np.array([getattr(fold, name) for fold in dataset.folds], "datetime64[D]") for name in borders},
     }
 
 

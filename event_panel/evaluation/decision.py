@@ -11,6 +11,7 @@ from event_panel.evaluation.losses import MIN_ASSETS
 from event_panel.evaluation.placebos import Ranking, placebos_needed
 
 SUPPORTED, NOT_DETECTED, INSUFFICIENT_DATA = "supported", "not_detected", "insufficient_data"
+NO_RANKING = Ranking(math.nan)
 
 
 @dataclass(frozen=True)
@@ -18,7 +19,7 @@ class Decision:
     verdict: str
     reason: str
     route: str = ""
-    ranking: Ranking = Ranking(math.nan)
+    ranking: Ranking = NO_RANKING
 
 
 def decide(
@@ -50,9 +51,7 @@ def decide(
     if ranking.p_value <= alpha:
         reason = f"{won}, and the real calendar beat {run - ranking.beaten_by} of {run} placebo calendars."
         return Decision(SUPPORTED, reason, "placebo", ranking)
-    reason = (
-        f"{won}, but {ranking.beaten_by} of {run} placebo calendars did at least as well as the real one."
-    )
+    reason = f"{won}, but {ranking.beaten_by} of {run} placebo calendars did at least as well as the real one."
     return Decision(NOT_DETECTED, reason, ranking=ranking)
 
 
@@ -60,10 +59,7 @@ def _obstacle(claim: Claim, evidence: Evidence, horizon: int, alpha: float, can_
     """Why no result could have been called supported, if that is so."""
     needed = dates_needed(horizon)
     if math.isnan(evidence.pooled.p_value):
-        return (
-            f"The test windows hold {len(evidence.daily)} sampled dates, and a test at this horizon "
-            f"needs {needed}."
-        )
+        return f"The test windows hold {len(evidence.daily)} sampled dates, and a test at this horizon needs {needed}."
     if math.isnan(evidence.over_frequencies.p_value):
         return f"A winner must also beat class frequencies, and the study has no {FREQUENCIES} arm."
     if math.isnan(evidence.within.p_value) and not can_rank:

@@ -25,14 +25,14 @@ def placebo_calendar(real: Events, last_day: np.datetime64, number: int) -> Even
     made in the present state, and copies what came next, with its wait and values. Every announcement is
     equally likely in the long run, which keeps each event's rate. Later announcements are not used.
     """
-    real = real.through(np.datetime64(last_day, "D") + np.timedelta64(1, "D"))
+    real = real.through(last_day.astype("M8[D]") + np.timedelta64(1, "D"))
     if not len(real):
         return real
     instants, starts = np.unique(real.known_at, return_index=True)
     members = [np.arange(*span) for span in pairwise([*starts, len(real)])]
     alike = _alike([tuple(real.code[rows]) for rows in members])
     days = instants.astype("datetime64[D]").astype(int)
-    end = int(np.datetime64(last_day, "D").astype(int))
+    end = int(last_day.astype("M8[D]").astype(int))
     # The quiet time after the last announcement is the wait before the first.
     waits = np.diff(days, prepend=days[0] - max(1, end - days[-1]))
 
@@ -57,8 +57,7 @@ def _alike(kinds: list[tuple[int, ...]]) -> list[list[int]]:
     A state too rare to offer a choice is shortened.
     """
     recent = [
-        tuple(dict.fromkeys(reversed(kinds[max(0, stop - MEMORY) : stop])))[:DEPTH]
-        for stop in range(1, len(kinds) + 1)
+        tuple(dict.fromkeys(reversed(kinds[max(0, stop - MEMORY) : stop])))[:DEPTH] for stop in range(1, len(kinds) + 1)
     ]
     shortenings = [[state[:depth] for depth in range(len(state), 0, -1)] for state in recent]
     shared = Counter(state for each in shortenings for state in each)
@@ -90,9 +89,7 @@ class Ranking:
         return (1 + self.beaten_by) / (1 + len(self.gains)) if self.gains else math.nan
 
 
-def rank_among_placebos(
-    real: float, gains_of: Callable[[range], list[float]], count: int, alpha: float
-) -> Ranking:
+def rank_among_placebos(real: float, gains_of: Callable[[range], list[float]], count: int, alpha: float) -> Ranking:
     """Run the placebos by number, a few at a time, until the real calendar has won or cannot win."""
     ranking = Ranking(real)
     for first in range(0, count, BATCH):

@@ -24,10 +24,7 @@ def forecasts(experiment: Experiment, outcomes: Outcomes) -> Forecasts:
     for fold in folds:
         asset, date, label = experiment.dataset.rows(experiment.folds[fold], "test")
         pieces.append((np.full(len(date), fold, object), asset, date, label + 1))
-    by_seed = {
-        arm: np.concatenate([selected_test(own[fold]) for fold in folds], axis=1)
-        for arm, own in groups.items()
-    }
+    by_seed = {arm: np.concatenate([selected_test(own[fold]) for fold in folds], axis=1) for arm, own in groups.items()}
     fold_names, asset, date, target = map(np.concatenate, zip(*pieces, strict=True))
     return Forecasts(fold_names, asset, date, target, by_seed)
 
@@ -44,9 +41,7 @@ def judge(experiment: Experiment, given: Forecasts) -> Evaluation:
     )
 
 
-def result_tables(
-    experiment: Experiment, outcomes: Outcomes, run_ids: dict[Trial, str]
-) -> dict[str, pd.DataFrame]:
+def result_tables(experiment: Experiment, outcomes: Outcomes, run_ids: dict[Trial, str]) -> dict[str, pd.DataFrame]:
     given = forecasts(experiment, outcomes)
     return {
         "trials": trials_table(outcomes, run_ids),

@@ -13,13 +13,7 @@ from event_panel.evaluation.decision import INSUFFICIENT_DATA, Decision, decide
 from event_panel.evaluation.evidence import Evidence, weigh
 from event_panel.evaluation.forecasts import Forecasts
 from event_panel.evaluation.losses import DailyLoss
-from event_panel.evaluation.placebos import (
-    Ranking,
-    Refit,
-    placebo_calendar,
-    placebos_needed,
-    rank_among_placebos,
-)
+from event_panel.evaluation.placebos import Ranking, Refit, placebo_calendar, placebos_needed, rank_among_placebos
 from event_panel.recipe import Inference
 from event_panel.sequences import Events
 
@@ -57,12 +51,7 @@ class Evaluation:
 
 
 def evaluate(
-    forecasts: Forecasts,
-    *,
-    horizon: int,
-    settings: Inference,
-    macro: Events | None,
-    placebo: Refit | None,
+    forecasts: Forecasts, *, horizon: int, settings: Inference, macro: Events | None, placebo: Refit | None
 ) -> Evaluation:
     """Judge the three claims. `horizon` is in sampled dates."""
     loss, alpha = DailyLoss(forecasts), settings.alpha

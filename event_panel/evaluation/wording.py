@@ -24,7 +24,10 @@ def figures(row: Mapping[str, Any]) -> str:
     text = f"Gain {row['gain']:+.4f} nats"
     if _is_known(row["p_value"]):
         chance = "p < 0.001" if row["p_value"] < 0.001 else f"p = {row['p_value']:.3f}"
-        text += f" ({row['level']:.0%} interval {row['low']:+.4f} to {row['high']:+.4f}, {chance}; detectable {row['detectable']:.4f})"
+        text += (
+            f" ({row['level']:.0%} interval {row['low']:+.4f} to {row['high']:+.4f}, {chance}; detectable"
+            f" {row['detectable']:.4f})"
+        )
     seeds = f"; by seed {row['seed_low']:+.4f} to {row['seed_high']:+.4f}" * (row["seeds"] > 1)
     return f"{text}. By fold: {row['fold_signs']}{seeds}."
 
@@ -40,7 +43,10 @@ def reason(row: Mapping[str, Any]) -> str:
 def asked(looks: int) -> str:
     if looks <= 1:
         return "The question has been asked once."
-    return f"The question has been asked {looks} times, as folds were added or settings amended. The p-values do not allow for that."
+    return (
+        f"The question has been asked {looks} times, as folds were added or settings amended. The p-values do not allow"
+        " for that."
+    )
 
 
 def params(text: str) -> str:

@@ -3,11 +3,4 @@
 from event_panel.events.functions import register_function
 from event_panel.events.rules import CompiledRule, Vocabulary, asset_events, compile_rules, market_events
 
-__all__ = [
-    "CompiledRule",
-    "Vocabulary",
-    "asset_events",
-    "compile_rules",
-    "market_events",
-    "register_function",
-]
+__all__ = ["CompiledRule", "Vocabulary", "asset_events", "compile_rules", "market_events", "register_function"]

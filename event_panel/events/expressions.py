@@ -66,9 +66,7 @@ _ALLOWED = "An expression holds + - * / **, comparisons, and/or/not, columns, nu
 def parse(text: str, resolve: Resolver) -> Node:
     """`resolve` turns a stream (or None) and a name into a column, or refuses."""
     if len(text) > MAX_LENGTH:
-        raise Refusal(
-            f"has {len(text):,} characters, and an expression may have {MAX_LENGTH:,}. Split the rule"
-        )
+        raise Refusal(f"has {len(text):,} characters, and an expression may have {MAX_LENGTH:,}. Split the rule")
     # rates.yield and rates.10y are good columns but bad Python, so they become rates['yield'].
     source = _QUOTED_OR_DOTTED.sub(lambda match: match[1] or f"{match[2]}[{match[3]!r}]", text)
     try:
@@ -109,9 +107,7 @@ def _node(tree: ast.expr, resolve: Resolver, depth: int) -> Node:
             return _binary(_SYMBOLS[type(operator)], inner(left), inner(right))
         case ast.BoolOp(operator, values) if len(values) <= MAX_DEPTH:
             return _chain(_SYMBOLS[type(operator)], [inner(value) for value in values])
-        case ast.Compare(left, operators, others) if len(others) < 3 and {*map(type, operators)} <= {
-            *_SYMBOLS
-        }:
+        case ast.Compare(left, operators, others) if len(others) < 3 and {*map(type, operators)} <= {*_SYMBOLS}:
             pairs = zip(operators, pairwise(map(inner, (left, *others))), strict=True)
             return _chain("and", [_binary(_SYMBOLS[type(operator)], *sides) for operator, sides in pairs])
         case ast.Call(ast.Name(name), arguments, []):
@@ -168,9 +164,7 @@ def _call(name: str, arguments: list[Node]) -> Node:
     text = f"{name}({', '.join(each.text for each in (*series, *rest))})"
     kind: Type = "any" if function.identity else series[0].type if name == "lag" else "number"
     inputs = tuple(map(_numeric, series))
-    return Node(
-        text, kind, operation=function.compute, inputs=inputs, window=window, identity=function.identity
-    )
+    return Node(text, kind, operation=function.compute, inputs=inputs, window=window, identity=function.identity)
 
 
 def _window(name: str, node: Node, least: int) -> int:
@@ -178,7 +172,5 @@ def _window(name: str, node: Node, least: int) -> int:
     if bars < 0:
         raise Refusal(f"{name}(..., {node.text}) would read the future. Give a window of {least} or more")
     if not (bars.is_integer() and least <= bars <= MAX_WINDOW):
-        raise Refusal(
-            f"the window of {name} is {node.text}. Give a whole number from {least} to {MAX_WINDOW:,}"
-        )
+        raise Refusal(f"the window of {name} is {node.text}. Give a whole number from {least} to {MAX_WINDOW:,}")
     return int(bars)

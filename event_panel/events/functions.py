@@ -84,9 +84,7 @@ def rank(values: Array, window: int) -> Array:
     rounded = ((values.view(np.int64) + (1 << 19)) >> 20 << 20).view(float)
     distinct, order = np.unique(rounded, return_inverse=True)
     # Small integers, a row for each lag, compare many at a time: six times faster than bottleneck's loop.
-    lagged = sliding_window_view(
-        order.astype(np.int16 if len(order) < 2**15 else np.int32), len(order) - window + 1
-    )
+    lagged = sliding_window_view(order.astype(np.int16 if len(order) < 2**15 else np.int32), len(order) - window + 1)
 
     def count(holds: np.ufunc) -> Any:
         blocks = (holds(lagged[at : at + 255], lagged[-1]).view(np.uint8) for at in range(0, window, 255))
@@ -140,9 +138,7 @@ FUNCTIONS = {
 _BUILT_IN = frozenset(FUNCTIONS)
 
 
-def register_function(
-    name: str, function: Callable[..., Array], *, series: int = 1, window: bool = True
-) -> None:
+def register_function(name: str, function: Callable[..., Array], *, series: int = 1, window: bool = True) -> None:
     """Let rules call `name(x, ..., n)`.
 
     `function` is given `series` float arrays, with NaN for unknown, and then the window if it takes one.

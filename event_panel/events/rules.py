@@ -27,9 +27,7 @@ class Vocabulary:
     def column(self, stream: str | None, name: str) -> Node:
         if stream is None:
             if name not in self.prices:
-                others = [
-                    f"{each}.{column}" for each, columns in self.streams.items() for column in columns or ()
-                ]
+                others = [f"{each}.{column}" for each, columns in self.streams.items() for column in columns or ()]
                 raise Refusal(f"there is no column {name!r}. {suggest(name, [*self.prices, *others])}")
             return Node(name, "number", column=(None, name))
         columns = self.stream(stream)
@@ -41,9 +39,7 @@ class Vocabulary:
 
     def stream(self, name: str) -> Mapping[str, Type] | None:
         if name not in self.streams:
-            raise Refusal(
-                f"there is no stream {name!r} that this rule may use. {suggest(name, self.streams)}"
-            )
+            raise Refusal(f"there is no stream {name!r} that this rule may use. {suggest(name, self.streams)}")
         return self.streams[name]
 
 
@@ -103,9 +99,10 @@ def compile_rules(rules: Mapping[str, Rule], vocabulary: Vocabulary, key: Key) -
 def _compile(spec: Rule, vocabulary: Vocabulary, key: Key, faults: Faults) -> CompiledRule:
     def resolve(stream: str | None, name: str) -> Node:
         # In a release's value a bare name is the stream's column, unless only the prices have it.
-        if stream is None and spec.release in vocabulary.streams:
-            if column_key(name) in (vocabulary.streams[spec.release] or ()) or name not in vocabulary.prices:
-                stream = spec.release
+        columns = vocabulary.streams.get(spec.release or "") or ()
+        is_released = column_key(name) in columns or name not in vocabulary.prices
+        if stream is None and spec.release in vocabulary.streams and is_released:
+            stream = spec.release
         return vocabulary.column(stream, name)
 
     inputs: list[Node] = []
@@ -149,21 +146,25 @@ def asset_timelines(
     prices = StreamRows(calendar.close[session], bars.columns)
     for stretch in stretches(session):
         own = prices.take(stretch)
-        timeline = Timeline(own.known_at, {None: own, **streams}, own)
+        timeline = Timeline(own.known_at, _sources(streams, own), own)
         yield from ((rule, timeline) for rule in rules if rule.spec.release is None)
-    yield from _releases(rules, {None: prices, **streams})
+    yield from _releases(rules, _sources(streams, prices))
 
 
 def market_timelines(
     rules: Sequence[CompiledRule], streams: Mapping[str, StreamRows]
 ) -> Iterator[tuple[CompiledRule, Timeline]]:
     """A macro rule is evaluated whenever one of its streams has a row."""
-    sources: Sources = {name: rows for name, rows in streams.items()}  # noqa: C416
+    sources = _sources(streams)
     for rule in rules:
         if rule.spec.release is None:
             instants = np.unique(np.concatenate([streams[name].known_at for name in rule.streams]))
             yield rule, Timeline(instants, sources)
     yield from _releases(rules, sources)
+
+
+def _sources(streams: Mapping[str, StreamRows], *bars: StreamRows) -> Sources:
+    return dict([*streams.items(), *((None, each) for each in bars)])
 
 
 def _releases(rules: Sequence[CompiledRule], sources: Sources) -> Iterator[tuple[CompiledRule, Timeline]]:
@@ -193,12 +194,8 @@ def _events(timelines: Iterator[tuple[CompiledRule, Timeline]], macro: bool) -> 
                 if len(rows):
                     names.append(rule.name if state is None else f"{rule.name}.{state}")
                     known_at.append(timeline.known_at[rows])
-                    values.append(
-                        timeline.series(rule.value)[rows] if rule.value else np.full(len(rows), np.nan)
-                    )
+                    values.append(timeline.series(rule.value)[rows] if rule.value else np.full(len(rows), np.nan))
         except Refusal as refusal:
             raise Refusal(Fault(str(refusal), key=rule.key)) from None
     code = np.repeat(np.arange(len(names)), [len(each) for each in values[1:]]) if names else np.empty(0, int)
-    return ordered_events(
-        names, code, np.concatenate(known_at), np.concatenate(values), np.full(len(code), macro)
-    )
+    return ordered_events(names, code, np.concatenate(known_at), np.concatenate(values), np.full(len(code), macro))

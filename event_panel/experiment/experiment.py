@@ -31,9 +31,7 @@ def recipe_arms(recipe: Recipe) -> dict[str, Arm]:
         try:
             arms[name] = get_arm(name)
             if arms[name].uses_macro and recipe.macro is None:
-                raise Refusal(
-                    f"{name} needs a macro calendar. Add macro: {{calendar: us}}, or remove the arm"
-                )
+                raise Refusal(f"{name} needs a macro calendar. Add macro: {{calendar: us}}, or remove the arm")
         except Refusal as refusal:
             faults.append(Fault(str(refusal), key=("arms", at)))
     with recipe.located():
@@ -59,9 +57,7 @@ class Experiment:
         faults = Faults()
         span = f"The prices run from {inputs.first_day} to {inputs.last_day}"
         if spec is None:
-            faults.append(
-                Fault(f"is needed to train. Add folds: {{first_test: DATE}}. {span}", key=("folds",))
-            )
+            faults.append(Fault(f"is needed to train. Add folds: {{first_test: DATE}}. {span}", key=("folds",)))
         elif not self.folds:
             message = (
                 f"no fold has matured: a test window of {spec.test} from {spec.first_test}, and "
@@ -83,13 +79,9 @@ class Experiment:
 
     def trials(self, arm: str, fold: str) -> list[Trial]:
         summary = self.dataset.fold_summary(self.folds[fold])
-        return self._trials(
-            arm, fold, summary.blind if self.arms[arm].uses_macro else summary.blind_without_macro
-        )
+        return self._trials(arm, fold, summary.blind if self.arms[arm].uses_macro else summary.blind_without_macro)
 
-    def all_trials(
-        self, arms: Iterable[str] | None = None, folds: Iterable[str] | None = None
-    ) -> list[Trial]:
+    def all_trials(self, arms: Iterable[str] | None = None, folds: Iterable[str] | None = None) -> list[Trial]:
         arms = list(arms or self.arms)
         return [trial for fold in folds or self.folds for arm in arms for trial in self.trials(arm, fold)]
 
@@ -137,9 +129,7 @@ class Experiment:
         settings = [json.dumps(params, sort_keys=True) for params in arm.trials(recipe.grid, recipe.training)]
         seeds = sorted(recipe.seeds) if arm.seeded else [None]
         return [
-            Trial(fold, name, params, seed, digest(base, params, seed))
-            for params in sorted(settings)
-            for seed in seeds
+            Trial(fold, name, params, seed, digest(base, params, seed)) for params in sorted(settings) for seed in seeds
         ]
 
     def _loader(self, fold: str, with_macro: bool) -> Callable[[], FoldData]:
@@ -180,9 +170,7 @@ class Experiment:
                 missing.append(trial)
         training = self.recipe.training
         jobs = ((each, FitJob(each, self.arms[each.arm], plan[each](), training)) for each in missing)
-        for trial, (outcome, weights) in self.dataset.workers.map(
-            fit_trial, jobs, title=title, total=len(missing)
-        ):
+        for trial, (outcome, weights) in self.dataset.workers.map(fit_trial, jobs, title=title, total=len(missing)):
             outcome = replace(outcome, weights=self.store.put_bytes(weights) if weights else None)
             self.store.put(trial.key, outcome)
             yield trial, outcome

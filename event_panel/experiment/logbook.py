@@ -35,15 +35,11 @@ class Logbook:
             tags, files = self.provenance
             tags = tags | {"lock": lock} | {f"verdict.{row['claim']}": row["verdict"] for row in verdicts}
             figures = [
-                (row["claim"], name, row[name])
-                for row in verdicts
-                for name in ("gain", "low", "high", "p_value")
+                (row["claim"], name, row[name]) for row in verdicts for name in ("gain", "low", "high", "p_value")
             ]
             metrics = {f"{claim}/{name}": [value] for claim, name, value in figures if value is not None}
             folds = {"folds": ", ".join(self.experiment.folds)}
-            self.tracker.log(
-                key, Entry("report", folds, tags, metrics, files | {report.name: report.read_bytes()})
-            )
+            self.tracker.log(key, Entry("report", folds, tags, metrics, files | {report.name: report.read_bytes()}))
 
     def _log_fits(self, outcomes: Outcomes) -> None:
         """Log the trials of one fold and arm, with the weights of those selected."""

@@ -27,9 +27,7 @@ class Trial:
     @property
     def name(self) -> str:
         settings = [f"{name}={value}" for name, value in json.loads(self.params).items()]
-        return " ".join(
-            [self.fold, self.arm, *settings, *([] if self.seed is None else [f"seed={self.seed}"])]
-        )
+        return " ".join([self.fold, self.arm, *settings, *([] if self.seed is None else [f"seed={self.seed}"])])
 
     @property
     def random_state(self) -> int:
@@ -79,9 +77,7 @@ def fit_trial(job: FitJob) -> tuple[Outcome, bytes]:
     down, flat, up = np.array(fit.test.T, dtype=float, order="C")
     curves = {name: [float(value) for value in curve] for name, curve in fit.curves.items()}
     gates = {name: float(gate) for name, gate in fit.gates.items()}
-    return Outcome(
-        down, flat, up, float(loss), curves, gates, None, time.process_time() - started
-    ), fit.weights
+    return Outcome(down, flat, up, float(loss), curves, gates, None, time.process_time() - started), fit.weights
 
 
 def _are_probabilities(values: Array) -> bool:

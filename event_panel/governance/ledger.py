@@ -33,9 +33,7 @@ def extended(entries: list[Entry], kind: str, **details: Any) -> list[Entry]:
 def checked(entries: list[Any], file: Path) -> list[Entry]:
     previous = None
     for line, entry in enumerate(entries, start=1):
-        content = (
-            {name: each for name, each in entry.items() if name != "hash"} if isinstance(entry, dict) else {}
-        )
+        content = {name: each for name, each in entry.items() if name != "hash"} if isinstance(entry, dict) else {}
         require_format(content.get("version", FORMAT), FORMAT, file)
         if not content or content.get("previous") != previous or digest(content) != entry.get("hash"):
             raise Damaged(Fault(f"entry {line} of the ledger was edited, or one before it was removed", file))
@@ -45,9 +43,7 @@ def checked(entries: list[Any], file: Path) -> list[Entry]:
 
 def require_format(found: Any, known: int, file: Path) -> None:
     if found != known:
-        raise Refusal(
-            Fault(f"has format {found!r}, and this release reads {known}. Upgrade event-panel", file)
-        )
+        raise Refusal(Fault(f"has format {found!r}, and this release reads {known}. Upgrade event-panel", file))
 
 
 def read_ledger(file: Path) -> list[Entry]:
@@ -78,12 +74,13 @@ def describe(entry: Entry) -> str:
             seen = {True: "after", False: "before", None: "perhaps after"}[entry["test_seen"]]
             return f"Amended {seen} test results were seen: {entry['reason']}. {'. '.join(entry['changes'])}."
         case "rescaling":
-            return f"The vendor rescaled {', '.join(entry['assets'])}. Returns agree within rounding; the locked past stands."
+            return (
+                f"The vendor rescaled {', '.join(entry['assets'])}. Returns agree within rounding; the locked past"
+                " stands."
+            )
         case "scoring":
             return f"The test window {entry['fold']} was scored."
         case "verdicts":
-            verdicts = ", ".join(
-                f"{claim} {verdict.replace('_', ' ')}" for claim, verdict in entry["verdicts"].items()
-            )
+            verdicts = ", ".join(f"{claim} {verdict.replace('_', ' ')}" for claim, verdict in entry["verdicts"].items())
             return f"Verdicts on {len(entry['folds'])} test windows: {verdicts}."
     return str(entry["detail"])

@@ -35,10 +35,7 @@ class Lock:
         try:
             content = json.loads(decode(file.read_bytes()))
             require_format(content["version"], FORMAT, file)
-            lock, entries = (
-                cls(content["settings"], Snapshot(**content["data"])),
-                checked(content["ledger"], file),
-            )
+            lock, entries = (cls(content["settings"], Snapshot(**content["data"])), checked(content["ledger"], file))
         except (ValueError, KeyError, TypeError):
             raise Damaged(Fault("is not a whole lock file", file)) from None
         if lock.digest != locked_digest(entries):

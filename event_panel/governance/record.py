@@ -49,10 +49,7 @@ class Record:
 
     def __init__(self, recipe: Recipe, store: Store) -> None:
         self.recipe, self.store = recipe, store
-        self.lock_file, self.ledger_file = (
-            recipe.path.with_suffix(".lock"),
-            recipe.path.with_suffix(".ledger"),
-        )
+        self.lock_file, self.ledger_file = (recipe.path.with_suffix(".lock"), recipe.path.with_suffix(".ledger"))
         self.copies = store.home / "studies" / f"{recipe.name}-{digest(str(recipe.path.resolve()))[:12]}"
 
     def read(self) -> State:
@@ -70,9 +67,7 @@ class Record:
             kept = read_ledger(self.copies / "ledger")
         entries = max((beside, kept, in_lock), key=len)
         if any(each != entries[: len(each)] for each in (beside, kept, in_lock)):
-            damage.append(
-                Fault("tells another history than the lock or the store's copy does", self.ledger_file)
-            )
+            damage.append(Fault("tells another history than the lock or the store's copy does", self.ledger_file))
         losses = [self.ledger_file.name] * (beside != entries)
         if (wanted := locked_digest(entries)) and (lock is None or lock.digest != wanted):
             losses.append(self.lock_file.name)
@@ -86,18 +81,14 @@ class Record:
         """All that keeps the study as it is now from standing under its lock."""
         if state.lock is None:
             if state.entries and locked_digest(state.entries) != now.digest:
-                message = (
-                    "is missing, and the ledger shows that the study was locked with other settings or data"
-                )
+                message = "is missing, and the ledger shows that the study was locked with other settings or data"
                 return [*state.damage, Fault(message, self.lock_file)]
             return state.damage
         changed = list(setting_changes(state.lock.settings, now.settings))
         # Another rule or label changes every asset, and naming them all would hide the cause.
         moves_data = any(fault.key[0] in ("prices", "events", "label", "samples") for fault in changed)
         if in_full or not moves_data:
-            changed += data_changes(
-                state.lock.data, dataset, _OldEvents(self.store, self.references().events)
-            )
+            changed += data_changes(state.lock.data, dataset, _OldEvents(self.store, self.references().events))
         return [*state.damage, *map(self.recipe.locate, changed)]
 
     def hold(self, now: Lock, dataset: Dataset, rescaled: list[str]) -> str:
@@ -108,13 +99,7 @@ class Record:
         entries = self._recovered(state)
         if rescaled:
             entries = extended(entries, "rescaling", assets=rescaled)
-        done = (
-            "lock"
-            if not state.entries
-            else "extension"
-            if locked_digest(entries) != now.digest
-            else "unchanged"
-        )
+        done = "lock" if not state.entries else "extension" if locked_digest(entries) != now.digest else "unchanged"
         if done != "unchanged":
             entries = extended(entries, done, **_identity(now))
         if entries != state.entries or not (self.copies / "lock").exists():
@@ -127,10 +112,7 @@ class Record:
             raise Refusal("an amendment needs a reason. Give --reason TEXT")
         if not state.entries and not state.damage:
             raise Refusal(
-                Fault(
-                    "is not locked yet, so there is nothing to amend. Lock it without --amend",
-                    self.recipe.path,
-                )
+                Fault("is not locked yet, so there is nothing to amend. Lock it without --amend", self.recipe.path)
             )
         if not (changes := self.changes(state, now, dataset)):
             raise Refusal(Fault("agrees with its lock, so there is nothing to amend", self.recipe.path))
@@ -149,9 +131,7 @@ class Record:
         return changes
 
     def refusal(self, changes: list[Fault]) -> Refusal:
-        more = [f"and {len(changes) - SHOWN:,} more, which `event-panel verify` lists"] * (
-            len(changes) > SHOWN
-        )
+        more = [f"and {len(changes) - SHOWN:,} more, which `event-panel verify` lists"] * (len(changes) > SHOWN)
         remedy = f"the study is locked. Undo this, or {AMEND.format(self.recipe.path.name)}"
         return Refusal(*changes[:SHOWN], *more, Fault(remedy, self.lock_file))
 

@@ -29,9 +29,7 @@ def with_locked_past(inputs: Inputs, references: References, store: Store) -> tu
         past = now.take(slice(len(before.date)))
         if not np.array_equal(past.date, before.date):
             continue
-        is_same = all(
-            np.array_equal(past.columns[name], each, equal_nan=True) for name, each in before.columns.items()
-        )
+        is_same = all(np.array_equal(past.columns[name], each, equal_nan=True) for name, each in before.columns.items())
         if (source != in_force) if is_same else agree_within_rounding(before, past):
             spliced.append(_continued(locked, now))
             rescaled += [asset] * (not is_same)
@@ -52,10 +50,7 @@ def agree_within_rounding(before: Bars, after: Bars) -> bool:
         old, new = old[known], new[known]
         old_slack, new_slack = _rounding(old, fewest), _rounding(new, fewest) + carried
         with np.errstate(divide="ignore"):
-            low, high = (
-                (new - new_slack) / (old + old_slack),
-                (new + new_slack) / np.maximum(old - old_slack, 0),
-            )
+            low, high = ((new - new_slack) / (old + old_slack), (new + new_slack) / np.maximum(old - old_slack, 0))
         bounds.setdefault(is_volume, []).append((low.max(initial=0), high.min(initial=np.inf)))
     return all(max(low for low, _ in each) <= min(high for _, high in each) for each in bounds.values())
 
@@ -65,10 +60,7 @@ def _rounding(values: Array, fewest_decimals: int) -> Array:
     size = np.abs(values)
     leading = 10.0 ** np.floor(np.log10(np.maximum(size, 1e-300)))
     slack = size * _NOISE
-    for steps in (
-        [10.0**-decimals for decimals in range(fewest_decimals, 9)],
-        [leading / 10**n for n in (4, 5, 6)],
-    ):
+    for steps in ([10.0**-decimals for decimals in range(fewest_decimals, 9)], [leading / 10**n for n in (4, 5, 6)]):
         for step in steps:
             if np.abs(values / step - np.rint(values / step)).max(initial=0) < 1e-4:
                 slack = np.maximum(slack, size * _NOISE + step / 2)

@@ -28,8 +28,7 @@ def frozen_settings(experiment: Experiment) -> Settings:
         "prices": unordered(some(given["prices"], "exchange", "adjusted", "assets", "start")),
         "universe": recipe.universe is not None,
         "streams": {
-            name: some(each, "lag", "unrevised", "timezone")
-            for name, each in sorted(given["streams"].items())
+            name: some(each, "lag", "unrevised", "timezone") for name, each in sorted(given["streams"].items())
         },
         "events": {rule.name: rule.meaning for rule in inputs.rules},
         "macro": given["macro"] and some(given["macro"], "calendar", "timezone") | {"events": macro},

@@ -49,15 +49,11 @@ def data_changes(locked: Snapshot, dataset: Dataset, old_events: Mapping[str, Ev
     if now == locked:
         return
     if now.through < locked.through:
-        yield Fault(
-            f"the prices end on {now.through}, and were locked through {locked.through}", key=("prices",)
-        )
+        yield Fault(f"the prices end on {now.through}, and were locked through {locked.through}", key=("prices",))
         return
     macro = dataset.macro.through(_close(dataset, locked.through))
     if years := _differing(locked.macro, _event_years(macro)):
-        yield Fault(
-            f"the calendar differs in {_listed(years)}{_first(old_events.get(''), macro)}", key=("macro",)
-        )
+        yield Fault(f"the calendar differs in {_listed(years)}{_first(old_events.get(''), macro)}", key=("macro",))
     for asset in sorted(locked.assets | now.assets):
         if asset not in now.assets:
             yield Fault(f"{asset}: was locked, and has no prices now")
@@ -69,20 +65,14 @@ def data_changes(locked: Snapshot, dataset: Dataset, old_events: Mapping[str, Ev
             yield from _asset_changes(dataset, asset, was, old_events)
 
 
-def _asset_changes(
-    dataset: Dataset, asset: str, was: dict[str, Any], old: Mapping[str, Events]
-) -> Iterator[Fault]:
+def _asset_changes(dataset: Dataset, asset: str, was: dict[str, Any], old: Mapping[str, Events]) -> Iterator[Fault]:
     now, found = _asset_years(dataset, asset, was["through"]), []
     for at, kind in enumerate(KINDS):
-        before, after = (
-            {year: row.split()[at] for year, row in each.items()} for each in (was["years"], now)
-        )
+        before, after = ({year: row.split()[at] for year, row in each.items()} for each in (was["years"], now))
         if years := _differing(before, after):
             found.append(f"{kind} differ in {_listed(years)}")
             if kind == "events":
-                found[-1] += _first(
-                    old.get(asset), dataset.events(asset).through(_close(dataset, was["through"]))
-                )
+                found[-1] += _first(old.get(asset), dataset.events(asset).through(_close(dataset, was["through"])))
     if found:
         yield Fault(f"{asset}: {'; '.join(found)}")
 
@@ -96,10 +86,7 @@ def _asset_years(dataset: Dataset, asset: str, through: str) -> dict[str, str]:
     labels, samples, last = dataset.labels(asset), dataset.samples(asset), np.datetime64(through)
     ended = labels.resolved & (labels.end_date <= last)
     records = np.empty(np.count_nonzero(ended), _LABEL)
-    records["date"], records["end_date"] = (
-        labels.date[ended].view(np.int64),
-        labels.end_date[ended].view(np.int64),
-    )
+    records["date"], records["end_date"] = (labels.date[ended].view(np.int64), labels.end_date[ended].view(np.int64))
     records["label"], records["forward_return"] = labels.label[ended], rounded(labels.forward_return[ended])
     sampled = samples.date[samples.end_date <= last]
     kinds = (
@@ -107,9 +94,7 @@ def _asset_years(dataset: Dataset, asset: str, through: str) -> dict[str, str]:
         _by_year(labels.date[ended], records.tobytes()),
         _by_year(sampled, sampled.view(np.int64).astype("<i8").tobytes()),
     )
-    return {
-        year: " ".join(each.get(year, _NOTHING) for each in kinds) for year in sorted(set().union(*kinds))
-    }
+    return {year: " ".join(each.get(year, _NOTHING) for each in kinds) for year in sorted(set().union(*kinds))}
 
 
 def _event_years(events: Events) -> dict[str, str]:
@@ -123,17 +108,11 @@ def _by_year(times: Array, records: bytes) -> dict[str, str]:
     years = np.arange(times[0].astype("M8[Y]"), times[-1].astype("M8[Y]") + 2)
     borders = (np.searchsorted(times, years.astype(times.dtype)) * (len(records) // len(times))).tolist()
     spans = zip(years.astype(str).tolist(), borders, borders[1:], strict=False)
-    return {
-        year: hashlib.sha256(records[start:stop]).hexdigest()[:16]
-        for year, start, stop in spans
-        if stop > start
-    }
+    return {year: hashlib.sha256(records[start:stop]).hexdigest()[:16] for year, start, stop in spans if stop > start}
 
 
 def _differing(before: dict[str, str], after: dict[str, str]) -> list[str]:
-    return [
-        year for year in sorted(before | after) if before.get(year, _NOTHING) != after.get(year, _NOTHING)
-    ]
+    return [year for year in sorted(before | after) if before.get(year, _NOTHING) != after.get(year, _NOTHING)]
 
 
 def _listed(years: list[str]) -> str:
@@ -145,14 +124,7 @@ def _first(old: Events | None, new: Events) -> str:
     if old is None:
         return ""
     before, after = (
-        set(
-            zip(
-                each.known_at.astype("M8[m]").astype(str).tolist(),
-                each.event,
-                map(str, each.value),
-                strict=True,
-            )
-        )
+        set(zip(each.known_at.astype("M8[m]").astype(str).tolist(), each.event, map(str, each.value), strict=True))
         for each in (old, new)
     )
     if before == after:

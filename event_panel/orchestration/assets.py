@@ -13,7 +13,6 @@ from event_panel.orchestration.instance import close_orphans, process_tags
 from event_panel.pipeline import Pipeline
 from event_panel.sequences import INVARIANTS, broken_invariants
 
-Context = dg.AssetExecutionContext
 ONE_RUN = dg.BackfillPolicy.single_run()
 TICKER_STAGES = {
     "asset_events": "One row is an event that a rule found in a ticker's own data (6.2.1).",
@@ -47,14 +46,9 @@ class StudyAssets:
     def __init__(self, pipeline: Pipeline) -> None:
         self.pipeline, self.name = pipeline, pipeline.recipe.name
         self.groups = partitions.ticker_groups(pipeline.dataset.assets)
-        self.tickers, self.windows = (
-            dg.StaticPartitionsDefinition(list(self.groups)),
-            partitions.windows(self.name),
-        )
+        self.tickers, self.windows = (dg.StaticPartitionsDefinition(list(self.groups)), partitions.windows(self.name))
         self.dataset = [
-            self._plain(
-                "raw_streams", "The validated prices, universe and streams (6.1).", [], metadata.raw_streams
-            ),
+            self._plain("raw_streams", "The validated prices, universe and streams (6.1).", [], metadata.raw_streams),
             self._plain(
                 "macro_calendar",
                 "One row is a macro event that all tickers share (6.2.2).",
@@ -82,7 +76,7 @@ class StudyAssets:
         self, name: str, description: str, deps: list[Any], work: Callable[[Pipeline], metadata.Metadata]
     ) -> Any:
         @self._asset(name, description, deps)
-        def body(context: Context) -> dg.MaterializeResult:
+        def body(context: dg.AssetExecutionContext) -> dg.MaterializeResult:
             with working(self.pipeline, context):
                 return dg.MaterializeResult(metadata=work(self.pipeline))
 
@@ -90,15 +84,13 @@ class StudyAssets:
 
     def _ticker_stage(self, stage: str, deps: list[str]) -> Any:
         @self._asset(stage, TICKER_STAGES[stage], deps, partitions_def=self.tickers, backfill_policy=ONE_RUN)
-        def body(context: Context) -> None:
+        def body(context: dg.AssetExecutionContext) -> None:
             with working(self.pipeline, context):
                 keys = context.partition_keys
                 built = self.pipeline.dataset.build([ticker for key in keys for ticker in self.groups[key]])
                 for key in keys:
                     own = {ticker: built[ticker] for ticker in self.groups[key]}
-                    context.add_asset_metadata(
-                        metadata.ticker_stage(self.pipeline, stage, own), partition_key=key
-                    )
+                    context.add_asset_metadata(metadata.ticker_stage(self.pipeline, stage, own), partition_key=key)
 
         return body
 
@@ -107,10 +99,12 @@ class StudyAssets:
             dg.AssetCheckSpec(name, asset=self.key("panel"), description=text, blocking=True)
             for name, text in (INVARIANTS | PROBES).items()
         ]
-        description = "One row is a ticker with the hash of its sequence (6.8). Its checks are the invariants and leak probes."
+        description = (
+            "One row is a ticker with the hash of its sequence (6.8). Its checks are the invariants and leak probes."
+        )
 
         @self._asset("panel", description, ["sequences", "labels"], check_specs=checks)
-        def body(context: Context) -> dg.MaterializeResult:
+        def body(context: dg.AssetExecutionContext) -> dg.MaterializeResult:
             with working(self.pipeline, context):
                 dataset = self.pipeline.dataset
                 partitions.register_windows(self.pipeline, context.instance)
@@ -144,10 +138,12 @@ class StudyAssets:
                 for each in ("sequences", "labels")
             ),
         ]
-        description = "One row is a sample in the train, validation or test part of a window, purged at both borders (6.5)."
+        description = (
+            "One row is a sample in the train, validation or test part of a window, purged at both borders (6.5)."
+        )
 
         @self._asset("folds", description, deps, partitions_def=self.windows, backfill_policy=ONE_RUN)
-        def body(context: Context) -> None:
+        def body(context: dg.AssetExecutionContext) -> None:
             with working(self.pipeline, context):
                 self.pipeline.lock()
                 for window in context.partition_keys:
@@ -171,16 +167,14 @@ class StudyAssets:
         ]
 
         @dg.multi_asset(name=f"{self.name}__arms", specs=specs, can_subset=True, backfill_policy=ONE_RUN)
-        def body(context: Context) -> Iterator[dg.MaterializeResult]:
+        def body(context: dg.AssetExecutionContext) -> Iterator[dg.MaterializeResult]:
             chosen = {key: name for key, name in arms.items() if key in context.selected_asset_keys}
             with working(self.pipeline, context):
                 windows = [self.pipeline.dataset.fold(window).name for window in context.partition_keys]
                 outcomes = self.pipeline.train(list(chosen.values()), windows)
                 for key, arm in chosen.items():
                     for window in windows:
-                        own = {
-                            trial: outcomes[trial] for trial in self.pipeline.experiment.trials(arm, window)
-                        }
+                        own = {trial: outcomes[trial] for trial in self.pipeline.experiment.trials(arm, window)}
                         context.add_asset_metadata(metadata.arm_window(self.pipeline, own), key, window)
             yield from (dg.MaterializeResult(asset_key=key) for key in chosen)
 
@@ -194,10 +188,7 @@ class StudyAssets:
         arms = [self.arm_key(name) for name in self.pipeline.experiment.arms]
         return [
             self._plain(
-                "results",
-                "One row is a claim with its verdict (6.6), from all windows' scores.",
-                arms,
-                results,
+                "results", "One row is a claim with its verdict (6.6), from all windows' scores.", arms, results
             ),
             self._plain(
                 "risk_audit",

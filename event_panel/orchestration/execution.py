@@ -1,18 +1,16 @@
 """Runs a study's graph in this process, skipping the partitions that are current. It needs no daemon."""
 
 import logging
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 import dagster as dg
-from sqlalchemy.exc import SQLAlchemyError
 
-from event_panel.errors import Fault, Refusal
 from event_panel.orchestration import metadata, partitions
 from event_panel.orchestration.assets import Failed, StudyAssets
-from event_panel.orchestration.instance import close_orphans, dagster_home, open_instance, process_tags
+from event_panel.orchestration.instance import close_orphans, open_instance, process_tags
 from event_panel.pipeline import Pipeline
 
 QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
@@ -24,12 +22,8 @@ def execute(pipeline: Pipeline, instance: dg.DagsterInstance | None = None) -> P
     with pipeline.turn():
         if pipeline.lock() == "lock":
             log.info(f"Locked the study in {pipeline.record.lock_file}")
-        with _records(pipeline.store.home):
-            if instance is None:
-                with open_instance(pipeline.store.home) as own:
-                    _materialize(pipeline, own)
-            else:
-                _materialize(pipeline, instance)
+        with nullcontext(instance) if instance else open_instance(pipeline.store.home) as records:
+            _materialize(pipeline, records)
         return pipeline.report()
 
 
@@ -44,9 +38,7 @@ def _materialize(pipeline: Pipeline, instance: dg.DagsterInstance) -> None:
     def shown(key: dg.AssetKey, name: str, partition: str | None = None) -> Any:
         wanted = dg.AssetRecordsFilter(key, asset_partitions=[partition] if partition else None)
         records = instance.fetch_materializations(wanted, limit=1).records
-        return (
-            getattr(records[0].asset_materialization.metadata.get(name), "value", None) if records else None
-        )
+        return getattr(records[0].asset_materialization.metadata.get(name), "value", None) if records else None
 
     def run(half: str, keys: Sequence[str]) -> None:
         tags = {"dagster/asset_partition_range_start": keys[0], "dagster/asset_partition_range_end": keys[-1]}
@@ -69,11 +61,7 @@ def _materialize(pipeline: Pipeline, instance: dg.DagsterInstance) -> None:
             for arm in experiment.arms
         )
     ]
-    if (
-        stale
-        or not pipeline.has_results()
-        or shown(assets.key("report"), "ledger") != pipeline.ledger()[-1]["hash"]
-    ):
+    if stale or not pipeline.has_results() or shown(assets.key("report"), "ledger") != pipeline.ledger()[-1]["hash"]:
         run("evaluation", stale or list(experiment.folds)[-1:])
 
 
@@ -83,26 +71,10 @@ def _current_tickers(instance: dg.DagsterInstance, assets: StudyAssets) -> set[s
     for stage in ("asset_events", "sequences", "labels"):
         latest: dict[str, Any] = {}
         for record in (
-            instance.fetch_materializations(assets.key(stage), limit=len(assets.groups)).records
-            if current
-            else ()
+            instance.fetch_materializations(assets.key(stage), limit=len(assets.groups)).records if current else ()
         ):
             latest.setdefault(record.partition_key, record.asset_materialization.metadata["version"].value)
         current = {
-            key
-            for key in current
-            if latest.get(key) == metadata.ticker_version(assets.pipeline, assets.groups[key])
+            key for key in current if latest.get(key) == metadata.ticker_version(assets.pipeline, assets.groups[key])
         }
     return current
-
-
-@contextmanager
-def _records(home: Path) -> Iterator[None]:
-    try:
-        yield
-    except (SQLAlchemyError, OSError) as error:
-        cause = str(getattr(error, "orig", error)).strip().partition("\n")[0]
-        remedy = "Make room or mend them, and run again. If they are damaged, move the folder away: no result is in it"
-        raise Refusal(
-            Fault(f"Dagster cannot keep its records: {cause}. {remedy}", dagster_home(home))
-        ) from None

@@ -2,14 +2,16 @@
 
 import os
 import socket
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import dagster as dg
 import psutil
 from filelock import FileLock
+from sqlalchemy.exc import SQLAlchemyError
 
-from event_panel.errors import writing
+from event_panel.errors import Fault, Refusal
 from event_panel.store import atomic
 
 SETTINGS = Path(__file__).parent.parent / "data" / "dagster.yaml"
@@ -17,25 +19,34 @@ PROCESS_TAG = "event_panel/process"
 
 
 def dagster_home(home: Path) -> Path:
-    """DAGSTER_HOME, or else a folder of the store, ready for use."""
-    folder = Path(os.environ.get("DAGSTER_HOME") or home / "dagster").expanduser()
-    if not (folder / SETTINGS.name).exists():
-        with writing(folder):
+    return Path(os.environ.get("DAGSTER_HOME") or home / "dagster").expanduser()
+
+
+@contextmanager
+def open_instance(home: Path) -> Iterator[dg.DagsterInstance]:
+    folder = dagster_home(home)
+    try:
+        if not (folder / SETTINGS.name).exists():
             home.mkdir(parents=True, exist_ok=True)
             with FileLock(home / ".dagster.lock"):
-                if not folder.exists():
-                    # Made aside and moved into place: half-made databases would be unusable for good.
-                    with atomic(folder) as temporary:
-                        temporary.mkdir()
-                        (temporary / SETTINGS.name).write_bytes(SETTINGS.read_bytes())
-                        with dg.DagsterInstance.from_config(str(temporary)) as instance:
-                            _ = instance.run_storage, instance.event_log_storage, instance.schedule_storage
-                (folder / SETTINGS.name).write_bytes(SETTINGS.read_bytes())
-    return folder
+                _create(folder)
+        with dg.DagsterInstance.from_config(str(folder)) as instance:
+            yield instance
+    except (SQLAlchemyError, OSError) as error:
+        cause = str(getattr(error, "orig", error)).strip().partition("\n")[0]
+        remedy = "Make room or mend them, and run again. If they are damaged, move the folder away: no result is in it"
+        raise Refusal(Fault(f"Dagster cannot keep its records: {cause}. {remedy}", folder)) from None
 
 
-def open_instance(home: Path) -> dg.DagsterInstance:
-    return dg.DagsterInstance.from_config(str(dagster_home(home)))
+def _create(folder: Path) -> None:
+    """Made aside and moved into place: half-made databases would be unusable for good."""
+    if not folder.exists():
+        with atomic(folder) as temporary:
+            temporary.mkdir()
+            (temporary / SETTINGS.name).write_bytes(SETTINGS.read_bytes())
+            dg.DagsterInstance.from_config(str(temporary)).dispose()
+    with atomic(folder / SETTINGS.name) as temporary:
+        temporary.write_bytes(SETTINGS.read_bytes())
 
 
 def process_tags() -> dict[str, str]:
@@ -51,9 +62,7 @@ def open_runs(instance: dg.DagsterInstance) -> list[dg.DagsterRun]:
 def close_orphans(instance: dg.DagsterInstance) -> None:
     for run in open_runs(instance):
         if PROCESS_TAG in run.tags and _has_ended(*run.tags[PROCESS_TAG].rsplit(" ", 2)):
-            instance.report_run_failed(
-                run, "Its process ended without a word. The next run goes on from its work."
-            )
+            instance.report_run_failed(run, "Its process ended without a word. The next run goes on from its work.")
 
 
 def _has_ended(host: str, pid: str, started: str) -> bool:

@@ -19,9 +19,7 @@ def recipe_files() -> list[Path]:
     """The files and folders in EVENT_PANEL_RECIPES, else data_recipes/, else the example."""
     places = [Path(each) for each in os.environ.get("EVENT_PANEL_RECIPES", "").split(os.pathsep) if each]
     places = places or [FOLDER] * FOLDER.is_dir()
-    files = [
-        file for place in places for file in (sorted(place.glob("*.y*ml")) if place.is_dir() else [place])
-    ]
+    files = [file for place in places for file in (sorted(place.glob("*.y*ml")) if place.is_dir() else [place])]
     return files or [Study.example().path]
 
 
@@ -40,9 +38,7 @@ def _study(study: Study, names: dict[str, Path]) -> dg.Definitions:
     pipeline = study.pipeline
     recipe = pipeline.recipe
     if names.setdefault(recipe.name, study.path) != study.path:
-        raise Refusal(
-            recipe.locate(Fault(f"{names[recipe.name]} has this name too. Rename one", key=("name",)))
-        )
+        raise Refusal(recipe.locate(Fault(f"{names[recipe.name]} has this name too. Rename one", key=("name",))))
     assets, job = StudyAssets(pipeline), study_job(study, recipe.name)
     try:
         schedules, sensors = triggers(study, recipe.name, recipe.schedule, job)

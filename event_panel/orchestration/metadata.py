@@ -24,9 +24,7 @@ def markdown(rows: Iterable[Mapping[str, Any]]) -> dg.MetadataValue:
     """A table in which users' text stays text."""
 
     def line(cells: Iterable[Any]) -> str:
-        escaped = (
-            re.sub(r"([\\`*_\[\]<>|~&!:@])", r"\\\1", " ".join(wording.cell(each).split())) for each in cells
-        )
+        escaped = (re.sub(r"([\\`*_\[\]<>|~&!:@])", r"\\\1", " ".join(wording.cell(each).split())) for each in cells)
         return f"| {' | '.join(escaped)} |"
 
     if not (rows := list(rows)):
@@ -70,9 +68,7 @@ def ticker_stage(pipeline: Pipeline, stage: str, built: dict[str, dict[str, Any]
     found: Metadata = {
         "dagster/row_count": counts.total() + len(dataset.macro) * len(built) * (stage == "sequences"),
         "counts": dict(counts),
-        "preview": markdown(
-            rows[:PREVIEW].to_pylist() + rows[max(PREVIEW, len(rows) - PREVIEW) :].to_pylist()
-        ),
+        "preview": markdown(rows[:PREVIEW].to_pylist() + rows[max(PREVIEW, len(rows) - PREVIEW) :].to_pylist()),
         "version": ticker_version(pipeline, built),
     }
     hashes = {ticker: summary["sequence_hash"] for ticker, summary in built.items()}
@@ -82,11 +78,7 @@ def ticker_stage(pipeline: Pipeline, stage: str, built: dict[str, dict[str, Any]
 def fold(pipeline: Pipeline, window: str) -> Metadata:
     summary = pipeline.dataset.fold_summary(window)
     borders = {name.replace("_", " "): str(day) for name, day in vars(pipeline.dataset.fold(window)).items()}
-    return {
-        "hash": summary.digest,
-        **borders,
-        **{f"{part} rows": count for part, count in summary.rows.items()},
-    }
+    return {"hash": summary.digest, **borders, **{f"{part} rows": count for part, count in summary.rows.items()}}
 
 
 def fits_digest(trials: Iterable[Trial]) -> str:
@@ -127,11 +119,7 @@ def arm_window(pipeline: Pipeline, outcomes: Outcomes) -> Metadata:
 def results(pipeline: Pipeline) -> Metadata:
     rows = pipeline.results.table("verdicts").to_pylist()
     table = (
-        {
-            "claim": row["claim"],
-            "verdict": wording.verdict(row),
-            "why": f"{wording.reason(row)} {wording.figures(row)}",
-        }
+        {"claim": row["claim"], "verdict": wording.verdict(row), "why": f"{wording.reason(row)} {wording.figures(row)}"}
         for row in rows
     )
     return {
@@ -149,12 +137,8 @@ def results(pipeline: Pipeline) -> Metadata:
 
 
 def risk_audit(audits: dict[str, Audit]) -> Metadata:
-    rows = (
-        {"audit": name, **each._asdict()} for name, audit in audits.items() for each in audit.findings[:20]
-    )
-    appendix: Sequence[Metadata] = [
-        {"audit": name, "summary": audit.summary} for name, audit in audits.items()
-    ]
+    rows = ({"audit": name, **each._asdict()} for name, audit in audits.items() for each in audit.findings[:20])
+    appendix: Sequence[Metadata] = [{"audit": name, "summary": audit.summary} for name, audit in audits.items()]
     return {name: len(audit.rows) for name, audit in audits.items()} | {
         "appendix": markdown(appendix),
         "findings": markdown(rows),
@@ -162,10 +146,7 @@ def risk_audit(audits: dict[str, Audit]) -> Metadata:
 
 
 def report(pipeline: Pipeline) -> Metadata:
-    found: Metadata = {
-        "path": dg.MetadataValue.path(pipeline.report()),
-        "ledger": pipeline.ledger()[-1]["hash"],
-    }
+    found: Metadata = {"path": dg.MetadataValue.path(pipeline.report()), "ledger": pipeline.ledger()[-1]["hash"]}
     if receipt := pipeline.logbook.tracker.receipt((pipeline.report_shelf.manifest() or {}).get("key", "")):
         found["open"] = dg.MetadataValue.url(
             f"{_mlflow_url()}/#/experiments/{receipt.experiment_id}/runs/{receipt.run_id}/artifacts"

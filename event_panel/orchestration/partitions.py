@@ -19,9 +19,7 @@ def ticker_groups(tickers: Sequence[str]) -> dict[str, list[str]]:
         if len(tickers) > MOST_TICKERS:
             key = f"bucket {zlib.crc32(ticker.encode()) % BUCKETS:02d}"
         else:  # Dagster refuses these in a key
-            key = re.sub(
-                r"\.\.\.|[\x00-\x1f]", lambda match: "".join(f"%{ord(each):02X}" for each in match[0]), ticker
-            )
+            key = re.sub(r"\.\.\.|[\x00-\x1f]", lambda match: "".join(f"%{ord(each):02X}" for each in match[0]), ticker)
         groups.setdefault(key, []).append(ticker)
     return dict(sorted(groups.items()))
 

@@ -23,19 +23,14 @@ def study_job(study: Study, name: str) -> dg.JobDefinition:
         with working(pipeline, context):
             context.log.info("Report: %s", execute(pipeline, context.instance))
 
-    @dg.job(
-        name=f"{name}_study",
-        description="The dataset job and then the evaluation job, as `event-panel run` does.",
-    )
+    @dg.job(name=f"{name}_study", description="The dataset job and then the evaluation job, as `event-panel run` does.")
     def job() -> None:
         run()
 
     return job
 
 
-def triggers(
-    study: Study, name: str, spec: Schedule | None, job: dg.JobDefinition
-) -> tuple[list[Any], list[Any]]:
+def triggers(study: Study, name: str, spec: Schedule | None, job: dg.JobDefinition) -> tuple[list[Any], list[Any]]:
     """The schedules and the sensors. Those that launch runs start switched on if the recipe has a schedule."""
     when, status = spec or Schedule(), "RUNNING" if spec else "STOPPED"
 
@@ -61,9 +56,7 @@ def triggers(
         return _decide(study, job.name, context.instance, once=True)
 
     @dg.sensor(
-        name=f"{name}_windows",
-        minimum_interval_seconds=SENSOR_SECONDS,
-        default_status=dg.DefaultSensorStatus.RUNNING,
+        name=f"{name}_windows", minimum_interval_seconds=SENSOR_SECONDS, default_status=dg.DefaultSensorStatus.RUNNING
     )
     def windows(context: dg.SensorEvaluationContext) -> dg.SkipReason:
         """Keeps the matured windows registered as partitions. It launches nothing."""
@@ -76,9 +69,7 @@ def triggers(
     return [rolling], [new_data, windows]
 
 
-def _decide(
-    study: Study, job: str, instance: dg.DagsterInstance, once: bool
-) -> dg.RunRequest | dg.SkipReason:
+def _decide(study: Study, job: str, instance: dg.DagsterInstance, once: bool) -> dg.RunRequest | dg.SkipReason:
     """With `once`, a run that fails is not launched again for the same data."""
     close_orphans(instance)
     if any(run.job_name == job for run in open_runs(instance)):

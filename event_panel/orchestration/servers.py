@@ -10,8 +10,8 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from http.client import HTTPConnection, HTTPException
 from functools import partial
+from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -48,7 +48,11 @@ def serve(recipes: Sequence[Path], home: Path, port: int, mlflow_port: int) -> N
     _prepare(home)
     mlflow_url = f"http://{HOST}:{mlflow_port}" if own_mlflow else uri
     environment = tracking.SETTINGS | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"} | dict(os.environ)
-    environment |= {"EVENT_PANEL_HOME": str(home), "DAGSTER_HOME": str(dagster_home(home)), "EVENT_PANEL_MLFLOW_URL": mlflow_url}
+    environment |= {
+        "EVENT_PANEL_HOME": str(home),
+        "DAGSTER_HOME": str(dagster_home(home)),
+        "EVENT_PANEL_MLFLOW_URL": mlflow_url,
+    }
     running: dict[str, subprocess.Popen[bytes]] = {}
     with suppress(KeyboardInterrupt), TemporaryDirectory() as scratch, ExitStack() as stack:
         code, *others = _dagster(Path(scratch), port).items()
@@ -67,7 +71,9 @@ def serve(recipes: Sequence[Path], home: Path, port: int, mlflow_port: int) -> N
 def _dagster(scratch: Path, port: int) -> dict[str, Server]:
     """The code server comes first, since the other two read from it."""
     address, workspace = scratch / "code", scratch / "workspace.yaml"
-    workspace.write_text(json.dumps({"load_from": [{"grpc_server": {"socket": str(address), "location_name": "event_panel"}}]}))
+    workspace.write_text(
+        json.dumps({"load_from": [{"grpc_server": {"socket": str(address), "location_name": "event_panel"}}]})
+    )
     code = ["dagster", "code-server", "start", "--socket", str(address), "--module-name", "event_panel.definitions"]
     web = ["dagster_webserver", "--workspace", str(workspace), "--host", HOST, "--port", str(port)]
     return {
@@ -128,17 +134,11 @@ def _watch(running: dict[str, subprocess.Popen[bytes]], home: Path) -> None:
 
 
 @contextmanager
-def _process(
-    command: list[str], environment: dict[str, str], log_file: Path
-) -> Iterator[subprocess.Popen[bytes]]:
+def _process(command: list[str], environment: dict[str, str], log_file: Path) -> Iterator[subprocess.Popen[bytes]]:
     log_file.parent.mkdir(exist_ok=True)
     with log_file.open("wb") as output:
         process = subprocess.Popen(
-            [sys.executable, "-m", *command],
-            env=environment,
-            stdout=output,
-            stderr=output,
-            start_new_session=True,
+            [sys.executable, "-m", *command], env=environment, stdout=output, stderr=output, start_new_session=True
         )
     try:
         yield process

@@ -42,10 +42,8 @@ def explain(pipeline: Pipeline, asset: str, day: date | str, events: int = 16) -
     return "\n\n".join("\n".join(part) for part in parts)
 
 
-def _local(dataset: Dataset, instant: np.datetime64) -> str:
-    return (
-        f"{instant.item().replace(tzinfo=UTC).astimezone(ZoneInfo(dataset.calendar.timezone)):%Y-%m-%d %H:%M}"
-    )
+def _local(dataset: Dataset, instant: Any) -> str:
+    return f"{instant.item().replace(tzinfo=UTC).astimezone(ZoneInfo(dataset.calendar.timezone)):%Y-%m-%d %H:%M}"
 
 
 def _events(dataset: Dataset, asset: str, taken_at: np.datetime64, count: int) -> Iterator[str]:
@@ -57,25 +55,26 @@ def _events(dataset: Dataset, asset: str, taken_at: np.datetime64, count: int) -
         True: list(market_timelines(inputs.macro_rules, streams)),
     }
     own, macro = np.flatnonzero(~visible.is_macro), np.flatnonzero(visible.is_macro)
-    yield f"It sees {len(own):,} events of its own and {len(macro):,} macro events, all known before that close. The latest:"
+    yield (
+        f"It sees {len(own):,} events of its own and {len(macro):,} macro events, all known before that close. The"
+        " latest:"
+    )
     for at in sorted([*own[::-1][:count], *macro[::-1][: (count + 3) // 4]]):
         value = "" if np.isnan(visible.value[at]) else f" = {visible.value[at]:.6g}"
-        yield f"  {_local(dataset, visible.known_at[at])}  {'macro ' * bool(visible.is_macro[at])}{visible.event[at]}{value}"
-        yield from (
-            f"      {line}" for line in _why(dataset, visible, at, timelines[bool(visible.is_macro[at])])
+        yield (
+            f"  {_local(dataset, visible.known_at[at])} "
+            f" {'macro ' * bool(visible.is_macro[at])}{visible.event[at]}{value}"
         )
+        yield from (f"      {line}" for line in _why(dataset, visible, at, timelines[bool(visible.is_macro[at])]))
     if unseen := sequence.event[sequence.known_at == taken_at].tolist():
         yield f"It does not see what that close itself gave: {', '.join(unseen)}."
 
 
-def _why(
-    dataset: Dataset, events: Events, at: int, timelines: list[tuple[CompiledRule, Timeline]]
-) -> Iterator[str]:
+def _why(dataset: Dataset, events: Events, at: int, timelines: list[tuple[CompiledRule, Timeline]]) -> Iterator[str]:
     name, instant, announced = events.event[at], events.known_at[at], dataset.inputs.announced
     if events.is_macro[at] and announced is not None:
         yield from (
-            f"source: {each}"
-            for each in announced.source[(announced.known_at == instant) & (announced.event == name)]
+            f"source: {each}" for each in announced.source[(announced.known_at == instant) & (announced.event == name)]
         )
     for rule, timeline in timelines:
         rows = np.flatnonzero(timeline.known_at == instant)
@@ -91,9 +90,7 @@ def _why(
             "state": f"{spec.state} {f'passed an edge of {list(spec.edges)}' if spec.edges else 'changed'}",
         }[spec.kind]
         nodes = list(rule.inputs)
-        while conditions := [
-            node for node in nodes if node.type == "condition" and node.inputs and not node.window
-        ]:
+        while conditions := [node for node in nodes if node.type == "condition" and node.inputs and not node.window]:
             nodes = [inner for node in nodes for inner in (node.inputs if node in conditions else [node])]
         for node in dict.fromkeys(node for node in nodes if node.constant is None):
             before, now = (_shown(timeline.series(node)[row]) for row in (rows[0] - 1, rows[0]))
@@ -121,7 +118,10 @@ def _label(dataset: Dataset, asset: str, row: int) -> Iterator[str]:
     limits = f"{spec.up:+.2%} and {spec.down:+.2%}"
     if spec.scale == "volatility":
         limits = f"{spec.up:+g} and {spec.down:+g} times the trailing volatility"
-    yield f"  the return over {spec.horizon} trading days{against} is {labels.forward_return[row]:+.2%}; the thresholds are {limits}"
+    yield (
+        f"  the return over {spec.horizon} trading days{against} is {labels.forward_return[row]:+.2%}; the thresholds"
+        f" are {limits}"
+    )
 
 
 def _folds(pipeline: Pipeline, asset: str, row: int) -> Iterator[str]:
@@ -143,11 +143,7 @@ def _folds(pipeline: Pipeline, asset: str, row: int) -> Iterator[str]:
         return
     yield "Folds:"
     for fold in dataset.folds:
-        unused = (
-            "purged: its label crosses a border"
-            if fold.train_start <= day[0] < fold.test_start
-            else "not used"
-        )
+        unused = "purged: its label crosses a border" if fold.train_start <= day[0] < fold.test_start else "not used"
         yield f"  {fold.name}  {next((part for part in PARTS if fold.holds(part, day, end)[0]), unused)}"
     if pipeline.has_results():
         rows = pipeline.results.table("predictions").filter(
@@ -156,6 +152,5 @@ def _folds(pipeline: Pipeline, asset: str, row: int) -> Iterator[str]:
         if len(rows):
             yield f"\n{'Forecasts:':<22}  down   flat     up"
             yield from (
-                f"  {r['arm']:<20} {r['p_down']:.3f}  {r['p_flat']:.3f}  {r['p_up']:.3f}"
-                for r in rows.to_pylist()
+                f"  {r['arm']:<20} {r['p_down']:.3f}  {r['p_flat']:.3f}  {r['p_up']:.3f}" for r in rows.to_pylist()
             )

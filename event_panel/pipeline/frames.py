@@ -22,11 +22,8 @@ def write_study(folder: Path, settings: Mapping[str, Any]) -> Path:
     import pandas as pd
 
     path = folder / "study.yaml"
-    if (
-        not path.exists()
-        and any(folder.glob("*.parquet"))
-        or path.exists()
-        and not path.read_bytes().startswith(HEADING.encode())
+    if (not path.exists() and any(folder.glob("*.parquet"))) or (
+        path.exists() and not path.read_bytes().startswith(HEADING.encode())
     ):
         raise Refusal(Fault("holds files that Study.from_frames did not write. Name another folder", folder))
     frames: dict[str, pd.DataFrame] = {}
@@ -40,14 +37,11 @@ def write_study(folder: Path, settings: Mapping[str, Any]) -> Path:
 
     recipe = {key: section(each, key) for key, each in settings.items() if each is not None}
     if isinstance(streams := settings.get("streams"), Mapping):
-        recipe["streams"] = {
-            name: section(each, f"stream_{at}") for at, (name, each) in enumerate(streams.items())
-        }
+        recipe["streams"] = {name: section(each, f"stream_{at}") for at, (name, each) in enumerate(streams.items())}
     plain = json.loads(json.dumps(recipe, default=_plain))
     with atomic(path) as temporary:
         temporary.write_text(
-            HEADING + yaml.safe_dump(plain, sort_keys=False, allow_unicode=True, default_flow_style=None),
-            "utf-8",
+            HEADING + yaml.safe_dump(plain, sort_keys=False, allow_unicode=True, default_flow_style=None), "utf-8"
         )
     for name, frame in frames.items():
         has_labels = not pd.api.types.is_integer_dtype(frame.index) or frame.index.name is not None
@@ -64,10 +58,4 @@ def write_study(folder: Path, settings: Mapping[str, Any]) -> Path:
 def _plain(value: Any) -> Any:
     if hasattr(value, "strftime"):
         return value.strftime("%Y-%m-%d")
-    return (
-        value.tolist()
-        if hasattr(value, "tolist")
-        else list(value)
-        if isinstance(value, range | set)
-        else str(value)
-    )
+    return value.tolist() if hasattr(value, "tolist") else list(value) if isinstance(value, range | set) else str(value)

@@ -35,18 +35,14 @@ def unreferenced(home: Path) -> list[Path]:
     store, wanted = Store(home), set()
     for copies in home.glob("studies/*"):
         if (references := read_references(copies)) is None:
-            raise Refusal(
-                Fault("does not say what its lock refers to. Run `event-panel lock` on its recipe", copies)
-            )
+            raise Refusal(Fault("does not say what its lock refers to. Run `event-panel lock` on its recipe", copies))
         wanted |= {*references.source.values(), *references.bars.values(), *references.events.values()}
         wanted |= {*references.others, *references.placebos}
     for file in _files(store, Outcome):
         if file.stem in wanted and (outcome := store.get(Outcome, file.stem)) and outcome.weights:
             wanted.add(outcome.weights)
     stale = [file for kind in PRUNED for file in _files(store, kind) if file.stem not in wanted]
-    return stale + [
-        path for folder in ("store", "results", "studies") for path in (home / folder).rglob(".*.tmp")
-    ]
+    return stale + [path for folder in ("store", "results", "studies") for path in (home / folder).rglob(".*.tmp")]
 
 
 def size_of(paths: list[Path]) -> int:

@@ -35,7 +35,10 @@ def overview(pipeline: Pipeline, *more: str) -> Overview:
     events, labels, unlabelled = totals.values()
     days, folds = sum(each.days for each in inputs.histories.values()), dataset.folds
     lines = [
-        f"{pipeline.recipe.name}: {len(dataset.assets):,} assets on {inputs.calendar.exchange}, {inputs.first_day} to {inputs.last_day}",
+        (
+            f"{pipeline.recipe.name}: {len(dataset.assets):,} assets on {inputs.calendar.exchange}, {inputs.first_day}"
+            f" to {inputs.last_day}"
+        ),
         f"prices    {days:,}",
         f"events    {events.total():,} of {len(events)} types, and {len(dataset.macro):,} macro events",
         f"labels    {labels.total():,}{_listed({name: labels[name] for name in ('down', 'flat', 'up')})}",
@@ -45,12 +48,7 @@ def overview(pipeline: Pipeline, *more: str) -> Overview:
         *more,
     ]
     return Overview(
-        len(dataset.assets),
-        days,
-        dict(sorted(events.items())),
-        len(dataset.macro),
-        dict(labels),
-        tuple(lines),
+        len(dataset.assets), days, dict(sorted(events.items())), len(dataset.macro), dict(labels), tuple(lines)
     )
 
 
@@ -95,7 +93,10 @@ def _left_out(pipeline: Pipeline) -> Iterator[str]:
         assets = ", ".join(list(counts)[:8]) + f" and {len(counts) - 8} more" * (len(counts) > 8)
         yield f"left out  {counts.total():,} from the prices: {reason} ({assets})"
     for name, stream in inputs.streams.items():
-        yield f"stream    {name}: {len(stream.known_at):,} rows, {'for every asset' if stream.market_wide else 'by asset'}"
+        yield (
+            f"stream    {name}: {len(stream.known_at):,} rows,"
+            f" {'for every asset' if stream.market_wide else 'by asset'}"
+        )
         yield from (f"left out  {count:,} from {name}: {reason}" for reason, count in stream.left_out.items())
     if inputs.announced and inputs.announced.repeats:
         yield f"left out  {inputs.announced.repeats:,} from the macro calendar: an exact repeat of another row"

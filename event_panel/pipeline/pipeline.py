@@ -120,8 +120,7 @@ class Pipeline:
             settings = digest(self.question.settings)
             scored = sorted({trial.fold for trial in outcomes})
             details = (
-                {"fold": fold, "settings": settings, "data": self.dataset.fold_summary(fold).digest}
-                for fold in scored
+                {"fold": fold, "settings": settings, "data": self.dataset.fold_summary(fold).digest} for fold in scored
             )
             self.record.note("scoring", details)
         return outcomes
@@ -146,35 +145,24 @@ class Pipeline:
         with self.turn():
             outcomes = self.train()
             run_ids = self.logbook.run_ids(outcomes)
-            key = digest(
-                code_digest("evaluation/*.py"), sorted((each.key, run_ids[each]) for each in outcomes)
-            )
+            key = digest(code_digest("evaluation/*.py"), sorted((each.key, run_ids[each]) for each in outcomes))
             if not self.results.holds(key):
                 self._write_results(key, outcomes, run_ids)
             given = self.results.table("verdicts").to_pydict()
             verdicts = dict(zip(given["claim"], given["verdict"], strict=True))
             asked = {"settings": digest(self.question.settings), "folds": list(self.experiment.folds)}
-            self.record.note(
-                "verdicts",
-                [asked | {"forecasts": forecasts_digest(outcomes), "verdicts": verdicts}],
-            )
+            self.record.note("verdicts", [asked | {"forecasts": forecasts_digest(outcomes), "verdicts": verdicts}])
         return self.results
 
     def has_results(self) -> bool:
-        return (
-            self.store.home / "results" / self.recipe.name
-        ).exists() and self.results.manifest() is not None
+        return (self.store.home / "results" / self.recipe.name).exists() and self.results.manifest() is not None
 
     def looks(self) -> int:
         """How often the question has been asked: once for each set of settings and folds with verdicts."""
-        return len(
-            {(each["settings"], *each["folds"]) for each in self.ledger() if each["kind"] == "verdicts"}
-        )
+        return len({(each["settings"], *each["folds"]) for each in self.ledger() if each["kind"] == "verdicts"})
 
     def audit(self, training_probe: bool = False) -> dict[str, audits.Audit]:
-        gains = (
-            self.results.table("daily_gains").to_pandas(date_as_object=False) if self.has_results() else None
-        )
+        gains = self.results.table("daily_gains").to_pandas(date_as_object=False) if self.has_results() else None
         return audits.audit(self.dataset, gains, training_probe)
 
     @cached_property
@@ -187,18 +175,10 @@ class Pipeline:
         with self.turn():
             results, found, ledger = self.score(), self.audit(), self.ledger()
             manifest = results.manifest() or {}
-            key = digest(
-                code_digest("report/**/*.py", "report/*.html"), manifest, found, ledger, self.recipe.text
-            )
+            key = digest(code_digest("report/**/*.py", "report/*.html"), manifest, found, ledger, self.recipe.text)
             if not self.report_shelf.holds(key):
                 material = Material(
-                    self.experiment,
-                    results,
-                    found,
-                    ledger,
-                    self.looks(),
-                    self.question.digest,
-                    manifest["versions"],
+                    self.experiment, results, found, ledger, self.looks(), self.question.digest, manifest["versions"]
                 )
                 self.report_shelf.put(key, lambda folder: write_report(material, folder), {})
             path = self.report_shelf.folder / "report.html"
@@ -214,14 +194,10 @@ class Pipeline:
         def write(folder: Path) -> None:
             for name, frame in tables.items():
                 table = pa.Table.from_pandas(frame, preserve_index=False).replace_schema_metadata()
-                types = [
-                    each.with_type(pa.date32()) if each.name == "date" else each for each in table.schema
-                ]
+                types = [each.with_type(pa.date32()) if each.name == "date" else each for each in table.schema]
                 pq.write_table(table.cast(pa.schema(types)), folder / f"{name}.parquet")
 
-        self.results.put(
-            key, write, {"study": self.recipe.name, "lock": self.question.digest, "versions": versions()}
-        )
+        self.results.put(key, write, {"study": self.recipe.name, "lock": self.question.digest, "versions": versions()})
 
     def _refer(self) -> None:
         dataset, experiment = self.dataset, self.experiment

@@ -47,7 +47,7 @@ def query(pipeline: Pipeline, sql: str) -> pa.Table:
         wanted = []
         if re.search(r"show\s+(all\s+)?tables|information_schema", sql, re.IGNORECASE):
             wanted = [name for name in TABLES if name not in RESULT_TABLES or pipeline.has_results()]
-        loaded = set()
+        loaded: set[str] = set()
         try:
             result = pa.table({})
             for statement in connection.extract_statements(sql):

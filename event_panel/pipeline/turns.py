@@ -24,9 +24,7 @@ def turn(home: Path, study: str) -> Iterator[None]:
         try:
             lock.acquire(timeout=0)
         except Timeout:
-            logging.getLogger("event_panel").warning(
-                f"Another run of {study} is under way. Waiting for it to end."
-            )
+            logging.getLogger("event_panel").warning(f"Another run of {study} is under way. Waiting for it to end.")
             lock.acquire(poll_interval=0.2)
     try:
         yield

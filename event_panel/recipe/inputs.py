@@ -16,9 +16,7 @@ def _zone(name: str) -> str:
     try:
         ZoneInfo(name)
     except (KeyError, ValueError, OSError):
-        raise ValueError(
-            f"{name!r} is not a time zone. Write a name such as America/New_York or UTC"
-        ) from None
+        raise ValueError(f"{name!r} is not a time zone. Write a name such as America/New_York or UTC") from None
     return name
 
 
@@ -53,26 +51,12 @@ class FileSettings(Section):
     @classmethod
     def _names_roles(cls, columns: dict[str, str]) -> dict[str, str]:
         if unknown := [role for role in columns if role not in cls.roles]:
-            raise ValueError(
-                f"{unknown[0]!r} is not a column of this kind of file. {suggest(unknown[0], cls.roles)}"
-            )
+            raise ValueError(f"{unknown[0]!r} is not a column of this kind of file. {suggest(unknown[0], cls.roles)}")
         return columns
 
 
 class Prices(FileSettings):
-    roles = (
-        "date",
-        "asset",
-        "open",
-        "high",
-        "low",
-        "close",
-        "adj_close",
-        "volume",
-        "adj_volume",
-        "split",
-        "dividend",
-    )
+    roles = ("date", "asset", "open", "high", "low", "close", "adj_close", "volume", "adj_volume", "split", "dividend")
 
     path: str | None = None
     example: Literal["sp500"] | None = None

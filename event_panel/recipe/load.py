@@ -51,11 +51,7 @@ def _without(settings: dict[str, Any], errors: "list[ErrorDetails]") -> dict[str
     """Drop each faulty section: of prices only the key, of events the rule, and with a stream all rules."""
     for error in errors:
         section, *inner = error["loc"] or ("grid",)
-        if (
-            section in ("prices", "events", "streams")
-            and inner
-            and isinstance(settings.get(str(section)), dict)
-        ):
+        if section in ("prices", "events", "streams") and inner and isinstance(settings.get(str(section)), dict):
             settings[str(section)].pop(inner[0], None)
         else:
             settings.pop(str(section), None)
@@ -67,9 +63,7 @@ def _without(settings: dict[str, Any], errors: "list[ErrorDetails]") -> dict[str
 def _compose(path: Path) -> tuple[str, yaml.MappingNode]:
     try:
         if (size := path.stat().st_size) > MAX_BYTES:
-            raise Refusal(
-                Fault(f"has {size:,} bytes, and a recipe may have {MAX_BYTES:,}. Is it data?", path)
-            )
+            raise Refusal(Fault(f"has {size:,} bytes, and a recipe may have {MAX_BYTES:,}. Is it data?", path))
         content = decode(path.read_bytes())
         root = yaml.compose(content, yaml.BaseLoader)
     except OSError as error:
@@ -129,9 +123,7 @@ def _fault(error: "ErrorDetails", path: Path) -> Fault:
         case "tuple_type":
             message = f"found {error['input']!r}, but it should be a list, as in [a, b]"
         case "too_long":
-            message = (
-                f"has {error['ctx']['actual_length']} entries. Keep at most {error['ctx']['max_length']}"
-            )
+            message = f"has {error['ctx']['actual_length']} entries. Keep at most {error['ctx']['max_length']}"
         case _:
             message = f"found {error['input']!r}, but {error['msg'].replace('Input', 'it', 1)}"
     return Fault(message, key=key) if key else Fault(message, path)

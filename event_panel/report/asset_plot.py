@@ -28,21 +28,15 @@ def asset_figure(dataset: Dataset, asset: str, start: date | str | None, end: da
     with styled():
         axes = (drawn := figure(4.4)).subplots()
         marks, names = axes.plot(bars.date, bars.close, color="#3C4043", linewidth=0.8), ["close"]
-        for code, colour, marker in zip(
-            np.unique(events.code[~events.is_macro]), cycle(COLOURS), cycle(MARKERS)
-        ):
+        for code, colour, marker in zip(np.unique(events.code[~events.is_macro]), cycle(COLOURS), cycle(MARKERS)):
             own = (events.code == code) & ~events.is_macro
             marks += axes.plot(days[own], price[own], linestyle="", marker=marker, markersize=4, color=colour)
             names.append(short(events.names[code]))
         if events.is_macro.any():
             macro = days[events.is_macro]
-            marks += axes.plot(
-                macro, np.full(len(macro), 0.02), "|", color=GREY, transform=axes.get_xaxis_transform()
-            )
+            marks += axes.plot(macro, np.full(len(macro), 0.02), "|", color=GREY, transform=axes.get_xaxis_transform())
             names.append("macro event")
         axes.set(title=short(asset), yscale="log", ylabel="close")
-        axes.yaxis.set(
-            major_formatter=LogFormatter(), minor_formatter=LogFormatter(minor_thresholds=(2, 0.5))
-        )
+        axes.yaxis.set(major_formatter=LogFormatter(), minor_formatter=LogFormatter(minor_thresholds=(2, 0.5)))
         drawn.legend(marks, names, loc="outside right upper", fontsize=8)
     return drawn

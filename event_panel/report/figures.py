@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from itertools import cycle
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -28,12 +29,11 @@ def report_figures(material: Material, tables: dict[str, pd.DataFrame]) -> Itera
         yield "gates", _gates(material, tables["gates"])
 
 
-def _looks(material: Material) -> dict[str, dict[str, str]]:
+def _looks(material: Material) -> dict[str, dict[str, Any]]:
     """The random arm is far worse than the rest, and would flatten every scale."""
     arms = [arm for arm in material.experiment.arms if arm != "random"] or ["random"]
     return {
-        arm: {"color": colour, "marker": marker}
-        for arm, colour, marker in zip(arms, cycle(COLOURS), cycle(MARKERS))
+        arm: {"color": colour, "marker": marker} for arm, colour, marker in zip(arms, cycle(COLOURS), cycle(MARKERS))
     }
 
 
@@ -45,12 +45,7 @@ def _arms_by_fold(material: Material, losses: pd.DataFrame) -> Figure:
     for at, arm in enumerate(shown):
         shift = 0.6 * (at + 0.5) / len(shown) - 0.3
         axes.plot(
-            np.arange(losses.shape[1]) + shift,
-            values.loc[arm],
-            linestyle="",
-            markersize=5,
-            label=arm,
-            **looks[arm],
+            np.arange(losses.shape[1]) + shift, values.loc[arm], linestyle="", markersize=5, label=arm, **looks[arm]
         )
     if FREQUENCIES in losses.index:
         axes.axhline(0, color=GREY, linewidth=1)
@@ -96,12 +91,7 @@ def _calibration(material: Material) -> Figure:
             group = np.searchsorted(np.unique(np.quantile(forecast, np.arange(1, BINS) / BINS)), forecast)
             means = pd.DataFrame({"forecast": forecast, "seen": rows["label"] == label}).groupby(group).mean()
             axes.plot(
-                means["forecast"],
-                means["seen"],
-                markersize=3,
-                linewidth=0.9,
-                label=arm if label == 0 else None,
-                **look,
+                means["forecast"], means["seen"], markersize=3, linewidth=0.9, label=arm if label == 0 else None, **look
             )
         low, high = min(*axes.get_xlim(), *axes.get_ylim()), max(*axes.get_xlim(), *axes.get_ylim())
         axes.axline((low, low), slope=1, color=GREY, linewidth=1, linestyle="--", zorder=0)
@@ -109,11 +99,7 @@ def _calibration(material: Material) -> Figure:
         axes.locator_params(nbins=4)
     panels[0].set_ylabel("observed share")
     drawn.legend(
-        loc="outside upper left",
-        ncols=min(len(looks), 7),
-        columnspacing=0.9,
-        handletextpad=0.3,
-        handlelength=1.2,
+        loc="outside upper left", ncols=min(len(looks), 7), columnspacing=0.9, handletextpad=0.3, handlelength=1.2
     )
     return drawn
 

@@ -17,9 +17,7 @@ _SPECIAL = {each: f"\\{each}" for each in "&%$#_{}"} | {
 
 
 def escaped(text: str) -> str:
-    return (
-        " ".join(text.split()).translate(str.maketrans(_SPECIAL)).replace("--", "-{}-").replace("--", "-{}-")
-    )
+    return " ".join(text.split()).translate(str.maketrans(_SPECIAL)).replace("--", "-{}-").replace("--", "-{}-")
 
 
 def tabular(header: list[str], rows: list[list[object]], frame: pd.DataFrame) -> str:
@@ -30,7 +28,7 @@ def tabular(header: list[str], rows: list[list[object]], frame: pd.DataFrame) ->
         return f"${text}$" if isinstance(value, float) and text != "n/a" else escaped(text)
 
     columns = "".join("r" if pd.api.types.is_numeric_dtype(kind) else "l" for kind in frame.dtypes)
-    head, *body = (" & ".join(map(cell, row)) + r" \\" for row in (header, *rows))
+    head, *body = (" & ".join(map(cell, row)) + r" \\" for row in [list[object](header), *rows])
     return "\n".join(
         [
             rf"\begin{{tabular}}{{{columns}}}",

@@ -33,7 +33,5 @@ class Material:
         arms = self.experiment.arms
         rows = len(table) // len(arms)
         parts = [table[at * rows : (at + 1) * rows] for at in range(len(arms))]
-        frames = {
-            part["arm"][0].as_py(): part.drop_columns("arm").to_pandas(date_as_object=False) for part in parts
-        }
+        frames = {part["arm"][0].as_py(): part.drop_columns("arm").to_pandas(date_as_object=False) for part in parts}
         return {arm: frames[arm] for arm in arms}

@@ -18,38 +18,51 @@ def methods(experiment: Experiment, lock: str) -> str:
         else "raw closes, made into total returns with the recorded splits and dividends"
     )
     sentences = [
-        f"We study {len(dataset.assets):,} assets on the {inputs.calendar.exchange} calendar from {inputs.first_day} to {inputs.last_day}, using {prices}.",
+        (
+            f"We study {len(dataset.assets):,} assets on the {inputs.calendar.exchange} calendar from"
+            f" {inputs.first_day} to {inputs.last_day}, using {prices}."
+        ),
         "An asset is sampled only while it is in the universe." * bool(recipe.universe),
-        f"Asset events come from {_count(len(recipe.events), 'rule')} ({_and(recipe.events) or 'none'}), each using only what was known at the time.",
+        (
+            f"Asset events come from {_count(len(recipe.events), 'rule')} ({_and(recipe.events) or 'none'}), each using"
+            " only what was known at the time."
+        ),
         f"They are merged with {len(dataset.macro):,} macro events, dated by when they became known."
         * bool(recipe.macro),
-        f"A sample is taken at the close every {_count(recipe.samples.every, 'trading day')}, and sees the events known strictly before it.",
-        _label(recipe.label),
-        f"We evaluate forwards on {_count(len(experiment.folds), 'test window')} of {_span(folds.test)} from {folds.first_test}. Each follows "
-        f"{_span(folds.validation)} of validation and {'all earlier data' if folds.train == 'expanding' else _span(folds.train)} for training, "
-        "and labels that would cross either border are removed.",
-        f"The arms are {_and(experiment.arms)}.",
         (
-            f"Each network was fitted at every combination of width {_and(grid.d)}, depth {_and(grid.layers)} and gate penalty "
-            f"{_and(grid.lambda_g)}, with {_count(len(recipe.seeds), 'seed')} whose forecasts are averaged."
-        )
+            f"A sample is taken at the close every {_count(recipe.samples.every, 'trading day')}, and sees the events"
+            " known strictly before it."
+        ),
+        _label(recipe.label),
+        (
+            f"We evaluate forwards on {_count(len(experiment.folds), 'test window')} of {_span(folds.test)} from"
+            f" {folds.first_test}. Each follows {_span(folds.validation)} of validation and"
+            f" {'all earlier data' if folds.train == 'expanding' else _span(folds.train)} for training, and labels that"
+            " would cross either border are removed."
+        ),
+        f"The arms are {_and(experiment.arms)}.",
+        f"Each network was fitted at every combination of width {_and(grid.d)}, depth {_and(grid.layers)} and gate"
+        f" penalty {_and(grid.lambda_g)}, with {_count(len(recipe.seeds), 'seed')} whose forecasts are averaged."
         * any(isinstance(arm, NetworkArm) for arm in experiment.arms.values()),
         "Settings were chosen in each fold by validation log loss alone.",
-        "Differences in log loss are averaged over assets by date, and their mean is tested one-sided at the "
-        f"{100 * recipe.inference.alpha:g}% level with the equal-weighted cosine variance (Lazarus, Lewis, Stock and Watson, 2018).",
-        "A claim is supported only if the better arm also beats class frequencies and the gain is confirmed among assets on "
-        f"the same date or, for macro context, against {recipe.inference.placebos} placebo calendars.",
+        (
+            "Differences in log loss are averaged over assets by date, and their mean is tested one-sided at the"
+            f" {100 * recipe.inference.alpha:g}% level with the equal-weighted cosine variance (Lazarus, Lewis, Stock"
+            " and Watson, 2018)."
+        ),
+        (
+            "A claim is supported only if the better arm also beats class frequencies and the gain is confirmed among"
+            f" assets on the same date or, for macro context, against {recipe.inference.placebos} placebo calendars."
+        ),
         f"The settings and hashes of the data are recorded in lock {lock[:16]}.",
     ]
     return " ".join(filter(None, sentences))
 
 
 def _label(label: Label) -> str:
-    against = {
-        "none": "",
-        "panel": ", less the mean of the panel,",
-        "benchmark": f", less that of {label.benchmark},",
-    }[label.relative_to]
+    against = {"none": "", "panel": ", less the mean of the panel,", "benchmark": f", less that of {label.benchmark},"}[
+        label.relative_to
+    ]
     up, down = f"{100 * label.up:+g}%", f"{100 * label.down:+g}%"
     unit = ""
     if label.scale == "volatility":

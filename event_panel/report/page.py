@@ -24,17 +24,13 @@ def write_report(material: Material, folder: Path) -> None:
     (folder / "methods.txt").write_text(paragraph + "\n", encoding="utf-8")
     (folder / "methods.tex").write_text(latex.escaped(paragraph) + "\n", encoding="utf-8")
     loader = jinja2.FileSystemLoader(Path(__file__).parent)
-    templates = jinja2.Environment(
-        loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
-    )
+    templates = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     page = templates.get_template("report.html").render(
         recipe=experiment.recipe,
         dataset=experiment.dataset,
         material=material,
         verdicts=material.results.table("verdicts").to_pylist(),
-        late_amendments=sum(
-            each["kind"] == "amendment" and each["test_seen"] is not False for each in material.ledger
-        ),
+        late_amendments=sum(each["kind"] == "amendment" and each["test_seen"] is not False for each in material.ledger),
         tables=tables,
         figures=figures,
         risks=RISKS,
@@ -61,8 +57,7 @@ def _export(material: Material, folder: Path) -> tuple[dict[str, dict[str, Any]]
     for name, frame in frames.items():
         table = pa.Table.from_pandas(frame, preserve_index=False)
         header = [
-            each.replace("_", " ") if each not in material.experiment.arms else each
-            for each in table.column_names
+            each.replace("_", " ") if each not in material.experiment.arms else each for each in table.column_names
         ]
         rows = [list(row.values()) for row in table.to_pylist()]
         (folder / "tables" / f"{name}.csv").write_text("".join(csv_chunks(table)), encoding="utf-8")

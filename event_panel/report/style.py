@@ -7,6 +7,7 @@ from typing import Any
 
 import matplotlib as mpl
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#7F7F7F", "#000000", "#B8A800")
@@ -26,7 +27,7 @@ SETTINGS: dict[Any, Any] = {
     "axes.spines.right": False,
     "axes.edgecolor": GREY,
     "axes.axisbelow": True,
-    "axes.prop_cycle": mpl.rcsetup.cycler(color=COLOURS),
+    "axes.prop_cycle": cycler(color=COLOURS),
     "grid.color": "#E8EAED",
     "legend.frameon": False,
     "date.converter": "concise",
@@ -36,9 +37,7 @@ SETTINGS: dict[Any, Any] = {
 @contextmanager
 def styled() -> Iterator[None]:
     with mpl.rc_context(SETTINGS), warnings.catch_warnings():
-        warnings.filterwarnings(
-            "ignore", "Glyph .* missing"
-        )  # an SVG leaves the choice of font to its reader
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # an SVG leaves the choice of font to its reader
         yield
 
 

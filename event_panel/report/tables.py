@@ -21,14 +21,10 @@ ROUTINE = 0.3  # of all announcements
 def report_tables(material: Material) -> dict[str, pd.DataFrame]:
     arms, scores, trials = list(material.experiment.arms), material.table("scores"), material.table("trials")
     overall = (
-        scores[scores["fold"] == "all"]
-        .pivot(index="arm", columns="metric", values="value")
-        .loc[arms, list(METRICS)]
+        scores[scores["fold"] == "all"].pivot(index="arm", columns="metric", values="value").loc[arms, list(METRICS)]
     )
     confidence = material.table("confidence_set").set_index("arm")
-    by_fold = (
-        scores[scores["metric"] == "log_loss"].pivot(index="arm", columns="fold", values="value").loc[arms]
-    )
+    by_fold = scores[scores["metric"] == "log_loss"].pivot(index="arm", columns="fold", values="value").loc[arms]
     verdicts = material.table("verdicts")
     evidence = [
         "claim",
@@ -44,18 +40,7 @@ def report_tables(material: Material) -> dict[str, pd.DataFrame]:
     built = material.experiment.dataset.build()
     return {
         "verdicts": verdicts.assign(verdict=verdicts.apply(wording.verdict, axis=1))[
-            [
-                "claim",
-                "verdict",
-                "gain",
-                "low",
-                "high",
-                "p_value",
-                "detectable",
-                "fold_signs",
-                "seed_low",
-                "seed_high",
-            ]
+            ["claim", "verdict", "gain", "low", "high", "p_value", "detectable", "fold_signs", "seed_low", "seed_high"]
         ],
         "evidence": verdicts[evidence],
         "scores": overall.assign(mcs_p=confidence["p_value"], in_mcs=confidence["included"]).reset_index(),
@@ -70,10 +55,7 @@ def report_tables(material: Material) -> dict[str, pd.DataFrame]:
             {"asset": list(built), "sequence_hash": [each["sequence_hash"] for each in built.values()]}
         ),
         "ledger": pd.DataFrame(
-            [
-                {"time": each["at"], "entry": describe(each), "hash": each["hash"][:16]}
-                for each in material.ledger
-            ]
+            [{"time": each["at"], "entry": describe(each), "hash": each["hash"][:16]} for each in material.ledger]
         ),
     }
 
@@ -93,9 +75,7 @@ def landmarks(material: Material) -> Events:
     first_test = next(iter(material.experiment.folds.values())).test_start
     counts = np.bincount(macro.code[macro.known_at < first_test], minlength=len(macro.names))
     commonest = (
-        (counts > ROUTINE * counts.sum())
-        & (counts > 1.5 * np.sort(np.append(counts, [0, 0]))[-2])
-        & (len(counts) > 1)
+        (counts > ROUTINE * counts.sum()) & (counts > 1.5 * np.sort(np.append(counts, [0, 0]))[-2]) & (len(counts) > 1)
     )
     return macro.take(~commonest[macro.code])
 
@@ -109,9 +89,7 @@ def regime_on(material: Material, dates: Array) -> Array:
 
 def _regimes(material: Material) -> pd.DataFrame:
     losses = {
-        arm: pd.Series(
-            log_losses(rows[[f"p_{name}" for name in CLASSES]].to_numpy(), rows["label"].to_numpy() + 1)
-        )
+        arm: pd.Series(log_losses(rows[[f"p_{name}" for name in CLASSES]].to_numpy(), rows["label"].to_numpy() + 1))
         .groupby(rows["date"])
         .mean()
         for arm, rows in material.predictions.items()

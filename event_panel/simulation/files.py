@@ -85,7 +85,7 @@ def _tables(panel: Panel, days: Array) -> dict[str, pd.DataFrame]:
     }
     tables = {"prices.csv": pd.DataFrame(prices)}
     for code, event in enumerate(EVENT_TYPES):
-        asset, session = np.nonzero(code == panel.event.T)
+        asset, session = np.nonzero(np.equal(panel.event.T, code))
         size = panel.size[session, asset].round(3)
         stream = {"asset": names[asset], "known_at": days[session] + " 08:00", "size": size}
         tables[f"{event}.csv"] = pd.DataFrame(stream)
@@ -113,12 +113,9 @@ def _write(folder: Path, files: dict[str, str]) -> None:
     """Write the files that are missing. One that is there must already hold the same text."""
     wanted = {folder / name: text.encode() for name, text in files.items()}
     try:
-        if taken := [
-            path.name for path, data in wanted.items() if path.exists() and path.read_bytes() != data
-        ]:
+        if taken := [path.name for path, data in wanted.items() if path.exists() and path.read_bytes() != data]:
             raise Refusal(
-                f"{folder} already holds a different {', '.join(taken)}, and nothing was written. "
-                "Name a new folder"
+                f"{folder} already holds a different {', '.join(taken)}, and nothing was written. Name a new folder"
             )
         folder.mkdir(parents=True, exist_ok=True)
         for path, data in wanted.items():

@@ -24,10 +24,7 @@ def on_one_basis(rows: Quotes, adjusted: bool) -> dict[str, Array]:
         volume = given.get("adj_volume", given.get("volume"))
         if split is not None:
             _refuse_where(
-                rows,
-                close,
-                _shows(close, split, 1),
-                "shows it, so the prices are raw. Set prices.adjusted: false",
+                rows, close, _shows(close, split, 1), "shows it, so the prices are raw. Set prices.adjusted: false"
             )
             if volume is not None and factor is not None and "adj_volume" not in given:
                 volume = volume / np.cumprod(np.where(_shows(given["close"], split, 1), split, 1))
@@ -50,17 +47,16 @@ def _total_return(rows: Quotes) -> tuple[dict[str, Array], Array]:
     """Built forwards from the first close, so that a later split or dividend changes nothing earlier."""
     given = rows.columns
     if "adj_close" in given and not ("close" in given and "split" in given):
-        message = "has an adjusted close and no record of splits, so it cannot be read as raw. Set prices.adjusted: true"
+        message = (
+            "has an adjusted close and no record of splits, so it cannot be read as raw. Set prices.adjusted: true"
+        )
         raise Contradiction(Fault(message, rows.files[rows.file[0]]))
     raw = given["close"]
     split, dividend = given.get("split", np.ones(len(raw))), given.get("dividend", np.zeros(len(raw)))
     remedy = "does not show it, so it would be applied twice. Set prices.adjusted: true, or mend the record"
     _refuse_where(rows, raw, _shows(raw, split, 0), remedy)
     _refuse_where(
-        rows,
-        raw,
-        _shows(raw, split, -1),
-        "moves the other way. Write new shares for each old one: 2 for 2-for-1",
+        rows, raw, _shows(raw, split, -1), "moves the other way. Write new shares for each old one: 2 for 2-for-1"
     )
     factor = np.cumprod(split * (1 + dividend / raw))
     columns = {"close": raw * factor, "raw_close": raw}

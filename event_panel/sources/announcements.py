@@ -31,9 +31,7 @@ class MacroTable:
     repeats: int = 0  # rows left out because another says the same
 
     def take(self, rows: Any) -> Self:
-        return replace(
-            self, **{name: getattr(self, name)[rows] for name in ("known_at", "event", "value", "source")}
-        )
+        return replace(self, **{name: getattr(self, name)[rows] for name in ("known_at", "event", "value", "source")})
 
 
 class _Row(NamedTuple):
@@ -57,17 +55,13 @@ def read_macro(spec: Macro, folder: Path, last_day: np.datetime64) -> MacroTable
         first = kept.setdefault((row.known_at, row.event), row)
         if not np.array_equal(first.value, row.value, equal_nan=True):
             other = f"line {first.line} of {first.file.name} gives {first.value:g} for the same time"
-            faults.append(
-                Fault(f"{row.event} has the value {row.value:g}, and {other}. Keep one", row.file, row.line)
-            )
+            faults.append(Fault(f"{row.event} has the value {row.value:g}, and {other}. Keep one", row.file, row.line))
     covered = _coverage(spec, last_day, faults)
     faults.refuse()
     ordered = [kept[key] for key in sorted(kept)]
-    types = ("datetime64[us]", object, float, object)
-    known_at, event, value, source = (
-        np.array([row[at] for row in ordered], kind) for at, kind in enumerate(types)
-    )
-    return MacroTable(known_at, event, value, source, covered and str(covered), len(rows) - len(kept))  # type: ignore[arg-type]
+    types = ("datetime64[us]", "object", "float", "object")
+    known_at, event, value, source = (np.array([row[at] for row in ordered], kind) for at, kind in enumerate(types))
+    return MacroTable(known_at, event, value, source, str(covered) if covered else None, len(rows) - len(kept))
 
 
 def _rows(file: Path, spec: Macro) -> list[_Row]:
@@ -76,8 +70,7 @@ def _rows(file: Path, spec: Macro) -> list[_Row]:
     stamps, names, sources = read_stamps(table, time), table.text(event).to_pylist(), table.text(source)
     table.flag(np.array([not name for name in names]), lambda row: "the event has no name. Give it one")
     table.flag(
-        is_empty(sources),
-        lambda row: f"{names[row]} has no source (6.2.2). Name the document that announced it",
+        is_empty(sources), lambda row: f"{names[row]} has no source (6.2.2). Name the document that announced it"
     )
     valued = table.role("value")
     values = np.full(len(table), np.nan) if valued is None else Numbers(table).read(valued)

@@ -28,14 +28,9 @@ def clean(rows: Quotes, spec: Prices, spells: list[universe.Spell] | None) -> tu
     counts, faults = Counts(), Faults()
     if spec.start or spec.end:
         rows = rows.take(
-            (rows.date >= np.datetime64(spec.start or "1000"))
-            & (rows.date <= np.datetime64(spec.end or "3000"))
+            (rows.date >= np.datetime64(spec.start or "1000")) & (rows.date <= np.datetime64(spec.end or "3000"))
         )
-    basis = (
-        "adj_close"
-        if "close" not in rows.columns or (spec.adjusted and "adj_close" in rows.columns)
-        else "close"
-    )
+    basis = "adj_close" if "close" not in rows.columns or (spec.adjusted and "adj_close" in rows.columns) else "close"
     rows = _in_domain(_one_a_day(rows, basis, counts, faults), basis, counts, faults)
     price = rows.columns[basis]
     priced = ~np.isnan(price)
@@ -56,13 +51,9 @@ def clean(rows: Quotes, spec: Prices, spells: list[universe.Spell] | None) -> tu
     is_open = known.calendar.date.take(session, mode="clip") == rows.date
     counts.priced = int(priced.sum())
     if not (kept := priced & is_open).all():
-        counts.left_out["no price"] += int(
-            (~priced & is_open & (rows.date > first) & (rows.date < last)).sum()
-        )
+        counts.left_out["no price"] += int((~priced & is_open & (rows.date > first) & (rows.date < last)).sum())
         counts.left_out["the exchange was closed"] += int((priced & ~is_open).sum())
-        counts.traded_when_closed = int(
-            (~is_open[priced] & (np.diff(price[priced], prepend=np.nan) != 0)).sum()
-        )
+        counts.traded_when_closed = int((~is_open[priced] & (np.diff(price[priced], prepend=np.nan) != 0)).sum())
         rows, session = _keep(rows, kept), session[kept]
     if not len(rows):
         return [], counts
@@ -105,9 +96,7 @@ def _in_domain(rows: Quotes, basis: str, counts: Counts, faults: Faults) -> Quot
 
             def fault(at: int, name: str = name, values: Array = values) -> Fault:
                 what = f"the {name.replace('adj_', 'adjusted ')} of {rows.tickers[0]} on {rows.date[at]}"
-                return rows.fault(
-                    at, f"{what} is {values[at]:g}, from which no return follows. Correct or empty it"
-                )
+                return rows.fault(at, f"{what} is {values[at]:g}, from which no return follows. Correct or empty it")
 
             faults.extend(capped(np.flatnonzero(wrong), fault))
         elif wrong.any():

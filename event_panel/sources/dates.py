@@ -29,8 +29,7 @@ _SHAPE = re.compile(
     re.IGNORECASE,
 )
 _CLOCK = re.compile(
-    r"(.+?)[T ,]+(\d\d?):(\d\d)(?::(\d\d(?:\.\d+)?))? ?([AP]M)? ?(?:(Z|UTC|GMT)|([+-])(\d\d):?(\d\d)?)?",
-    re.IGNORECASE,
+    r"(.+?)[T ,]+(\d\d?):(\d\d)(?::(\d\d(?:\.\d+)?))? ?([AP]M)? ?(?:(Z|UTC|GMT)|([+-])(\d\d):?(\d\d)?)?", re.IGNORECASE
 )
 
 
@@ -88,9 +87,7 @@ def in_utc(wall: Array, timezone: str) -> Array:
 def local_days(instants: Array, timezone: str) -> Array:
     import pandas as pd
 
-    return np.asarray(pd.DatetimeIndex(instants, tz="UTC").tz_convert(timezone).tz_localize(None)).astype(
-        "M8[D]"
-    )
+    return np.asarray(pd.DatetimeIndex(instants, tz="UTC").tz_convert(timezone).tz_localize(None)).astype("M8[D]")
 
 
 def looks_like_date(cell: str) -> bool:
@@ -110,11 +107,7 @@ def read_stamps(table: Table, column: int, needed: Array | bool = True, order: s
     if isinstance(needed, bool) and not needed:  # 9999-12-31 stands for "no end"
         empty = (missing if empty is None else empty) | (stamps.day > _RANGE[1])
     bad = (missing | outside) & (needed | ~(missing if empty is None else empty))
-    how = (
-        f"in the form {table.settings.date_format}"
-        if table.settings.date_format
-        else "in the form of the others"
-    )
+    how = f"in the form {table.settings.date_format}" if table.settings.date_format else "in the form of the others"
     remedy = f"Correct it, remove the line if it is no data, or set {table.setting('date_format')}"
     table.flag(bad, lambda row: f"{table.cell(column, row)}, which is not a date {how}. {remedy}")
     if outside.any():

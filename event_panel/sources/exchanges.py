@@ -42,9 +42,7 @@ def _sessions(exchange: str, first_year: int, last_year: int) -> Sessions:
 
     names = exchange_calendars.get_calendar_names()
     if exchange not in names:
-        message = (
-            f"{exchange!r} is not an exchange's code, such as XNYS, XLON or 24/7. {suggest(exchange, names)}"
-        )
+        message = f"{exchange!r} is not an exchange's code, such as XNYS, XLON or 24/7. {suggest(exchange, names)}"
         raise Refusal(Fault(message, key=("prices", "exchange")))
     # The bounds are needed before a calendar is built, and only its class has them.
     kind = global_calendar_dispatcher._calendar_factories[exchange_calendars.resolve_alias(exchange)]
@@ -55,9 +53,7 @@ def _sessions(exchange: str, first_year: int, last_year: int) -> Sessions:
     days = np.asarray(built.sessions).astype("M8[D]")
     # pandas applies holiday rules from 1970 on, unless it is given a start.
     if first.year < 1970 and built.regular_holidays is not None:
-        is_open = ~np.isin(
-            days, np.asarray(built.regular_holidays.holidays(first, "1969-12-31")).astype("M8[D]")
-        )
+        is_open = ~np.isin(days, np.asarray(built.regular_holidays.holidays(first, "1969-12-31")).astype("M8[D]"))
         days, opens, closes = days[is_open], opens[is_open], closes[is_open]
     calendar = Calendar(built.name, str(built.tz), days, closes)
     return Sessions(calendar, opens, np.datetime64(first.date()), np.datetime64(last.date()))

@@ -59,9 +59,7 @@ def required(pattern: str, folder: Path, key: Key) -> list[Path]:
         return files
     path = folder / Path(pattern).expanduser()
     if path.is_dir():
-        remedy = (
-            f"The folder holds no {', '.join(SUFFIXES)} file. For its subfolders write {pattern}/**/*.csv"
-        )
+        remedy = f"The folder holds no {', '.join(SUFFIXES)} file. For its subfolders write {pattern}/**/*.csv"
     else:
         remedy = f"Paths start at {folder}."
         if path.parent.is_dir():

@@ -1,10 +1,10 @@
-"""CSV, Parquet and workbooks -> a table. The libraries parse; this finds the separator and the header."""
+"""CSV, Parquet and workbooks -> a table. The libraries parse; this chooses the separator and the sheet."""
 
 import csv
 import io
 import zipfile
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
@@ -16,27 +16,15 @@ import pyarrow.parquet as pq
 
 from event_panel.errors import Fault, Faults, Key, Refusal, suggest
 from event_panel.recipe.inputs import FileSettings, Prices, Universe
-from event_panel.sources.dates import looks_like_date
 from event_panel.sources.files import PARQUET, WORKBOOK
 from event_panel.sources.headers import KNOWN, SPELLINGS, squeezed
+from event_panel.sources.heads import Head, Row, find_head, known_names
 from event_panel.sources.table import Table, capped, mask
 from event_panel.text import decode
 
 DELIMITERS = ",;\t|"
 HEAD_ROWS = 40  # a title may stand this far above the header
 _FIGURES = {word for role in Prices.roles if role not in ("date", "asset") for word in SPELLINGS[role]}
-Row = list[str]
-
-
-@dataclass(frozen=True)
-class Head:
-    """Where the header is among a file's first rows."""
-
-    row: int
-    body: int  # the first row below it
-    names: Row
-    tickers: Row | None
-    evidence: tuple[bool, int, int]  # for choosing the separator or the sheet
 
 
 def read_table(file: Path, settings: FileSettings, key: Key) -> Table:
@@ -59,7 +47,7 @@ def _parquet(table: Table) -> Table:
     # pandas writes a two-level header as "('Close', 'AAPL')".
     pairs = [name[2:-2].split("', '") if name.startswith("('") else [name, ""] for name in names]
     if any(name.startswith("('") for name in names) and all(len(pair) == 2 for pair in pairs):
-        fields, tickers = sorted(map(list, zip(*pairs, strict=True)), key=lambda row: -_known(row, KNOWN))
+        fields, tickers = sorted(map(list, zip(*pairs, strict=True)), key=lambda row: -known_names(row, KNOWN))
         return replace(table, names=fields, tickers=tickers)
     return table
 
@@ -77,17 +65,13 @@ def _workbook(table: Table) -> Table:
         raise table.refusal(f"is not a workbook that can be read ({error}). Save it again as .xlsx") from None
     cells = {name: [[_cell_text(cell) for cell in row] for row in rows] for name, rows in sheets.items()}
     if (chosen := table.settings.sheet) is None:
-        dated = [name for name, rows in cells.items() if _head(rows[:HEAD_ROWS], table).evidence[2] > 1]
+        dated = [name for name, rows in cells.items() if find_head(rows[:HEAD_ROWS], table).evidence[2] > 1]
         if len(dated) > 1:
-            raise table.refusal(
-                f"has data on the sheets {', '.join(dated)}. Choose one with {table.setting('sheet')}"
-            )
-        chosen = (
-            dated[0] if dated else max(cells, key=lambda name: _head(cells[name][:HEAD_ROWS], table).evidence)
-        )
+            raise table.refusal(f"has data on the sheets {', '.join(dated)}. Choose one with {table.setting('sheet')}")
+        chosen = dated[0] if dated else max(cells, key=lambda name: find_head(cells[name][:HEAD_ROWS], table).evidence)
     elif chosen not in cells:
         raise table.refusal(f"has no sheet {chosen!r}. {suggest(chosen, cells)}")
-    head = _head(cells[chosen][:HEAD_ROWS], table)
+    head = find_head(cells[chosen][:HEAD_ROWS], table)
     return _from_rows(_headed(table, head), islice(enumerate(cells[chosen], start=1), head.body, None))
 
 
@@ -107,10 +91,8 @@ def _delimited(table: Table) -> Table:
     for delimiter in DELIMITERS:
         if delimiter == "," or any(delimiter in line for line in start):
             # Line by line, so that a row's number is its line's.
-            rows = [
-                next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), []) for line in start
-            ]
-            heads[delimiter] = _head(rows, table)
+            rows = [next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), []) for line in start]
+            heads[delimiter] = find_head(rows, table)
     delimiter = max(heads, key=lambda each: heads[each].evidence)
     head = heads[delimiter]
     table = replace(_headed(table, head), delimiter=delimiter)
@@ -152,9 +134,7 @@ def _rectangle(body: bytes, delimiter: str, kinds: list[pa.DataType]) -> list[pa
     try:
         content = pyarrow.csv.read_csv(
             pa.py_buffer(body),
-            pyarrow.csv.ReadOptions(
-                use_threads=False, column_names=names, block_size=min(len(body) + 1, 1 << 30)
-            ),
+            pyarrow.csv.ReadOptions(use_threads=False, column_names=names, block_size=min(len(body) + 1, 1 << 30)),
             pyarrow.csv.ParseOptions(delimiter=delimiter, ignore_empty_lines=False),
             pyarrow.csv.ConvertOptions(
                 column_types=dict(zip(names, kinds, strict=True)), null_values=[""], check_utf8=False
@@ -164,19 +144,13 @@ def _rectangle(body: bytes, delimiter: str, kinds: list[pa.DataType]) -> list[pa
         return None
     if b'"' in body and (f'{delimiter} "'.encode() in body or len(content) != len(body.splitlines())):
         return None
-    return [
-        column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in content.columns
-    ]
+    return [column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in content.columns]
 
 
 def _from_rows(table: Table, numbered: Iterable[tuple[int, Row]]) -> Table:
     width = len(table.names)
     # A membership list typed by hand stops where a row has no more to say.
-    least = (
-        1
-        if isinstance(table.settings, Universe)
-        else max(at + 1 for at, name in enumerate(table.names) if name)
-    )
+    least = 1 if isinstance(table.settings, Universe) else max(at + 1 for at, name in enumerate(table.names) if name)
     rows, lines, ragged = [], [], []
     for line, row in numbered:
         if len(row) != width:
@@ -191,13 +165,9 @@ def _from_rows(table: Table, numbered: Iterable[tuple[int, Row]]) -> Table:
 
     def fault(at: int) -> Fault:
         line, row = ragged[at]
-        found = (
-            f"{(table.delimiter or ',').join(row)[:80]!r} has {len(row)} cells, and the header has {width}"
-        )
+        found = f"{(table.delimiter or ',').join(row)[:80]!r} has {len(row)} cells, and the header has {width}"
         return Fault(
-            f"{found}. Mend or remove the line; a cell that holds the separator needs quotes",
-            table.file,
-            line,
+            f"{found}. Mend or remove the line; a cell that holds the separator needs quotes", table.file, line
         )
 
     table.faults.extend(capped(range(len(ragged)), fault))
@@ -211,73 +181,6 @@ def _headed(table: Table, head: Head) -> Table:
     if head.row < 0:
         raise table.refusal("has no header. Add a first line that names the columns")
     return replace(table, header_line=head.row + 1, names=head.names, tickers=head.tickers)
-
-
-def _known(row: Row, words: frozenset[str]) -> int:
-    return sum(squeezed(cell) in words for cell in row if not _is_figure(cell))
-
-
-def _is_figure(cell: str) -> bool:
-    return cell[:1].isdigit() and (cell[-1].isdigit() or looks_like_date(cell))
-
-
-def _head(rows: list[Row], table: Table) -> Head:
-    """The header is the row with the most known names, or else the last one above the dates."""
-    settings = table.settings
-    given = [
-        *settings.columns.values(),
-        *(getattr(settings, key, None) or "" for key in ("known_at", "period")),
-    ]
-    words = KNOWN | {squeezed(name) for name in given if name}
-    rows = [[cell.strip() for cell in row] for row in rows]
-    dated: list[int] = []
-    undated: list[int] = []
-    for at, row in enumerate(rows):
-        if len(dated) > 2 and dated[-3] == at - 3:  # well into the data
-            break
-        if any(row):
-            (dated if any(map(looks_like_date, row)) else undated).append(at)
-    counts = {at: _known(rows[at], words) for at in undated if len(rows[at]) > 1}
-    if any(counts.values()):
-        row = max(counts, key=lambda at: (counts[at], sum(map(bool, rows[at]))))
-    else:
-        first = next((at for at in dated if at + 1 in dated), dated[-1] if dated else 1)
-        row = max((at for at in undated if at < first), default=-1)
-    names = list(rows[row if row >= 0 else (dated + undated)[0]]) if dated or undated else []
-    body, tickers = row + 1, None
-    if isinstance(settings, Prices) and row >= 0:
-        body, tickers = _stacked(rows, row, names)
-    return Head(row, body, names, tickers, (len(names) > 1, counts.get(row, 0), len(dated)))
-
-
-def _stacked(rows: list[Row], header: int, names: Row) -> tuple[int, Row | None]:
-    """Where prices start below a header of several rows, and the tickers that those rows give."""
-
-    def has_tickers(row: Row) -> bool:
-        return (
-            len(row) == len(names)
-            and squeezed(row[0]).removesuffix("s") in SPELLINGS["asset"]
-            and any(row[1:])
-        )
-
-    body = header + 1
-    while body < len(rows) and not any(map(looks_like_date, rows[body])):
-        if not has_tickers(rows[body]) and any(cell.lstrip("$-")[:1].isdigit() for cell in rows[body]):
-            break
-        if rows[body] and squeezed(rows[body][0]) in SPELLINGS["date"] and not any(rows[body][1:]):
-            names[0] = rows[body][0]
-        body += 1
-    beside = [row for row in (*rows[header + 1 : body], *rows[max(header - 1, 0) : header]) if any(row)]
-    if labelled := [
-        row for row in beside if has_tickers(row) and all(row[1 : len(row) - names[::-1].count("")])
-    ]:
-        return body, ["", *labelled[0][1:]]
-    fields = [squeezed(name) for name in names if name]
-    if len(set(fields)) < len(fields) and any(field in KNOWN for field in fields):
-        return body, next(
-            ((row + [""] * len(names))[: len(names)] for row in beside if sum(map(bool, row)) > 1), None
-        )
-    return body, None
 
 
 def _without_blanks(table: Table) -> Table:
@@ -296,6 +199,4 @@ def _without_blanks(table: Table) -> Table:
         table = table.take(np.delete(np.arange(len(table)), blank))
     kept = [at for at, name in enumerate(table.names) if name or not is_blank(table.columns[at]).all()]
     names, columns = [table.names[at] for at in kept], [table.columns[at] for at in kept]
-    return replace(
-        table, names=names, columns=columns, tickers=table.tickers and [table.tickers[at] for at in kept]
-    )
+    return replace(table, names=names, columns=columns, tickers=table.tickers and [table.tickers[at] for at in kept])

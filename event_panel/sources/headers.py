@@ -34,9 +34,7 @@ KNOWN = frozenset(word for words in SPELLINGS.values() for word in words)
 @lru_cache(maxsize=20_000)
 def squeezed(header: str) -> str:
     """`Adj. Close`, `<ADJ_CLOSE>`, `5. adj close` and `Adj Close (USD)` are all `adjclose`."""
-    bare = re.sub(
-        r"^\d+\. |(?<=\w) *[(\[](?![Aa]dj)[^)\]]*[)\]] *$", "", unicodedata.normalize("NFKC", header)
-    )
+    bare = re.sub(r"^\d+\. |(?<=\w) *[(\[](?![Aa]dj)[^)\]]*[)\]] *$", "", unicodedata.normalize("NFKC", header))
     return re.sub(r"[\W_]", "", bare).casefold()
 
 

@@ -29,10 +29,7 @@ def known_at(table: Table, spec: Stream, calendar: Calendar, market_wide: bool) 
     if spec.session is None:
         return instants, [column]
     flags = table.named(spec.session, "session")
-    return np.where(stamps.has_time, instants, _by_session(table, flags, stamps.day, calendar)), [
-        column,
-        flags,
-    ]
+    return np.where(stamps.has_time, instants, _by_session(table, flags, stamps.day, calendar)), [column, flags]
 
 
 def zone(table: Table, stamps: Stamps, timezone: str | None) -> str:
@@ -56,15 +53,11 @@ def _clock_column(table: Table, spec: Stream) -> int:
         "revised you may instead give period: HEADER, lag: 45d and unrevised: true"
     )
     if column is None:
-        raise table.refusal(
-            f"nothing says when a row became known; the columns are {table.listed()}. {remedy}"
-        )
+        raise table.refusal(f"nothing says when a row became known; the columns are {table.listed()}. {remedy}")
     # FRED's older files have DATE and one series.
     is_series = table.names[0] == "DATE" and len(table.names) == 2 and column == 0
     if is_series or squeezed(table.names[column]) in SPELLINGS["period"]:
-        raise table.refusal(
-            f"{table.names[column]!r} is the period described, not when it became known. {remedy}"
-        )
+        raise table.refusal(f"{table.names[column]!r} is the period described, not when it became known. {remedy}")
     return column
 
 
@@ -89,9 +82,7 @@ def _by_session(table: Table, column: int, day: Array, calendar: Calendar) -> Ar
         np.array([bool(pattern.fullmatch(squeezed(text))) for text in texts], bool)[place]
         for pattern in (_BEFORE_OPEN, _LATER)
     )
-    table.flag(
-        ~early & ~later, lambda row: f"{table.cell(column, row)}. Write pre-market, post-market, or nothing"
-    )
+    table.flag(~early & ~later, lambda row: f"{table.cell(column, row)}. Write pre-market, post-market, or nothing")
     day_end = in_utc(day + LAST_MOMENT, calendar.timezone)
     if not (known := day[~np.isnat(day)]).size:
         return day_end

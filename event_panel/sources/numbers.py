@@ -11,27 +11,17 @@ import pyarrow.compute as pc
 from event_panel.series import Array
 from event_panel.sources.table import Table, mask
 
-EMPTY = (
-    "",
-    ".",
-    "-",
-    "--",
-    "\u2013",
-    "\u2014",
-    "null",
-    "none",
-    "nan",
-    "nat",
-    "na",
-    "n/a",
-    "#n/a",
-    "#n/a n/a",
+EMPTY = ("", ".", "-", "--", "\u2013", "\u2014", "null", "none", "nan", "nat", "na", "n/a", "#n/a", "#n/a n/a")
+_CURRENCY = (
+    r"(?:US|HK|[ACR])\$|[$\x{a2}-\x{a5}\x{20a0}-\x{20c0}]|USD|EUR|GBP|JPY|CHF|CAD|AUD|SEK|NOK|DKK|INR|CNY|HKD|kr\.?"
 )
-_CURRENCY = r"(?:US|HK|[ACR])\$|[$\x{a2}-\x{a5}\x{20a0}-\x{20c0}]|USD|EUR|GBP|JPY|CHF|CAD|AUD|SEK|NOK|DKK|INR|CNY|HKD|kr\.?"
 _SUFFIXES = {"K": "e3", "M": "e6", "B": "e9", "T": "e12", "%": "e-2"}
 _WHOLE = r"\d*|[1-9]\d{0,2}(?:MARK\d{2,3})*MARK\d{3}"
 # A number that can be read in one way only, if POINT is the decimal mark.
-_PROOF = r"^[^\d.,]*(?:[\d 'MARK]*POINT(?:\d{1,2}|\d{4,})|(?:0|\d{4,}|\d+[ 'MARK]\d+)POINT\d+|\d+(?:MARK\d+){2,}(?:POINT\d+)?)[^\d.,]*$"
+_PROOF = (
+    r"^[^\d.,]*(?:[\d 'MARK]*POINT(?:\d{1,2}|\d{4,})|(?:0|\d{4,}|\d+["
+    r" 'MARK]\d+)POINT\d+|\d+(?:MARK\d+){2,}(?:POINT\d+)?)[^\d.,]*$"
+)
 _NO_PROOF = re.compile(r"\.\d\d?\.|^\s*[^\W\d]{4}|^[^.,]*$")  # 31.01.2024, words, and cells without a mark
 
 
@@ -59,8 +49,7 @@ class Numbers:
     def flag(self, column: int, bad: Array) -> None:
         mark = " with a decimal comma" if bad.any() and self._comma else ""
         self.table.flag(
-            bad,
-            lambda row: f"{self.table.cell(column, row)}, which is not a number{mark}. Correct or empty it",
+            bad, lambda row: f"{self.table.cell(column, row)}, which is not a number{mark}. Correct or empty it"
         )
 
     def attempt(self, column: int) -> tuple[Array, Array]:
@@ -108,12 +97,7 @@ class Numbers:
         texts = [self.table.columns[at] for at in range(len(self.table.names))]
         texts = [each.cast(pa.string()) for each in texts if "string" in str(each.type)]
         for rows in (10, None):
-            cells = {
-                cell
-                for each in texts
-                for cell in each[:rows].to_pylist()
-                if cell and not _NO_PROOF.search(cell)
-            }
+            cells = {cell for each in texts for cell in each[:rows].to_pylist() if cell and not _NO_PROOF.search(cell)}
             points, commas = (
                 sum(map(bool, map(re.compile(_pattern(_PROOF, each)).match, cells))) for each in (False, True)
             )
@@ -144,9 +128,7 @@ def _plain(cells: pa.Array, comma: bool) -> pa.Array:
     cells = pc.replace_substring_regex(cells, rf"{_CURRENCY}|[ '\x{{2019}}]", "")
     cells = pc.replace_substring_regex(cells, r"^\((.+)\)$|^(.+)-$", r"-\1\2")
     number = _pattern(rf"^[+-]?(?:{_WHOLE})(?:POINT\d*)?(?:[eE][+-]?\d+|[KMBT%])?$", comma)
-    valid = pc.and_(
-        pc.match_substring_regex(cells, number), pc.match_substring_regex(cells, r"^[+-]?[.,]?\d")
-    )
+    valid = pc.and_(pc.match_substring_regex(cells, number), pc.match_substring_regex(cells, r"^[+-]?[.,]?\d"))
     cells = pc.replace_substring(pc.if_else(valid, cells, None), "." if comma else ",", "")
     for old, new in {",": ".", **_SUFFIXES}.items():
         cells = pc.replace_substring(cells, old, new)

@@ -161,14 +161,10 @@ def _refuse_if_faulty(spec: Prices, tickers: list[_Ticker], offered: set[str], f
     places: dict[str, _Ticker] = {}
     for ticker in tickers:
         if ticker.refusal:
-            (contradictions if isinstance(ticker.refusal, Contradiction) else faults).extend(
-                ticker.refusal.faults
-            )
+            (contradictions if isinstance(ticker.refusal, Contradiction) else faults).extend(ticker.refusal.faults)
         for asset in ticker.kept:
             if (other := places.setdefault(asset, ticker)) is not ticker:
-                faults.append(
-                    Fault(f"{asset} is also in {other.file}. Keep its prices in one place", ticker.file)
-                )
+                faults.append(Fault(f"{asset} is also in {other.file}. Keep its prices in one place", ticker.file))
     faults.sort(key=lambda fault: (str(fault.file), fault.line or 0))
     if contradictions:
         raise Contradiction(*faults, *capped(range(len(contradictions)), contradictions.__getitem__))

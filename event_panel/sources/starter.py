@@ -19,13 +19,11 @@ from event_panel.sources.announcements import US
 from event_panel.sources.exchanges import sessions
 from event_panel.sources.files import matches, required, stem
 from event_panel.sources.prices import WrongExchange, read_prices
-from event_panel.sources.quotes import Quotes, read_price_file
+from event_panel.sources.quotes import Quotes, price, read_price_file
 from event_panel.workers import Workers
 
 # Tried in this order, and only if the dates do not fit the first.
-EXCHANGES = (
-    "XNYS 24/5 24/7 XLON XETR XPAR XTKS XHKG XSHG XBOM XTSE XASX XSWX XSTO XMAD XMIL XCSE XOSL XHEL XKRX BVMF"
-)
+EXCHANGES = "XNYS 24/5 24/7 XLON XETR XPAR XTKS XHKG XSHG XBOM XTSE XASX XSWX XSTO XMAD XMIL XCSE XOSL XHEL XKRX BVMF"
 _UNIVERSE = re.compile(r"member|universe|constituent|listing", re.IGNORECASE)
 HORIZON = 20
 
@@ -63,9 +61,7 @@ class Starter:
     summary: str
 
 
-def write_starter(
-    prices: str, output: Path, universe: str | None, exchange: str | None, workers: Workers
-) -> Starter:
+def write_starter(prices: str, output: Path, universe: str | None, exchange: str | None, workers: Workers) -> Starter:
     """The recipe is written even if the files have faults, since it is where they are settled."""
     if output.exists():
         raise Refusal(Fault("already exists. Name another file with -o", output))
@@ -78,9 +74,7 @@ def write_starter(
     calendar, refusal, tried = None, None, [spec]
     while calendar is None:
         try:
-            summary = read_prices(
-                spec, files, Universe(path=universe) if universe else None, here, _span, workers
-            )
+            summary = read_prices(spec, files, Universe(path=universe) if universe else None, here, _span, workers)
             calendar, spans = summary.calendar, list(summary.kept.values())
         except Refusal as found:
             refusal = found
@@ -95,9 +89,7 @@ def write_starter(
         output.parent.mkdir(parents=True, exist_ok=True)
         output.write_text(_recipe(spec, universe, output, spans, calendar), encoding="utf-8")
     if calendar is None and refusal:
-        raise Refusal(
-            *refusal.faults, f"{output} is written. Settle this there or in the files, then check its folds"
-        )
+        raise Refusal(*refusal.faults, f"{output} is written. Settle this there or in the files, then check its folds")
     days = np.concatenate([each for each, _ in spans])
     kind = "adjusted" if spec.adjusted else "raw, with splits and dividends"
     return Starter(
@@ -119,9 +111,7 @@ def _located(prices: str, universe: str | None, here: Path) -> tuple[str, str | 
     files = matches(prices, here)
     lists = [file for file in files if _UNIVERSE.search(stem(file))]
     inner = [
-        each
-        for each in sorted(folder.iterdir())
-        if each.is_dir() and each.name[0] != "." and matches(str(each), here)
+        each for each in sorted(folder.iterdir()) if each.is_dir() and each.name[0] != "." and matches(str(each), here)
     ]
     if files == lists and inner:
         prices = str(Path(prices, inner[0].name) if len(inner) == 1 else Path(glob.escape(prices), "*", "*"))
@@ -148,9 +138,7 @@ def _seems_adjusted(samples: list[Quotes]) -> bool:
 
 
 def _best_exchange(samples: list[Quotes]) -> str:
-    priced = [
-        each.date[~np.isnan(each.columns.get("close", each.columns.get("adj_close")))] for each in samples
-    ]
+    priced = [each.date[~np.isnan(price(each.columns))] for each in samples]
     days, misfits = np.unique(np.concatenate(priced)), {}
     for exchange in EXCHANGES.split():
         known = sessions(exchange, days[0], days[-1]).calendar.date
@@ -161,18 +149,12 @@ def _best_exchange(samples: list[Quotes]) -> str:
 
 
 def _recipe(
-    spec: Prices,
-    universe: str | None,
-    output: Path,
-    spans: list[tuple[Array, bool]],
-    calendar: Calendar | None,
+    spec: Prices, universe: str | None, output: Path, spans: list[tuple[Array, bool]], calendar: Calendar | None
 ) -> str:
     def quoted(path: str) -> str:
         full, folder = Path(path).expanduser().absolute(), output.absolute().parent.resolve()
         is_near = full.resolve().is_relative_to(folder.parent) and folder.parent != Path(folder.root)
-        return json.dumps(
-            os.path.relpath(full.resolve(), folder) if is_near else str(full), ensure_ascii=False
-        )
+        return json.dumps(os.path.relpath(full.resolve(), folder) if is_near else str(full), ensure_ascii=False)
 
     days = np.concatenate([np.empty(0, "M8[D]"), *(each for each, _ in spans)])
     covered = np.datetime64(US.covers_through)
@@ -191,15 +173,15 @@ def _recipe(
         "  # columns: {date: HEADER, close: HEADER}, date_format, decimal: only where a file is ambiguous",
     ]
     name = re.sub(r"[^A-Za-z0-9]+", "_", output.stem).strip("_")[:56]
-    sampled = (
-        calendar.date[(calendar.date >= days.min()) & (calendar.date <= days.max())] if calendar else days[:0]
-    )
+    sampled = calendar.date[(calendar.date >= days.min()) & (calendar.date <= days.max())] if calendar else days[:0]
     return TEMPLATE.format(
         name=name if name[:1].isalpha() else f"study_{name}",
         prices="\n".join(prices),
-        universe=f"universe: {{path: {quoted(universe)}}}"
-        if universe
-        else "# universe: {path: members.csv}  # asset, start, end, delisting_return",
+        universe=(
+            f"universe: {{path: {quoted(universe)}}}"
+            if universe
+            else "# universe: {path: members.csv}  # asset, start, end, delisting_return"
+        ),
         volume='  volume_spike: {when: "volume > 3 * lag(sma(volume, 60))", value: "ret(close)"}\n'
         * any(has for _, has in spans),
         macro=macro,
@@ -214,16 +196,13 @@ def _folds(days: Array) -> str:
     """Test windows over about the last 40% of the data, in whole years where there are enough."""
     if len(days) > HORIZON + 2:
         first, end = (int(day.astype("M8[M]").astype(int)) for day in (days[0], days[-HORIZON - 1]))
-        if span := next(
-            (each for each in (24, 12, 6, 3, 2) if end - first >= (7 if each > 2 else 3) * each + 1), 0
-        ):
+        if span := next((each for each in (24, 12, 6, 3, 2) if end - first >= (7 if each > 2 else 3) * each + 1), 0):
             end -= end % min(span, 12) * (span > 2)
             start = end - span * min(max(int(0.4 * (end - first) / span), 1), 6)
             length = f"{span // 12}y" if span >= 12 else f"{span}m"
-            return f"folds: {{first_test: {np.datetime64(start, 'M')}-01, test: {length}, validation: {length}, train: expanding}}"
-    why = (
-        "The data is too short for a fold: `build` and `audit` work without one"
-        if len(days)
-        else "Needed to train"
-    )
+            return (
+                f"folds: {{first_test: {np.datetime64(start, 'M')}-01, test: {length}, validation: {length}, train:"
+                " expanding}"
+            )
+    why = "The data is too short for a fold: `build` and `audit` work without one" if len(days) else "Needed to train"
     return f"# {why}.\n# folds: {{first_test: 2015-01-01, test: 2y, validation: 2y, train: expanding}}"

@@ -45,9 +45,7 @@ class Table:
 
     def flag(self, rows: Array, describe: Callable[[int], str]) -> None:
         """Record a fault for each row of a mask."""
-        self.faults.extend(
-            capped(np.flatnonzero(rows), lambda at: Fault(describe(at), self.file, int(self.lines[at])))
-        )
+        self.faults.extend(capped(np.flatnonzero(rows), lambda at: Fault(describe(at), self.file, int(self.lines[at]))))
 
     def cell(self, column: int, row: int) -> str:
         return f"{self.names[column] or f'column {column + 1}'} is {str(self.columns[column][row].as_py())[:80]!r}"
@@ -98,9 +96,7 @@ class Table:
     def _only(self, found: list[int]) -> int:
         if any(not self.columns[at].equals(self.columns[found[0]]) for at in found[1:]):
             places = " and ".join(str(at + 1) for at in found[:2])
-            raise self.refusal(
-                f"columns {places} are both called {self.names[found[0]]!r}. Rename or remove one"
-            )
+            raise self.refusal(f"columns {places} are both called {self.names[found[0]]!r}. Rename or remove one")
         return found[0]
 
 
@@ -108,9 +104,7 @@ def capped(rows: Sequence[int] | Array, fault: Callable[[int], Fault]) -> list[F
     """The faults of the first few rows, and a count of the rest."""
     faults = [fault(int(at)) for at in rows[:SHOWN]]
     if len(rows) > SHOWN:
-        faults[-1] = replace(
-            faults[-1], message=f"{faults[-1].message} (and {len(rows) - SHOWN:,} more like it)"
-        )
+        faults[-1] = replace(faults[-1], message=f"{faults[-1].message} (and {len(rows) - SHOWN:,} more like it)")
     return faults
 
 

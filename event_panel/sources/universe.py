@@ -47,12 +47,9 @@ def _spells(table: Table) -> list[tuple[str, Spell]]:
     returns = np.full(len(table), np.nan) if recorded is None else Numbers(table).read(recorded)
     table.flag(np.array([not each for each in tickers]), lambda row: "the ticker is empty. Give it")
     table.flag(
-        end < start,
-        lambda row: f"{tickers[row]} ends on {end[row]}, before it starts on {start[row]}. Correct it",
+        end < start, lambda row: f"{tickers[row]} ends on {end[row]}, before it starts on {start[row]}. Correct it"
     )
-    table.flag(
-        returns < -1, lambda row: f"the delisting return is {returns[row]:g}. Write a fraction: -0.3 for -30%"
-    )
+    table.flag(returns < -1, lambda row: f"the delisting return is {returns[row]:g}. Write a fraction: -0.3 for -30%")
     table.flag(
         ~np.isnan(returns) & np.isnat(end),
         lambda row: f"{tickers[row]} has a delisting return and no end. Give the day",
@@ -68,9 +65,7 @@ def _spells(table: Table) -> list[tuple[str, Spell]]:
 def histories(date: Array, session: Array, spells: list[Spell]) -> list[slice]:
     """A history ends at a recorded delisting, and at a long gap after a spell has ended that no spell spans."""
     borders = {0, len(date)}
-    borders |= {
-        int(np.searchsorted(date, each.end, "right")) for each in spells if each.delisting_return is not None
-    }
+    borders |= {int(np.searchsorted(date, each.end, "right")) for each in spells if each.delisting_return is not None}
     for stretch in stretches(session)[1:]:
         before, after = date[stretch.start - 1], date[stretch.start]
         if any(each.end < after for each in spells) and not any(

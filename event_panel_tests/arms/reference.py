@@ -25,15 +25,8 @@ class PerSample:
         self.last = torch.tensor(rows.own_seen - first)
 
     def log_odds(self, rows):
-        network, inputs, events, samples = (
-            self.network,
-            self.inputs,
-            self.windows[rows],
-            self.samples.take(rows),
-        )
-        x = network.embedding(inputs.code[events], inputs.value[events]) + network.traits(
-            inputs.traits[events]
-        )
+        network, inputs, events, samples = (self.network, self.inputs, self.windows[rows], self.samples.take(rows))
+        x = network.embedding(inputs.code[events], inputs.value[events]) + network.traits(inputs.traits[events])
         if network.macro is not None:
             at_events = network.macro(inputs.macro, inputs.macro_seen[events].flatten())
             x = x + network.macro.to_token(at_events).view_as(x)
@@ -53,12 +46,9 @@ class PerSample:
 def _block(block, x):
     normed = block.norm(x)
     query, key, value = (
-        layer(normed).unflatten(-1, (HEADS, -1)).transpose(1, 2)
-        for layer in (block.query, block.key, block.value)
+        layer(normed).unflatten(-1, (HEADS, -1)).transpose(1, 2) for layer in (block.query, block.key, block.value)
     )
     back = torch.arange(x.shape[1])[:, None] - torch.arange(x.shape[1])
-    bias = block.bias[:, back.clamp(0, block.context - 1)].masked_fill(
-        (back < 0) | (back >= block.context), -torch.inf
-    )
+    bias = block.bias[:, back.clamp(0, block.context - 1)].masked_fill((back < 0) | (back >= block.context), -torch.inf)
     mixed = F.scaled_dot_product_attention(query, key, value, bias)
     return block.feed_forward(x + block.out(mixed.transpose(1, 2).flatten(2)))

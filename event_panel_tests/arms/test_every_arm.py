@@ -75,14 +75,12 @@ def test_the_logistic_features_equal_a_slow_count():
     code = data.events.names.index("b")
     for row in range(0, len(data.test), 7):
         own = slice(*data.starts[data.test.asset[row] :][:2])
-        ages = (
-            data.test.taken_at[row] - data.events.known_at[own][data.events.code[own] == code]
-        ) / np.timedelta64(1, "D")
+        ages = (data.test.taken_at[row] - data.events.known_at[own][data.events.code[own] == code]) / np.timedelta64(
+            1, "D"
+        )
         ages = ages[ages > 0]
         assert features[row, names.index("asset:b:count_91d")] == (ages <= 91).sum()
-        assert features[row, names.index("asset:b:recency_90d")] == pytest.approx(
-            np.exp(-ages.min() / 90), rel=1e-5
-        )
+        assert features[row, names.index("asset:b:recency_90d")] == pytest.approx(np.exp(-ages.min() / 90), rel=1e-5)
 
 
 def test_both_transformers_get_the_same_asset_events_and_no_test_labels():

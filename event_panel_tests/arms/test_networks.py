@@ -31,9 +31,7 @@ def test_the_shared_pass_equals_one_window_per_sample(kind, macro):
         plain = PerSample(network, inputs, data.train).log_odds(torch.arange(len(data.train)))
         assert shared.std(0).min() > 0.1
         torch.testing.assert_close(shared, plain, atol=1e-4, rtol=1e-4)
-        gradients = [
-            torch.autograd.grad(each.square().mean(), list(network.parameters())) for each in (shared, plain)
-        ]
+        gradients = [torch.autograd.grad(each.square().mean(), list(network.parameters())) for each in (shared, plain)]
         torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-3)
 
 
@@ -43,10 +41,7 @@ def test_a_prediction_does_not_depend_on_where_the_cuts_fall(kind, macro):
     with fitting.isolated(0):
         network, inputs = stirred(kind, macro, data)
         length, reach = network.encoder.length, network.encoder.reach
-        cuts = [
-            loop.scores(network, inputs, Chunks(inputs, data.train, times * length, reach))
-            for times in (1, 3)
-        ]
+        cuts = [loop.scores(network, inputs, Chunks(inputs, data.train, times * length, reach)) for times in (1, 3)]
         torch.testing.assert_close(*cuts, atol=1e-4, rtol=1e-4)
 
 
@@ -74,8 +69,7 @@ def test_only_the_macro_arm_learns_a_macro_effect():
 def test_a_large_gate_penalty_closes_the_gates_and_saved_weights_predict_the_same():
     data, arm = world("last", assets=8), get_arm("transformer_macro")
     fits = [
-        arm.fit(data.blind(), PARAMS | {"lambda_g": each}, 0, Training(epochs=4, learning_rate=0.03))
-        for each in (0, 1)
+        arm.fit(data.blind(), PARAMS | {"lambda_g": each}, 0, Training(epochs=4, learning_rate=0.03)) for each in (0, 1)
     ]
     assert np.mean([*fits[1].gates.values()]) < 0.8 * np.mean([*fits[0].gates.values()])
     np.testing.assert_array_equal(arm.predict(fits[0].weights, data, "test"), fits[0].test)

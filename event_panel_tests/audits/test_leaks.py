@@ -28,19 +28,12 @@ def functions():
 
 def test_the_product_passes_every_probe():
     label = {"horizon": 5, "up": 0.5, "down": -0.5, "scale": "volatility", "relative_to": "panel"}
-    rules = RULES | {
-        "log": {"when": "log(close) - lag(log(close)) > 0.02", "value": "log(close) - lag(log(close))"}
-    }
+    rules = RULES | {"log": {"when": "log(close) - lag(log(close)) > 0.02", "value": "log(close) - lag(log(close))"}}
     assert leaks(trainable(walks(4), arms=list(DEFAULT_ARMS), label=label, events=rules), training=True) == ""
 
 
 @pytest.mark.parametrize(
-    "rule",
-    [
-        {"when": "close > 50"},
-        {"when": "ret(close) > 0", "value": "close"},
-        {"cross": ["volume * close", 5e4]},
-    ],
+    "rule", [{"when": "close > 50"}, {"when": "ret(close) > 0", "value": "close"}, {"cross": ["volume * close", 5e4]}]
 )
 def test_a_rule_that_reads_a_price_level_is_refused_before_training(rule):
     made = trainable(walks(2).assign(volume=1000), events={"level": rule})
@@ -53,11 +46,7 @@ def test_a_rule_that_reads_a_price_level_is_refused_before_training(rule):
 
 def test_a_raw_level_is_allowed():
     settings = TRAINABLE | {"events": {"level": {"when": "raw_close > 50"}}}
-    assert (
-        study({"path": "p.csv", "adjusted": False}, {"p.csv": walks(2).assign(split=1)}, **settings)
-        .lock()
-        .exists()
-    )
+    assert study({"path": "p.csv", "adjusted": False}, {"p.csv": walks(2).assign(split=1)}, **settings).lock().exists()
 
 
 @pytest.mark.parametrize("peek", [lambda x, n: np.append(x[1:], np.nan) / x, lambda x, n: x / np.nanmean(x)])

@@ -8,20 +8,13 @@ from event_panel_tests.support import closes, days, refusal, study, trainable, w
 def test_case_16_labels_are_purged_at_both_borders():
     day = np.datetime64("2021-01-01") + np.arange(31)
     fold, number = Fold(day[0], day[10], day[20], day[30]), np.arange(1, 31)
-    kept = {
-        part: number[fold.holds(part, day[:30], day[:30] + 3)].tolist()
-        for part in ("train", "validation", "test")
-    }
+    kept = {part: number[fold.holds(part, day[:30], day[:30] + 3)].tolist() for part in ("train", "validation", "test")}
     assert kept == {"train": [*range(1, 8)], "validation": [*range(11, 18)], "test": [*range(21, 31)]}
 
 
-@pytest.mark.parametrize(
-    ("train", "starts"), [("expanding", ["2010-01-04"] * 2), ("1y", ["2010-07-01", "2011-07-01"])]
-)
+@pytest.mark.parametrize(("train", "starts"), [("expanding", ["2010-01-04"] * 2), ("1y", ["2010-07-01", "2011-07-01"])])
 def test_fold_borders(train, starts):
-    folds = trainable(
-        folds={"first_test": "2012-01-01", "test": "1y", "validation": "6m", "train": train}
-    ).folds
+    folds = trainable(folds={"first_test": "2012-01-01", "test": "1y", "validation": "6m", "train": train}).folds
     assert folds["fold"].tolist() == ["2012-01-01", "2013-01-01"]
     assert days(folds["train_start"]) == starts
     assert days(folds["validation_start"]) == ["2011-07-01", "2012-07-01"]
@@ -45,9 +38,7 @@ def test_parts_follow_each_other_and_all_assets_share_their_dates():
 
 
 def test_a_sample_sees_the_afternoon_announcement_and_not_its_own_close():
-    macro = (
-        "announced_at,event,source\n2021-03-03 14:00,early,s\n2021-03-03 16:00,bell,s\n2021-03-03,dated,s\n"
-    )
+    macro = "announced_at,event,source\n2021-03-03 14:00,early,s\n2021-03-03 16:00,bell,s\n2021-03-03,dated,s\n"
     made = study(
         closes(A=[10, 10, 12, 12, 12, 12, 12]),
         {"macro.csv": macro},

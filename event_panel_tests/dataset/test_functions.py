@@ -48,9 +48,7 @@ def prices(seed):
 @pytest.mark.parametrize("name", SLOW)
 def test_each_function_equals_its_slow_version(name, window):
     values = prices(window)
-    np.testing.assert_allclose(
-        compute(name, values, window), SLOW[name](pd.Series(values), window), 1e-7, 1e-9
-    )
+    np.testing.assert_allclose(compute(name, values, window), SLOW[name](pd.Series(values), window), 1e-7, 1e-9)
 
 
 @pytest.mark.parametrize("name", [name for name, each in FUNCTIONS.items() if not each.identity])
@@ -60,9 +58,7 @@ def test_case_17_no_function_depends_on_later_rows(name):
         values[random.integers(700, size=5)] = np.nan
         values[100:140] = values[99]
         window, cut = random.integers(2, 60), random.integers(1, 700)
-        np.testing.assert_array_equal(
-            compute(name, values[:cut], window), compute(name, values, window)[:cut]
-        )
+        np.testing.assert_array_equal(compute(name, values[:cut], window), compute(name, values, window)[:cut])
 
 
 def test_a_flat_stretch_has_no_spread_left_over():

@@ -51,9 +51,7 @@ def test_each_kind_of_label_equals_a_slow_version(scale, relative_to):
     prices = walks(4, 150)
     wide = prices.pivot(index="date", columns="asset", values="close")
     forward, daily = wide.shift(-5) / wide - 1, wide.pct_change()
-    against = {"none": lambda x: 0, "panel": lambda x: x.mean(axis=1), "benchmark": lambda x: x["A3"]}[
-        relative_to
-    ]
+    against = {"none": lambda x: 0, "panel": lambda x: x.mean(axis=1), "benchmark": lambda x: x["A3"]}[relative_to]
     forward, daily = forward["A0"] - against(forward), daily["A0"] - against(daily)
     limit = 0.02 + 0 * forward if scale == "fixed" else 0.5 * daily.rolling(20).std() * 5**0.5
     expected = (1.0 * (forward >= limit) - (forward <= -limit)).where((forward + limit).notna())

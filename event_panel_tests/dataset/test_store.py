@@ -25,9 +25,7 @@ def test_a_change_redoes_only_what_it_touches():
     assert written_by(study(prices, events=RULES).build) == {"bars": 3, "events": 3, "labels": 3}
     assert written_by(study(prices, events=RULES).build) == {}
     assert written_by(study(prices, events={"drop": RULES["drop"]}).build) == {"events": 3}
-    assert written_by(study(prices, events=RULES, label={"horizon": 9, "up": 1, "down": -1}).build) == {
-        "labels": 3
-    }
+    assert written_by(study(prices, events=RULES, label={"horizon": 9, "up": 1, "down": -1}).build) == {"labels": 3}
     prices.loc[5, "close"] += 1
     assert written_by(study(prices, events=RULES).build) == {"bars": 3, "events": 1, "labels": 1}
 
@@ -64,10 +62,7 @@ def test_a_full_disk_leaves_the_old_file_and_a_clear_message():
 
 
 def test_an_object_comes_back_whole(tmp_path):
-    events, store = (
-        make_events(["b", "a"], ["2020-01-01", "2021-01-01"], [1.5, float("nan")]),
-        Store(tmp_path),
-    )
+    events, store = (make_events(["b", "a"], ["2020-01-01", "2021-01-01"], [1.5, float("nan")]), Store(tmp_path))
     again = store.get(type(events), store.put(None, events))
     assert (again.event.tolist(), again.known_at.tolist(), again.value[0]) == (
         ["b", "a"],

@@ -65,9 +65,7 @@ def test_placebos_are_seeded_and_keep_values_with_their_events(real, placebos):
 
 def test_later_announcements_do_not_shape_a_placebo():
     last = np.datetime64("2008-01-01")
-    assert canonical(placebo_calendar(meetings(80), last, 3)) == canonical(
-        placebo_calendar(meetings(), last, 3)
-    )
+    assert canonical(placebo_calendar(meetings(80), last, 3)) == canonical(placebo_calendar(meetings(), last, 3))
 
 
 @pytest.mark.parametrize("count", [0, 1, 2])
@@ -82,13 +80,7 @@ def test_placebos_needed():
 
 @pytest.mark.parametrize(
     ("count", "better", "run", "p_value"),
-    [
-        (19, [], 19, 0.05),
-        (19, [4], 6, 2 / 7),
-        (19, [18], 19, 0.1),
-        (39, [0], 39, 0.05),
-        (39, [0, 7], 8, 1 / 3),
-    ],
+    [(19, [], 19, 0.05), (19, [4], 6, 2 / 7), (19, [18], 19, 0.1), (39, [0], 39, 0.05), (39, [0, 7], 8, 1 / 3)],
 )
 def test_the_ranking_stops_once_it_is_lost(count, better, run, p_value):
     ranking = rank_among_placebos(1.0, lambda numbers: [float(n in better) for n in numbers], count, 0.05)

@@ -33,11 +33,7 @@ def row(evaluation, claim):
 def test_only_the_step_that_adds_information_is_supported(claim, knowing):
     panel = Panel(own=0.5)
     verdicts = judge(panel.forecasts(**dict.fromkeys(knowing, panel.truth))).verdicts.set_index("claim")
-    assert verdicts.loc[claim, ["verdict", "route", "fold_signs"]].tolist() == [
-        "supported",
-        "within_date",
-        "++",
-    ]
+    assert verdicts.loc[claim, ["verdict", "route", "fold_signs"]].tolist() == ["supported", "within_date", "++"]
     assert 0 < verdicts.loc[claim, "low"] < verdicts.loc[claim, "gain"] < verdicts.loc[claim, "high"]
     assert verdicts.drop(claim)["verdict"].tolist() == ["not_detected"] * 2
     assert verdicts.drop(claim)["fold_signs"].tolist() == ["00"] * 2
@@ -93,12 +89,7 @@ def test_a_market_wide_gain_is_confirmed_by_beating_every_placebo(assets):
 
     result = judge(panel.forecasts(transformer_macro=panel.truth), refit)
     found = row(result, "macro")
-    assert found[["verdict", "route", "placebos_run", "placebo_p"]].tolist() == [
-        "supported",
-        "placebo",
-        19,
-        0.05,
-    ]
+    assert found[["verdict", "route", "placebos_run", "placebo_p"]].tolist() == ["supported", "placebo", 19, 0.05]
     assert batches == [2] * 9 + [1]
     assert result.placebos["beats_real"].tolist() == [False] * 19
 

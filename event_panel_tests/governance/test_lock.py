@@ -71,9 +71,7 @@ def test_comments_order_spacing_and_moved_files_do_not_disturb_it():
     trainable(PRICES).lock()
     rules = {"trend": RULES["trend"], "drop": RULES["drop"] | {"when": "(ret( close,1 )<-2e-2)"}}
     settings = dict(
-        reversed(
-            (TRAINABLE | {"events": rules, "arms": ["logistic", "majority"], "samples": {"every": 5}}).items()
-        )
+        reversed((TRAINABLE | {"events": rules, "arms": ["logistic", "majority"], "samples": {"every": 5}}).items())
     )
     made = study({"path": "moved/p.parquet"}, {"moved/p.parquet": PRICES[::-1].to_parquet()}, **settings)
     made.path.write_text("# a note\n" + made.path.read_text())
@@ -84,9 +82,7 @@ def test_later_days_assets_and_macro_rows_are_frozen_in_turn():
     def make(prices, rows, through):
         macro = {"path": "m.csv", "timezone": "UTC", "covers_through": through}
         return study(
-            prices,
-            {"m.csv": f"announced_at,event,source\n2011-05-05,a,s\n{rows}"},
-            **TRAINABLE | {"macro": macro},
+            prices, {"m.csv": f"announced_at,event,source\n2011-05-05,a,s\n{rows}"}, **TRAINABLE | {"macro": macro}
         )
 
     make(EARLY[:-1], "", "2013-06-30").lock()  # one file lags by a day
@@ -110,9 +106,7 @@ def test_a_vendors_rescaling_leaves_the_locked_past_standing():
         assert "A0" in cli("query", "study.yaml", "SELECT asset FROM hashes")
         made.lock()
     assert kinds(made) == ["lock", "rescaling", "extension", "rescaling", "extension"]
-    pd.testing.assert_frame_equal(
-        made.sequences.query("known_at < '2013-06-29T00:00Z'").reset_index(drop=True), before
-    )
+    pd.testing.assert_frame_equal(made.sequences.query("known_at < '2013-06-29T00:00Z'").reset_index(drop=True), before)
     np.testing.assert_allclose(made.prices["close"], PRICES["close"], rtol=2e-3)
     assert made.pipeline.lock() == "unchanged"
     assert "rescaled by the vendor" in made.verify()
@@ -124,9 +118,7 @@ def test_an_amendment_records_the_change_and_whether_results_had_been_seen():
     assert "nothing to amend" in cli("lock", "study.yaml", "--amend", "--reason", "x", status=1)
     made = trainable(PRICES, seeds=[1])
     assert "needs a reason" in cli("lock", "study.yaml", "--amend", status=1)
-    assert "before test results were seen: a slip" in cli(
-        "lock", "study.yaml", "--amend", "--reason", "a slip"
-    )
+    assert "before test results were seen: a slip" in cli("lock", "study.yaml", "--amend", "--reason", "a slip")
     made.pipeline.train(["majority"], ["2012-01-01"])
     assert len(trainable(PRICES, seeds=[2]).amend("hope")) == 1
     first, second = (entry for entry in made.ledger() if entry["kind"] == "amendment")
@@ -157,11 +149,7 @@ def test_deleting_the_lock_the_ledger_or_the_store_resets_nothing(lost):
     [
         ("study.lock", lambda text: text.replace('"horizon": 5', '"horizon": 6'), "was edited by hand"),
         ("study.lock", lambda text: text[:-50], "is not a whole lock file"),
-        (
-            "study.ledger",
-            lambda text: text.replace("2013-06-28", "2013-06-27"),
-            "entry 1 of the ledger was edited",
-        ),
+        ("study.ledger", lambda text: text.replace("2013-06-28", "2013-06-27"), "entry 1 of the ledger was edited"),
         ("study.ledger", lambda text: text.partition("\n")[2], "one before it was removed"),
     ],
 )
@@ -185,9 +173,7 @@ def test_a_lock_of_a_later_release_is_refused_as_such():
 
 def test_exploring_locks_nothing_and_sees_no_label_that_ends_in_a_test_window():
     trials = trainable(PRICES).run(validation_only=True)
-    later = PRICES.assign(
-        close=np.where(PRICES["date"] >= "2012-01-01", walks(3, seed=9)["close"], PRICES["close"])
-    )
+    later = PRICES.assign(close=np.where(PRICES["date"] >= "2012-01-01", walks(3, seed=9)["close"], PRICES["close"]))
     assert "Nothing was locked or tested" in cli("run", trainable(later).path, "--validation-only")
     again = Study("study.yaml").run(validation_only=True)
     assert trials["validation_loss"].tolist() == again["validation_loss"].tolist()

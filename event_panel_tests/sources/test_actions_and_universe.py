@@ -8,9 +8,7 @@ DROP = {"drop": {"when": "ret(close) < -0.1"}}
 
 
 def raw(values, adjusted=False, **columns):
-    return study(
-        {"path": "p.csv", "adjusted": adjusted}, {"p.csv": closes(A=values).assign(**columns)}, events=DROP
-    )
+    return study({"path": "p.csv", "adjusted": adjusted}, {"p.csv": closes(A=values).assign(**columns)}, events=DROP)
 
 
 @pytest.mark.parametrize("split", [[1, 1, 2, 1], [0, 0, 2, 0], ["", "", "2:1", ""]])
@@ -97,6 +95,4 @@ def test_an_asset_is_sampled_only_as_a_member_and_its_labels_run_past_its_exit()
     ],
 )
 def test_a_faulty_universe_is_refused(row, message):
-    assert message in refusal(
-        study(closes(A=[1, 2]), universe=f"asset,start,end,delisting_return\n{row}\n").build
-    )
+    assert message in refusal(study(closes(A=[1, 2]), universe=f"asset,start,end,delisting_return\n{row}\n").build)

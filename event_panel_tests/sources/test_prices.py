@@ -31,18 +31,13 @@ def read(content, name="X.csv", **settings):
 PLAIN = rows("{d:%Y-%m-%d},{c},{v}", "date,close,volume")
 EUROPEAN = rows("{d:%d/%m/%Y};{c:,};{v:,}", "Date;Close;Volume").translate(str.maketrans(",.", ".,"))
 FILES = {
-    "yahoo": rows("{d:%Y-%m-%d},{raw},{c},{v}", "Date,Close,Adj Close,Volume")
-    + "2021-03-29,null,null,null\n",
-    "yfinance": rows(
-        "{d:%Y-%m-%d} 00:00:00-05:00,{c},{v},0.0,0.0", "Date,Close,Volume,Dividends,Stock Splits"
-    ),
+    "yahoo": rows("{d:%Y-%m-%d},{raw},{c},{v}", "Date,Close,Adj Close,Volume") + "2021-03-29,null,null,null\n",
+    "yfinance": rows("{d:%Y-%m-%d} 00:00:00-05:00,{c},{v},0.0,0.0", "Date,Close,Volume,Dividends,Stock Splits"),
     "yfinance download": rows("{d:%Y-%m-%d},{c},{v}", "Price,Close,Volume\nTicker,X,X\nDate,,"),
     "stooq": rows("X,D,{d:%Y%m%d},000000,{c},{v}", "<TICKER>,<PER>,<DATE>,<TIME>,<CLOSE>,<VOL>"),
     "nasdaq": rows("{d:%m/%d/%Y}, ${c}, {v}", "Date, Close/Last, Volume", -1),
     "investing": rows('"{d:%m/%d/%Y}","{c:,}","{m}M","0.5%"', '\ufeff"Date","Price","Vol.","Change %"', -1),
-    "tiingo": rows(
-        "{n},X,{d:%Y-%m-%d} 00:00:00+00:00,{raw},{c},{v}", ",symbol,date,close,adjClose,adjVolume"
-    ),
+    "tiingo": rows("{n},X,{d:%Y-%m-%d} 00:00:00+00:00,{raw},{c},{v}", ",symbol,date,close,adjClose,adjVolume"),
     "alpha vantage": rows(
         "{d:%Y-%m-%d},{raw},{c},{v},1.0", "timestamp,close,adjusted_close,volume,split_coefficient", -1
     ),
@@ -73,11 +68,7 @@ def test_a_file_as_saved_reads_as_the_clean_one(name):
 
 def test_the_clean_file_and_other_containers():
     clean, frame = read(PLAIN), pd.DataFrame({"Date": DAYS, "Close": CLOSE, "Volume": VOLUME})
-    assert (days(clean["date"]), clean["close"].tolist(), set(clean["asset"])) == (
-        days(DAYS),
-        CLOSE.tolist(),
-        {"X"},
-    )
+    assert (days(clean["date"]), clean["close"].tolist(), set(clean["asset"])) == (days(DAYS), CLOSE.tolist(), {"X"})
     with pd.ExcelWriter(book := io.BytesIO()) as writer:
         pd.DataFrame({"About": ["prices"]}).to_excel(writer, sheet_name="Notes")
         frame.to_excel(writer, sheet_name="Data", startrow=2, startcol=1, index=False)
@@ -93,9 +84,7 @@ def test_the_clean_file_and_other_containers():
 def test_every_layout_gives_the_same_panel():
     long = walks(3, 30).assign(volume=7.0)
     expected, wide = study(long).prices, long.pivot(index="date", columns="asset", values="close")
-    stacked = (
-        long.set_index(["date", "asset"]).unstack().rename_axis(index="Date", columns=["Price", "Ticker"])
-    )
+    stacked = long.set_index(["date", "asset"]).unstack().rename_axis(index="Date", columns=["Price", "Ticker"])
     for content in (stacked.to_csv(), stacked.swaplevel(axis=1).sort_index(axis=1).to_csv()):
         pd.testing.assert_frame_equal(read(content), expected)
     pd.testing.assert_frame_equal(read(stacked.to_parquet(), "X.parquet"), expected)
@@ -107,9 +96,7 @@ def test_every_layout_gives_the_same_panel():
 
 
 def test_bloombergs_pairs_of_columns():
-    text = (
-        "A US Equity,,,B US Equity,\nDate,PX_LAST,,Date,PX_LAST\n3/12/2021,1,,3/15/2021,5\n3/15/2021,2,,,\n"
-    )
+    text = "A US Equity,,,B US Equity,\nDate,PX_LAST,,Date,PX_LAST\n3/12/2021,1,,3/15/2021,5\n3/15/2021,2,,,\n"
     assert read(text)[["asset", "close"]].to_numpy().tolist() == [
         ["A US Equity", 1],
         ["A US Equity", 2],
@@ -144,12 +131,7 @@ def test_an_ambiguous_file_names_the_key_that_settles_it(content, message, setti
 def test_one_assets_fields_under_unknown_names_are_not_taken_for_assets():
     close, spread = walks(1, 30), np.random.default_rng(0).random(30)
     frame = pd.DataFrame(
-        {
-            "DATO": close["date"],
-            "HOJ": close["close"] + spread,
-            "LAV": close["close"] - spread,
-            "LUK": close["close"],
-        }
+        {"DATO": close["date"], "HOJ": close["close"] + spread, "LAV": close["close"] - spread, "LUK": close["close"]}
     )
     assert "is known as the close" in refusal(lambda: read(frame))
 
@@ -194,9 +176,7 @@ def test_case_1_tickers_stay_text():
         study({"path": "p"}, files).prices,
         read(prices.pivot(index="date", columns="asset", values="close").to_csv()),
     ):
-        assert frame[["asset", "close"]].to_numpy().tolist() == [
-            [name, at + 1] for at, name in enumerate(NAMES)
-        ]
+        assert frame[["asset", "close"]].to_numpy().tolist() == [[name, at + 1] for at, name in enumerate(NAMES)]
 
 
 def test_case_3_no_ticker_becomes_a_path(tmp_path):
@@ -226,13 +206,8 @@ def test_case_5_a_date_is_not_an_instant():
 
 
 def test_case_7_two_rows_for_one_day_name_both_lines():
-    message = refusal(
-        lambda: read("date,close\n2021-03-04,20.5\n2021-03-05,20.5\n2021-03-08,1\n2021-03-05,20.7\n")
-    )
-    assert (
-        "X.csv:5: X has two different rows for 2021-03-05: this one (close 20.7) and line 3 (close 20.5)"
-        in message
-    )
+    message = refusal(lambda: read("date,close\n2021-03-04,20.5\n2021-03-05,20.5\n2021-03-08,1\n2021-03-05,20.7\n"))
+    assert "X.csv:5: X has two different rows for 2021-03-05: this one (close 20.7) and line 3 (close 20.5)" in message
     assert len(read("date,close\n2021-03-04,20.5\n2021-03-05,20.5\n")) == 2
 
 
@@ -249,9 +224,7 @@ def test_what_is_left_out_is_counted():
 
 
 def test_markets():
-    daily = pd.DataFrame(
-        {"date": pd.date_range("2021-03-01", periods=60), "close": 100.0 + np.arange(60) % 7}
-    )
+    daily = pd.DataFrame({"date": pd.date_range("2021-03-01", periods=60), "close": 100.0 + np.arange(60) % 7})
     assert "this is the wrong exchange" in refusal(lambda: read(daily))
     assert "Did you mean 'XLON'?" in refusal(lambda: read(daily, exchange="XLOM"))
     rule = {"e": {"when": "ret(close) < 0"}}
@@ -266,6 +239,4 @@ def test_the_panel_can_be_cut():
     settings = {"assets": ["A1"], "start": "2010-01-06", "end": "2010-01-07"}
     frame = read(walks(3, 9), **settings)
     assert (set(frame["asset"]), days(frame["date"])) == ({"A1"}, ["2010-01-06", "2010-01-07"])
-    assert "'A11' is not in the price files. Did you mean 'A1'?" in refusal(
-        lambda: read(walks(3, 9), assets=["A11"])
-    )
+    assert "'A11' is not in the price files. Did you mean 'A1'?" in refusal(lambda: read(walks(3, 9), assets=["A11"]))

@@ -27,18 +27,12 @@ def times(made):
     ],
 )
 def test_when_a_row_is_known(written, known):
-    assert (
-        times(stream("asset,at,x\n" + "".join(f"A,{each},1\n" for each in written), known_at="at")) == known
-    )
+    assert times(stream("asset,at,x\n" + "".join(f"A,{each},1\n" for each in written), known_at="at")) == known
 
 
 def test_a_session_flag_places_a_release_before_the_open_or_after_the_close():
     text = "asset,day,when,x\nA,2021-03-02,pre-market,1\nA,2021-03-03,AMC,1\nA,2021-03-04,,1\n"
-    assert times(stream(text, known_at="day", session="when")) == [
-        "03-02 14:30",
-        "03-04 04:59",
-        "03-05 04:59",
-    ]
+    assert times(stream(text, known_at="day", session="when")) == ["03-02 14:30", "03-04 04:59", "03-05 04:59"]
     assert "s.csv:3: when is 'soon'" in refusal(
         stream(text.replace("AMC", "soon"), known_at="day", session="when").build
     )
@@ -49,16 +43,12 @@ def test_a_session_flag_places_a_release_before_the_open_or_after_the_close():
     [("period_end", {}), ("period_end", {"known_at": "period_end"}), ("DATE", {"known_at": "DATE"})],
 )
 def test_case_6_a_period_is_not_a_time_of_knowledge(header, settings):
-    assert "streams.s.known_at" in refusal(
-        stream(f"{header},x\n2021-03-31,1\n", **settings, **NEW_YORK).build
-    )
+    assert "streams.s.known_at" in refusal(stream(f"{header},x\n2021-03-31,1\n", **settings, **NEW_YORK).build)
 
 
 @pytest.mark.parametrize(("lag", "known"), [("2d", "04-03"), ("2b", "04-06"), ("1m", "05-01")])
 def test_a_lag_on_an_unrevised_series_is_applied_and_listed_as_a_risk(lag, known):
-    made = stream(
-        "DATE,X\n2021-03-30,.\n2021-03-31,4.5\n", period="DATE", lag=lag, unrevised=True, **NEW_YORK
-    )
+    made = stream("DATE,X\n2021-03-30,.\n2021-03-31,4.5\n", period="DATE", lag=lag, unrevised=True, **NEW_YORK)
     assert (times(made)[-1], made.sequences["value"].iloc[-1]) == (f"{known} 03:59", 4.5)
     assert made.findings["detail"].str.contains(f"lag of {lag}").any()
 
@@ -83,9 +73,7 @@ def test_case_8_a_restatement_changes_no_earlier_sample():
 
 
 def test_an_expression_reads_the_latest_known_value_and_text_can_be_a_state():
-    text = (
-        "Asset,Known At,X,Credit Rating\nA,2021-03-02,1,AA\nA,2021-03-09 12:00,3,B\nA,2021-03-16 17:00,,AA\n"
-    )
+    text = "Asset,Known At,X,Credit Rating\nA,2021-03-02,1,AA\nA,2021-03-09 12:00,3,B\nA,2021-03-16 17:00,,AA\n"
     assert times(stream(text, {"when": "s.x > 2"})) == ["03-09 21:00"]
     assert stream(text, {"state": "s.credit_rating"}).sequences["event"].tolist() == ["e.B", "e.AA"]
 
@@ -121,9 +109,7 @@ def test_prices_past_the_bundled_calendar_need_it_extended():
         assert "covers announcements through 2025-12-31" in refusal(
             study(late, macro={"calendar": "us", **settings}).build
         )
-    events = macro(
-        "2026-01-28 14:00,fomc_meeting,s,\n", late, calendar="us", covers_through="2026-03-01"
-    ).sequences
+    events = macro("2026-01-28 14:00,fomc_meeting,s,\n", late, calendar="us", covers_through="2026-03-01").sequences
     assert (len(events), events["known_at"].iloc[-1]) == (399, pd.Timestamp("2026-01-28 19:00Z"))
 
 
@@ -132,7 +118,4 @@ def test_macro_events_can_be_derived_from_a_market_wide_stream():
     rules = {"events": {"fear": {"cross": ["vix.level", 30]}}}
     made = study(PRICES, files, streams={"vix": {"path": "vix.csv", **NEW_YORK}}, macro=rules)
     assert times(made) == ["03-02 21:15", "03-03 21:15"]
-    assert (
-        made.sequences[["event", "scope"]].to_numpy().tolist()
-        == [["fear.up", "macro"], ["fear.down", "macro"]] * 2
-    )
+    assert made.sequences[["event", "scope"]].to_numpy().tolist() == [["fear.up", "macro"], ["fear.down", "macro"]] * 2

@@ -35,7 +35,9 @@ def statuses(port, job):
 
 def launch(port, job):
     selector = f'repositoryLocationName: "event_panel", repositoryName: "__repository__", jobName: "{job}"'
-    launched = graphql(port, "mutation {launchRun(executionParams: {selector: {SELECTOR}}) {__typename}}".replace("SELECTOR", selector))
+    launched = graphql(
+        port, "mutation {launchRun(executionParams: {selector: {SELECTOR}}) {__typename}}".replace("SELECTOR", selector)
+    )
     assert launched["launchRun"]["__typename"] == "LaunchRunSuccess"
 
 

@@ -18,7 +18,9 @@ def test_a_cluster_gives_the_same_results_with_a_worker_killed_mid_fit():
     Path("far").mkdir()  # the workers share no files with the run
 
     def worker(name):
-        return started(["dask", "worker", address, "--name", name, "--nthreads", 1, "--no-nanny", *LOCAL], f"{name}.log", cwd="far")
+        return started(
+            ["dask", "worker", address, "--name", name, "--nthreads", 1, "--no-nanny", *LOCAL], f"{name}.log", cwd="far"
+        )
 
     def is_fitting(dask_scheduler):
         workers = [each for each in dask_scheduler.workers.values() if each.name == "doomed"]

@@ -24,7 +24,10 @@ PASSWORD = "made for: this/test"
 
 
 def test_the_stack_is_closed_to_other_machines_and_checks_its_health():
-    assert sorted(port for each in SERVICES.values() for port in each.get("ports", [])) == ["127.0.0.1:3000:3000", "127.0.0.1:5000:5000"]
+    assert sorted(port for each in SERVICES.values() for port in each.get("ports", [])) == [
+        "127.0.0.1:3000:3000",
+        "127.0.0.1:5000:5000",
+    ]
     assert all(each["healthcheck"]["test"] for each in SERVICES.values())
     assert SERVICES["postgres"]["environment"]["POSTGRES_PASSWORD"].startswith("${POSTGRES_PASSWORD:?")
     assert [name for name, each in SERVICES.items() if each.get("profiles") == ["dask"]] == ["scheduler", "worker"]
@@ -34,18 +37,22 @@ def test_the_stack_is_closed_to_other_machines_and_checks_its_health():
 @contextmanager
 def postgres(port):
     """What the official image does with the service's settings."""
-    programs, settings = Path(program("initdb")).parent, SERVICES["postgres"]["environment"]
+    programs, settings = Path(program("initdb")).resolve().parent, SERVICES["postgres"]["environment"]
     owner = {"user": "postgres"} if os.geteuid() == 0 else {}  # it refuses to run as root
     with TemporaryDirectory() as folder:
         Path(folder, "password").write_text(PASSWORD)
         if owner:
             shutil.chown(folder, "postgres")
         account = ["--username", settings["POSTGRES_USER"], "--pwfile", "password", "--auth", "scram-sha-256"]
-        subprocess.run([programs / "initdb", "data", "--no-sync", "--encoding", "UTF8", *account], cwd=folder, check=True, **owner)
+        subprocess.run(
+            [programs / "initdb", "data", "--no-sync", "--encoding", "UTF8", *account], cwd=folder, check=True, **owner
+        )
         command = [programs / "postgres", "-D", "data", "-h", "127.0.0.1", "-p", port, "-k", folder]
         with started(command, Path("postgres.log").absolute(), cwd=folder, **owner):
             until(lambda: subprocess.run([programs / "pg_isready", "-h", "127.0.0.1", "-p", str(port)]).returncode == 0)
-            connection = psycopg2.connect(host="127.0.0.1", port=port, user=settings["POSTGRES_USER"], password=PASSWORD, dbname="postgres")
+            connection = psycopg2.connect(
+                host="127.0.0.1", port=port, user=settings["POSTGRES_USER"], password=PASSWORD, dbname="postgres"
+            )
             connection.autocommit = True
             connection.cursor().execute(f"CREATE DATABASE {settings['POSTGRES_DB']}")
             connection.cursor().execute((ROOT / "deploy" / "init.sql").read_text())
@@ -60,7 +67,9 @@ def test_the_stacks_commands_run_a_whole_study():
 
     def local(text):
         """Hosts become loopback, ports free ones, and volumes folders of the test."""
-        text = re.sub(r"\$\{POSTGRES_PASSWORD.*\}", PASSWORD, text).replace("${EVENT_PANEL_CLUSTER:-}", "tcp://scheduler:8786")
+        text = re.sub(r"\$\{POSTGRES_PASSWORD.*\}", PASSWORD, text).replace(
+            "${EVENT_PANEL_CLUSTER:-}", "tcp://scheduler:8786"
+        )
         text = re.sub(r"\b(postgres|mlflow|scheduler)(?=:\d)|0\.0\.0\.0|(?<=host: )code", "127.0.0.1", text)
         text = re.sub(rf"\b({'|'.join(ports)})\b", lambda match: str(ports[match[0]]), text)
         return re.sub(r"(?<![\w/])/(state|recipes|artifacts|app)\b", lambda match: f"{here}{match[0]}", text)

@@ -23,7 +23,7 @@ def test_after_kill_9_and_ctrl_c_two_runs_at_once_finish_the_study():
     command, kept = [*EVENT_PANEL, "run", recipe, "--workers", 2], {}
     for stop, status in ((signal.SIGKILL, -9), (signal.SIGINT, 130)):
         with started(command, "run.log") as process:
-            until(lambda: len(fits()) >= len(kept) + 3, pause=0.02)
+            until(lambda kept=kept: len(fits()) >= len(kept) + 3, pause=0.02)
             workers = family(process)
             process.send_signal(stop)
             assert process.wait(20) == status
@@ -49,7 +49,9 @@ def test_after_kill_9_and_ctrl_c_two_runs_at_once_finish_the_study():
 def test_a_run_that_cannot_write_says_so_and_the_next_one_goes_on():
     recipe = small("a")
     for most in (2_000, 100_000):  # bytes in a file: the store fails first, and then a database
-        limited = run("run", recipe, preexec_fn=lambda most=most: resource.setrlimit(resource.RLIMIT_FSIZE, (most, most)))
+        limited = run(
+            "run", recipe, preexec_fn=lambda most=most: resource.setrlimit(resource.RLIMIT_FSIZE, (most, most))
+        )
         assert (limited.returncode, "Traceback" in limited.stderr) == (1, False), limited.stderr
         assert "run again" in limited.stderr
     assert run("run", recipe).returncode == 0

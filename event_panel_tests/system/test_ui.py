@@ -38,7 +38,9 @@ def test_materialize_all_and_one_job_launch_each_run_a_study_from_an_empty_store
         page.goto(f"{site}/locations/event_panel/asset-groups/clicked/lineage")
         page.get_by_role("button", name=re.compile("Materialize all")).click(**LONG)
         page.get_by_test_id("launch-button").click(**LONG)
-        latest = '{assetOrError(assetKey: {path: ["clicked", "report"]}) {... on Asset {assetMaterializations {runId}}}}'
+        latest = (
+            '{assetOrError(assetKey: {path: ["clicked", "report"]}) {... on Asset {assetMaterializations {runId}}}}'
+        )
         until(lambda: graphql(port, latest)["assetOrError"].get("assetMaterializations"), 300, 1)
         assert "FAILURE" not in statuses(port, "__ASSET_JOB")
 
@@ -60,7 +62,9 @@ def test_materialize_all_and_one_job_launch_each_run_a_study_from_an_empty_store
         until(lambda: has_succeeded(port, "launched_study"), pause=1)
 
         members = family(process)
-        listening = [each for member in members for each in member.net_connections() if each.status == psutil.CONN_LISTEN]
+        listening = [
+            each for member in members for each in member.net_connections() if each.status == psutil.CONN_LISTEN
+        ]
         assert {each.laddr.ip for each in listening} == {"127.0.0.1"}
         process.send_signal(signal.SIGINT)
         assert process.wait(60) == 0
@@ -78,7 +82,9 @@ def test_the_daemon_rolls_a_study_forward_and_then_finds_nothing_new():
 
     def skips(name):
         selector = f'repositoryLocationName: "event_panel", repositoryName: "__repository__", name: "{name}"'
-        query = "{instigationStateOrError(instigationSelector: {SELECTOR}) {... on InstigationState {ticks {skipReason}}}}"
+        query = (
+            "{instigationStateOrError(instigationSelector: {SELECTOR}) {... on InstigationState {ticks {skipReason}}}}"
+        )
         ticks = graphql(port, query.replace("SELECTOR", selector))["instigationStateOrError"].get("ticks", [])
         return " ".join(tick["skipReason"] or "" for tick in ticks)
 
@@ -92,7 +98,14 @@ def test_the_daemon_rolls_a_study_forward_and_then_finds_nothing_new():
         assert statuses(port, "study_study") == ["SUCCESS"]
     after = {file: file.stat().st_mtime_ns for file in Path(".event_panel/store/v1/outcome").iterdir()}
     assert (len(after), before.items() <= after.items()) == (2 * len(before), True)
-    assert [entry["kind"] for entry in study.ledger()] == ["lock", "scoring", "verdicts", "extension", "scoring", "verdicts"]
+    assert [entry["kind"] for entry in study.ledger()] == [
+        "lock",
+        "scoring",
+        "verdicts",
+        "extension",
+        "scoring",
+        "verdicts",
+    ]
     assert "has been asked 2 times" in study.report().read_text()
     assert_as_from_scratch(study)
 
@@ -105,4 +118,7 @@ def test_plain_dagster_dev_loads_the_recipes_and_registers_their_windows():
     with started(["dagster", "dev", "--port", port], "dev.log"):
         until(lambda: request(port, "/server_info")[0] == 200, pause=0.5)
         query = '{assetNodeOrError(assetKey: {path: ["study", "folds"]}) {... on AssetNode {partitionKeys}}}'
-        assert until(lambda: graphql(port, query)["assetNodeOrError"].get("partitionKeys"), pause=1) == ["2012-01-01", "2013-01-01"]
+        assert until(lambda: graphql(port, query)["assetNodeOrError"].get("partitionKeys"), pause=1) == [
+            "2012-01-01",
+            "2013-01-01",
+        ]

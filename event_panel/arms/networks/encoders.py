@@ -55,12 +55,7 @@ class Block(nn.Module):
         back = torch.arange(context)
         self.bias = nn.Parameter(
             -torch.stack(
-                [
-                    3.0 * (back - 1).abs().clamp(max=2),
-                    2.0 * (back - 2).abs().clamp(max=3),
-                    0.4 * back,
-                    0.1 * back,
-                ]
+                [3.0 * (back - 1).abs().clamp(max=2), 2.0 * (back - 2).abs().clamp(max=3), 0.4 * back, 0.1 * back]
             )
         )
 

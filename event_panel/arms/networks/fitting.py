@@ -25,9 +25,7 @@ from event_panel.series import Array
 FORMAT = 1
 
 
-def fit_network(
-    kind: Kind, uses_macro: bool, data: FoldData, params: Params, seed: int, training: Training
-) -> Fit:
+def fit_network(kind: Kind, uses_macro: bool, data: FoldData, params: Params, seed: int, training: Training) -> Fit:
     with isolated(seed):
         network = new_network(kind, uses_macro, data, params, training)
         inputs = inputs_for(network, data)

@@ -27,13 +27,7 @@ MARKET_WIDE = ("macro.readout", "macro.to_token")
 
 
 def train(
-    network: Network,
-    inputs: Inputs,
-    chunks: Chunks,
-    validation: Chunks,
-    lambda_g: float,
-    seed: int,
-    training: Training,
+    network: Network, inputs: Inputs, chunks: Chunks, validation: Chunks, lambda_g: float, seed: int, training: Training
 ) -> dict[str, list[float]]:
     """Leave the network at the averaged weights of its best epoch, and return the loss curves.
 
@@ -74,13 +68,7 @@ def steps_per_epoch(chunks: Chunks) -> int:
 
 
 def epochs(
-    network: Network,
-    inputs: Inputs,
-    chunks: Chunks,
-    steps: int,
-    lambda_g: float,
-    seed: int,
-    training: Training,
+    network: Network, inputs: Inputs, chunks: Chunks, steps: int, lambda_g: float, seed: int, training: Training
 ) -> Iterator[tuple[Network, float]]:
     """After each pass over the chunks: a running average of the weights, and the pass's mean loss."""
     average = deepcopy(network)
@@ -115,11 +103,7 @@ def optimizer_for(network: Network, learning_rate: float) -> torch.optim.Optimiz
     for name, weight in network.named_parameters():
         by_kind[name.startswith(MARKET_WIDE), "weight" in name and weight.ndim > 1].append(weight)
     groups = [
-        {
-            "params": weights,
-            "lr": learning_rate * (0.1 if is_slow else 1),
-            "weight_decay": WEIGHT_DECAY * is_matrix,
-        }
+        {"params": weights, "lr": learning_rate * (0.1 if is_slow else 1), "weight_decay": WEIGHT_DECAY * is_matrix}
         for (is_slow, is_matrix), weights in by_kind.items()
     ]
     return torch.optim.AdamW(groups, lr=learning_rate, betas=(0.9, 0.99), fused=True)
@@ -136,6 +120,4 @@ def scores(network: Network, inputs: Inputs, chunks: Chunks) -> Tensor:
 
 
 def _loss(log_odds: Tensor, chunks: Chunks) -> float:
-    return F.cross_entropy(log_odds.double(), chunks.samples.target, reduction="sum").item() / max(
-        chunks.rows, 1
-    )
+    return F.cross_entropy(log_odds.double(), chunks.samples.target, reduction="sum").item() / max(chunks.rows, 1)

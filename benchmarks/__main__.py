@@ -1,0 +1,21 @@
+"""`python -m benchmarks [PART ...]` prints the tables of docs/performance.md."""
+
+import argparse
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from benchmarks.dataset import dataset, scaling
+from benchmarks.kills import kills
+from benchmarks.studies import commands, example, large
+from benchmarks.training import training
+
+PARTS = {part.__name__: part for part in (dataset, scaling, training, example, large, commands, kills)}
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)} (default: all)")
+chosen = parser.parse_args().parts or list(PARTS)
+if unknown := set(chosen) - set(PARTS):
+    parser.error(f"no such part: {', '.join(unknown)}")
+for name in chosen:
+    with TemporaryDirectory() as scratch:
+        PARTS[name](Path(scratch))

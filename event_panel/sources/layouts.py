@@ -1,0 +1,101 @@
+"""Which columns of a price file belong to which asset: one file each, long, wide or under a stacked header."""
+
+import re
+from collections.abc import Sequence
+from itertools import permutations
+
+import numpy as np
+
+from event_panel.recipe import Prices
+from event_panel.series import Array
+from event_panel.sources.dates import looks_like_date
+from event_panel.sources.headers import SPELLINGS, squeezed
+from event_panel.sources.numbers import Numbers
+from event_panel.sources.table import Table
+
+FIELDS = tuple(role for role in Prices.roles if role not in ("date", "asset"))
+
+
+def layout(table: Table, spec: Prices, numbers: Numbers) -> tuple[dict[str | None, dict[str, int]], int | None]:
+    """The columns of each ticker by role, and the column of tickers in a long file.
+
+    The ticker is None where the header does not give it.
+    """
+    everything = range(len(table.names))
+    if table.tickers:
+        return _stacked_layout(table, table.tickers), None
+    date = _date_column(table, everything)
+    if spec.layout != "wide":
+        roles = _roles(table, [at for at in everything if at != date])
+        if "close" in roles or "adj_close" in roles:
+            return {None: roles | {"date": date}}, table.role("asset")
+    others = [at for at in everything if at != date and squeezed(table.names[at]) not in ("", "unnamed0", "index")]
+    if not others or not (spec.layout or _is_wide(table, others, numbers)):
+        raise table.refusal(
+            f"no column among {table.listed()} is known as the close. Name it with prices.columns: "
+            "{close: HEADER}, or set prices.layout: wide if each column is one asset"
+        )
+    places: dict[str, list[int]] = {}
+    for at in others:
+        places.setdefault(table.names[at], []).append(at)
+    return {name: {"date": date, "close": table.named(name, "layout", own)} for name, own in places.items()}, None
+
+
+def _stacked_layout(table: Table, tickers: list[str]) -> dict[str | None, dict[str, int]]:
+    is_date = [squeezed(name) in SPELLINGS["date"] for name in table.names]
+    shared = None if sum(is_date) > 1 else _date_column(table, range(len(tickers)))
+    members: dict[str, list[int]] = {}
+    ticker = ""
+    for at, name in enumerate(tickers):
+        if at != shared:
+            # A merged cell stands over several columns.
+            ticker = name or (tickers[at + 1] if is_date[at] and at + 1 < len(tickers) else ticker)
+            members.setdefault(ticker, []).append(at)
+    groups: dict[str | None, dict[str, int]] = {}
+    for ticker, among in members.items():
+        groups[ticker] = _roles(table, among) | {"date": _date_column(table, among) if shared is None else shared}
+        if not ticker or not {"close", "adj_close"} & set(groups[ticker]):
+            raise table.refusal(
+                f"the columns under {ticker!r} hold no close. Name it with prices.columns: {{close: HEADER}}"
+            )
+    return groups
+
+
+def _roles(table: Table, among: list[int]) -> dict[str, int]:
+    roles = {role: at for role in FIELDS if (at := table.role(role, among)) is not None}
+    given = table.settings.columns
+    if "close" in given and "adj_close" not in given:
+        roles.pop("adj_close", None)
+    return roles
+
+
+def _date_column(table: Table, among: Sequence[int]) -> int:
+    if (named := table.role("date", among)) is not None:
+        return named
+    dated = [at for at in among if looks_like_date(str(table.columns[at][0].as_py()).strip())]
+    return dated[0] if len(dated) == 1 else table.required("date")[0]
+
+
+def _is_wide(table: Table, others: list[int], numbers: Numbers) -> bool:
+    """Whether the columns are surely assets, and not one asset's fields under unknown names."""
+    words = [table.names[at].split()[0] for at in others]
+    if len(others) > 12:
+        return True
+    if not all(word == word.upper() or len(word) <= 5 or re.search(r"\d", word) for word in words):
+        return False
+    if sum(table.role(role, others) is not None for role in FIELDS) > 1 or table.role("volume", others) is not None:
+        return False
+    attempts = [numbers.attempt(at) for at in others]
+    if any(bad.mean() > 0.5 for _, bad in attempts):
+        return False
+    values = np.column_stack([each[:500] for each, _ in attempts])
+    values = values[~np.isnan(values).any(axis=1)].T
+    return not (values.shape[1] >= 5 and any(_is_range(*three) for three in permutations(values, 3)))
+
+
+def _is_range(low: Array, between: Array, high: Array) -> bool:
+    """As a day's low, close and high are: ordered, near each other, and with a gap that jumps about."""
+    if not ((low > 0) & (low <= between) & (between <= high)).all() or np.median(high / low) > 1.1:
+        return False
+    gap = high - low
+    return bool(np.abs(np.diff(gap)).mean() > 0.2 * gap.mean())
