@@ -3,9 +3,8 @@ telemetry:
   enabled: false
 nux:
   enabled: false
-run_coordinator:
-  module: dagster.core.run_coordinator
-  class: DefaultRunCoordinator
+run_queue:
+  dequeue_interval_seconds: 1
 storage:
   postgres:
     postgres_url:

@@ -65,7 +65,7 @@ def parser() -> ArgumentParser:
     calibrate.add_argument(
         "--worlds", type=_count, default=20, metavar="N", help="of each kind and effect (default: 20)"
     )
-    calibrate.add_argument("--seed", type=_count, default=10_000, metavar="N", help="the first (default: 10000)")
+    calibrate.add_argument("--seed", type=_count, default=20_000, metavar="N", help="the first (default: 20000)")
     calibrate.add_argument("--effect", type=float, nargs="+", default=[0.05], metavar="NATS", help="default: 0.05")
     calibrate.add_argument("--csv", type=Path, metavar="FILE", help="also write every world's verdicts")
     for each in (simulate, calibrate):

@@ -3,6 +3,5 @@ telemetry:
   enabled: false
 nux:
   enabled: false
-run_coordinator:
-  module: dagster.core.run_coordinator
-  class: DefaultRunCoordinator
+run_queue:
+  dequeue_interval_seconds: 1

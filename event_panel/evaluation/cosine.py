@@ -45,8 +45,8 @@ def mean_test(series: Array, horizon: int, alpha: float) -> MeanTest:
     if freedom < MIN_TERMS:
         return MeanTest(mean)
     cosines = dct(series, norm="ortho")[1 : freedom + 1]
-    # The floor keeps rounding error between two equal forecasts from passing as a steady gain.
-    error = max(math.sqrt(np.mean(cosines**2) / len(series)), 1e-9)
+    # The floor keeps single-precision rounding between two equal forecasts from passing as a steady gain.
+    error = max(math.sqrt(np.mean(cosines**2) / len(series)), 1e-6)
     margin = float(stdtrit(freedom, 1 - alpha)) * error
     detectable = margin + float(stdtrit(freedom, POWER)) * error
     return MeanTest(mean, mean - margin, mean + margin, float(stdtr(freedom, -mean / error)), detectable)

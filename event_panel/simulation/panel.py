@@ -32,13 +32,13 @@ class Panel:
     size: Array  # the value that an event carries: always noise
     announcements: list[Announcement]
     signal: Array  # -1, 0 or 1: the sign of the drift that follows each close
-    daily_drift: float
+    daily_drift: float  # at the usual volatility
     oracle_gain: float  # of the signal over class frequencies, on this panel's own labels
 
 
 def draw_panel(design: Design, sessions: int, seed: int) -> Panel:
     for_noise, for_events, for_macro = np.random.default_rng([seed, WORLDS.index(design.world)]).spawn(3)
-    noise = _noise(for_noise, sessions, design.assets)
+    noise, volatility = _noise(for_noise, sessions, design.assets)
     event, latest, step = _asset_events(for_events, sessions, design.assets)
     announcements, regime = _macro_calendar(for_macro, sessions)
     signal = {
@@ -48,7 +48,9 @@ def draw_panel(design: Design, sessions: int, seed: int) -> Panel:
         "market_wide": np.broadcast_to(regime[:, None], step.shape),
     }[design.name]
     # What is known at a close moves the next day's return, never that day's.
-    planted, unplanted = np.cumsum(signal, axis=0) - signal, np.cumsum(noise, axis=0)
+    # The drift keeps step with volatility. A fixed one would be worth next to nothing in a wild test window.
+    pushes = signal * volatility / DAILY_VOLATILITY
+    planted, unplanted = np.cumsum(pushes, axis=0) - pushes, np.cumsum(noise, axis=0)
     state, push, wander = signal[:-HORIZON:EVERY], _forward(planted), _forward(unplanted)
     drift = _drift_for(design.effect, state, push, wander) if design.effect else 0.0
     return Panel(
@@ -62,12 +64,12 @@ def draw_panel(design: Design, sessions: int, seed: int) -> Panel:
     )
 
 
-def _noise(random: Generator, sessions: int, assets: int) -> Array:
-    """Daily log returns with a market factor, under volatility that drifts for months and for years."""
+def _noise(random: Generator, sessions: int, assets: int) -> tuple[Array, Array]:
+    """Daily log returns with a market factor, and their volatility, which drifts for months and for years."""
     common = _drifting(random, sessions, 1, 60, 0.2) + _drifting(random, sessions, 1, 750, 0.3)
     volatility = DAILY_VOLATILITY * np.exp(common + _drifting(random, sessions, assets, 250, 0.2))
     market, own = random.standard_normal((sessions, 1)), random.standard_normal((sessions, assets))
-    return volatility * (np.sqrt(MARKET_SHARE) * market + np.sqrt(1 - MARKET_SHARE) * own)
+    return volatility * (np.sqrt(MARKET_SHARE) * market + np.sqrt(1 - MARKET_SHARE) * own), volatility
 
 
 def _drifting(random: Generator, sessions: int, columns: int, memory: int, spread: float) -> Array:

@@ -70,7 +70,8 @@ def _rows(file: Path, spec: Macro) -> list[_Row]:
     stamps, names, sources = read_stamps(table, time), table.text(event).to_pylist(), table.text(source)
     table.flag(np.array([not name for name in names]), lambda row: "the event has no name. Give it one")
     table.flag(
-        is_empty(sources), lambda row: f"{names[row]} has no source (6.2.2). Name the document that announced it"
+        is_empty(sources),
+        lambda row: f"{names[row] or 'the row'} has no source (6.2.2). Name the document that announced it",
     )
     valued = table.role("value")
     values = np.full(len(table), np.nan) if valued is None else Numbers(table).read(valued)

@@ -1,6 +1,7 @@
 """Which files a section of the recipe names."""
 
 import glob
+import unicodedata
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -70,4 +71,4 @@ def required(pattern: str, folder: Path, key: Key) -> list[Path]:
 def stem(path: Path) -> str:
     """The name without its format: `BRK.B.csv.gz` is `BRK.B`."""
     suffix = next((suffix for suffix in SUFFIXES if path.name.lower().endswith(suffix)), "")
-    return path.name[: len(path.name) - len(suffix)]
+    return unicodedata.normalize("NFC", path.name[: len(path.name) - len(suffix)])

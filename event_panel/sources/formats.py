@@ -2,6 +2,7 @@
 
 import csv
 import io
+import unicodedata
 import zipfile
 from collections.abc import Iterable
 from dataclasses import replace
@@ -81,7 +82,7 @@ def _cell_text(cell: object) -> str:
 
 def _delimited(table: Table) -> Table:
     with pa.input_stream(str(table.file), "gzip" if table.file.suffix.lower() == ".gz" else None) as stream:
-        text = decode(stream.read(), table.settings.encoding)
+        text = unicodedata.normalize("NFC", decode(stream.read(), table.settings.encoding))
     if "\0" in text:
         raise table.refusal(
             f"holds NUL bytes, so it is not plain text. Save it as CSV, or set {table.setting('encoding')}"

@@ -1,6 +1,7 @@
 """Cells -> numbers, however they are spelt. NaN is an empty cell."""
 
 import re
+import unicodedata
 from contextlib import suppress
 from functools import cached_property
 
@@ -98,6 +99,7 @@ class Numbers:
         texts = [each.cast(pa.string()) for each in texts if "string" in str(each.type)]
         for rows in (10, None):
             cells = {cell for each in texts for cell in each[:rows].to_pylist() if cell and not _NO_PROOF.search(cell)}
+            cells = {unicodedata.normalize("NFKC", cell).replace("\u2019", "'") for cell in cells}
             points, commas = (
                 sum(map(bool, map(re.compile(_pattern(_PROOF, each)).match, cells))) for each in (False, True)
             )

@@ -106,7 +106,7 @@ def read_prices(
     if not kept:
         raise Refusal(Fault("no price is left. Check path, assets, start and end", key=("prices",)))
     if not any(ticker.is_member for ticker in tickers):
-        names = f"It lists {', '.join(list(spells or ())[:3])}; the prices have {', '.join(list(kept)[:3])}"
+        names = f"It lists {', '.join(list(spells or ['none'])[:3])}; the prices have {', '.join(list(kept)[:3])}"
         raise Refusal(Fault(f"no asset is a member on a day with a price. {names}", key=("universe",)))
     days = [day for ticker in tickers for day in ticker.days]
     left_out = [

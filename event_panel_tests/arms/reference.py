@@ -39,7 +39,7 @@ class PerSample:
         if network.macro is None:
             return network.prior + network.readout(state, samples.since)
         macro = network.macro(inputs.macro, samples.macro_seen)
-        own = network.readout(state * (1 + network.macro.to_gain(macro)), samples.since)
+        own = network.readout(state + (state - network.macro.centre) * network.macro.to_gain(macro), samples.since)
         return network.prior + own + network.macro.readout(macro, samples.macro_since)
 
 

@@ -16,7 +16,7 @@ KINDS = [("transformer", False), ("transformer", True), ("gru", False), ("lstm",
 def stirred(kind, macro, data):
     """A network whose every weight matters. A new one has silent read-outs."""
     network = fitting.new_network(kind, macro, data, PARAMS, Training(context=6))
-    for weight in network.parameters():
+    for weight in (*network.parameters(), *network.buffers()):
         weight.data += 0.2 * torch.randn_like(weight)
     return network.eval(), fitting.inputs_for(network, data)
 

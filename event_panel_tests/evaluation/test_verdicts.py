@@ -39,6 +39,12 @@ def test_only_the_step_that_adds_information_is_supported(claim, knowing):
     assert verdicts.drop(claim)["fold_signs"].tolist() == ["00"] * 2
 
 
+def test_rounding_in_single_precision_is_no_gain():
+    panel = Panel()
+    result = judge(panel.forecasts(transformer=1e-7 * np.eye(3)[panel.target]))
+    assert row(result, "sequence")["verdict"] == "not_detected"
+
+
 def test_the_figures_equal_a_slow_count():
     panel = Panel(own=0.5)
     seeds = [panel.truth, panel.truth / 3]

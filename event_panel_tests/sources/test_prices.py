@@ -51,6 +51,7 @@ FILES = {
     "tabs": PLAIN.replace(",", "\t"),
     "old mac": PLAIN.replace("\n", "\r"),
     "european": EUROPEAN,
+    "french": EUROPEAN.replace(".", "\xa0"),
     "windows": ("Kurse f\u00fcr X\r\n" + EUROPEAN.replace(",25", ",25 \u20ac")).encode("cp1252"),
     "utf-16": PLAIN.encode("utf-16"),
     "dots": rows("{d:%d.%m.%y},{c},{v}", "date,close,volume"),

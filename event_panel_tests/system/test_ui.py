@@ -37,7 +37,7 @@ def test_materialize_all_and_one_job_launch_each_run_a_study_from_an_empty_store
         until(lambda: is_up(process))
         page.goto(f"{site}/locations/event_panel/asset-groups/clicked/lineage")
         page.get_by_role("button", name=re.compile("Materialize all")).click(**LONG)
-        page.get_by_test_id("launch-button").click(**LONG)
+        page.get_by_role("button", name="Launch backfill").click(**LONG)
         latest = (
             '{assetOrError(assetKey: {path: ["clicked", "report"]}) {... on Asset {assetMaterializations {runId}}}}'
         )

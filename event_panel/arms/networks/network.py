@@ -66,6 +66,15 @@ class MacroAttention(nn.Module):
         self.feed_forward = FeedForward(d)
         self.to_token, self.to_gain = _silent(nn.Linear(d, d)), _silent(nn.Linear(d, d))
         self.readout = Readout(d)
+        self.centre = nn.Buffer(torch.zeros(d))
+
+    def centred(self, states: Tensor) -> Tensor:
+        """Less the mean state of training. Scaling that part too would move all assets alike."""
+        if not self.training:
+            return states - self.centre
+        mean = states.mean(0)
+        self.centre.lerp_(mean.detach(), 0.2)
+        return states - mean
 
     def forward(self, macro: MacroInputs, seen: Tensor) -> Tensor:
         """The (n, d) macro state once each number of events is known."""
@@ -104,7 +113,8 @@ class Network(nn.Module):
         at_event, at_sample = where.split([events.numel(), len(samples.macro_seen)])
         macro = self.macro(inputs.macro, seen)
         tokens = tokens + _rows(self.macro.to_token(macro), at_event.view_as(events))
-        states = self._states(tokens, batch) * (1 + _rows(self.macro.to_gain(macro), at_sample))
+        states = self._states(tokens, batch)
+        states = states + self.macro.centred(states) * _rows(self.macro.to_gain(macro), at_sample)
         market = self.macro.readout(_rows(macro, at_sample), samples.macro_since)
         return self.prior + self.readout(states, samples.since) + market
 
