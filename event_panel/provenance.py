@@ -20,12 +20,14 @@ LIBRARIES = (
     "dagster",
     "mlflow",
 )
+# The hashes stand for the data. A patch of it would be copied into every run.
+_NOT_DATA = [f":(top,exclude,icase)*.{suffix}" for suffix in ("csv", "tsv", "lock", "ledger")]
 
 
 @dataclass(frozen=True)
 class Checkout:
     commit: str
-    changes: str  # what is not committed, as a patch, and the names of untracked files
+    changes: str  # what is not committed: the names of all such files, and a patch
 
 
 @cache
@@ -48,9 +50,9 @@ def checkouts(recipe_folder: Path) -> dict[str, Checkout]:
 def _checkout(folder: Path) -> Checkout | None:
     if not (commit := _git(folder, "rev-parse", "--verify", "--quiet", "HEAD").strip()):
         return None
-    untracked = _git(folder, "ls-files", "--others", "--exclude-standard", "--directory", "--full-name", ":/")
-    patch = _git(folder, "diff", "--no-ext-diff", "--no-color", "HEAD")
-    return Checkout(commit, "".join(f"# untracked: {name}\n" for name in untracked.splitlines()) + patch)
+    status = _git(folder, "status", "--porcelain")
+    patch = _git(folder, "diff", "--no-ext-diff", "--no-color", "HEAD", "--", ":/", *_NOT_DATA)
+    return Checkout(commit, "".join(f"# {line}\n" for line in status.splitlines()) + patch)
 
 
 def _git(folder: Path, *arguments: str) -> str:

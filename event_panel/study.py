@@ -12,6 +12,7 @@ from event_panel.arms import feature_matrix, token_windows
 from event_panel.audits import findings_table
 from event_panel.dataset import input_paths
 from event_panel.errors import Refusal, suggest
+from event_panel.events.functions import FUNCTIONS
 from event_panel.folds import PARTS, Part
 from event_panel.governance import Entry
 from event_panel.pipeline import Pipeline, tables
@@ -89,6 +90,7 @@ class Study:
         files = [*input_paths(recipe), pipeline.record.copies / "references.json"]
         stamps = [
             recipe.text,
+            dict(FUNCTIONS),
             *((file, (status := file.stat()).st_size, status.st_ctime_ns) for file in files if file.exists()),
         ]
         if self._current and self._current[0] == stamps:

@@ -30,6 +30,7 @@ SCALES = ((2.0**-12, 2.0**17), (2.0**12, 2.0**-19))
 
 def leak_findings(dataset: Dataset, probe: str) -> list[Finding]:
     """What one of PROBES finds. None of them trains."""
+    dataset.build()
     find = _rescale if probe == "rescale" else _alter
     return remembered(dataset, probe, lambda: ("", list(dict.fromkeys(find(dataset, probe))))).findings
 
@@ -65,20 +66,24 @@ def _rescale(dataset: Dataset, probe: str) -> Iterator[Finding]:
     inputs = dataset.inputs
     rules = {rule.name: rule for rule in inputs.rules if any(node.column and not node.column[0] for node in rule.nodes)}
     streams = {name for rule in rules.values() for name in rule.streams}
-    for asset in dataset.assets:
-        if not rules:
-            return
+
+    def moved(asset: str) -> set[str]:
         bars, rows, events = inputs.bars(asset), inputs.stream_rows(asset, streams), dataset.events(asset)
-        for scales in SCALES:
-            scaled = asset_events(list(rules.values()), alterations.rescaled(bars, *scales), inputs.calendar, rows)
-            for name in comparisons.moved_rules(events, scaled.through(inputs.last_known), rules):
-                del rules[name]
-                detail = (
-                    f"the rule {name} gives other events when the prices or volumes of {asset} are scaled, so it "
-                    "reads a level that later splits and dividends have set. Use a ratio such as ret(close) or "
-                    "close / sma(close, 50), or raw_close and raw_volume with adjusted: false"
-                )
-                yield Finding(detail, asset)
+        panels = (alterations.rescaled(bars, *scales) for scales in SCALES)
+        scaled = (asset_events([*rules.values()], each, inputs.calendar, rows) for each in panels)
+        return {
+            name for each in scaled for name in comparisons.moved_rules(events, each.through(inputs.last_known), rules)
+        }
+
+    by_asset = dataset.each(moved, "leak probes") if rules else {}
+    for name in rules:
+        if asset := next((asset for asset, names in by_asset.items() if name in names), None):
+            detail = (
+                f"the rule {name} gives other events when the prices or volumes of {asset} are scaled, so it "
+                "reads a level that later splits and dividends have set. Use a ratio such as ret(close) or "
+                "close / sma(close, 50), or raw_close and raw_volume with adjusted: false"
+            )
+            yield Finding(detail, asset)
 
 
 def _alter(dataset: Dataset, probe: str) -> Iterator[Finding]:

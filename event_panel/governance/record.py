@@ -137,7 +137,7 @@ class Record:
 
     def note(self, kind: str, details: Iterable[dict[str, Any]]) -> None:
         """Add an entry for each of these that the ledger does not hold yet."""
-        entries = before = read_ledger(self.ledger_file)
+        entries = before = self.read().entries
         for each in details:
             if not any(entry["kind"] == kind and each.items() <= entry.items() for entry in entries):
                 entries = extended(entries, kind, **each)

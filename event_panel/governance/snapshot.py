@@ -30,15 +30,16 @@ class Snapshot:
 
 
 def snapshot(dataset: Dataset) -> Snapshot:
-    def take() -> Snapshot:
-        last, assets = dataset.inputs.last_day, {}
-        for asset, built in dataset.build().items():
-            own_last = np.datetime64(dataset.inputs.histories[asset].last)
-            through = str(own_last if last - own_last <= LAG else last)
-            years = _asset_years(dataset, asset, through)
-            assets[asset] = {"through": through, "sequence_hash": built["sequence_hash"], "years": years}
-        return Snapshot(str(last), _event_years(dataset.macro), assets)
+    def of_asset(asset: str) -> dict[str, Any]:
+        own_last = np.datetime64(dataset.inputs.histories[asset].last)
+        through = str(own_last if last - own_last <= LAG else last)
+        years = _asset_years(dataset, asset, through)
+        return {"through": through, "sequence_hash": built[asset]["sequence_hash"], "years": years}
 
+    def take() -> Snapshot:
+        return Snapshot(str(last), _event_years(dataset.macro), dataset.each(of_asset, "hashes"))
+
+    last, built = dataset.inputs.last_day, dataset.build()
     key = digest(code_digest("governance/snapshot.py", "samples.py"), dataset.digest, dataset.recipe.samples)
     return dataset.store.remember(Snapshot, key, take)
 

@@ -26,7 +26,7 @@ from event_panel.orchestration.partitions import register_windows
 from event_panel.study import Study
 
 HOST = "127.0.0.1"
-STOP_SECONDS = 10
+STOP_SECONDS = 3  # after which it is killed, which loses no finished work
 log = logging.getLogger("event_panel")
 
 
@@ -151,7 +151,7 @@ def _process(command: list[str], environment: dict[str, str], log_file: Path) ->
             os.killpg(process.pid, signal.SIGTERM)
         with suppress(subprocess.TimeoutExpired):
             process.wait(STOP_SECONDS)
-        for member in psutil.wait_procs(family, 2)[1]:
+        for member in psutil.wait_procs(family, 1)[1]:
             with suppress(psutil.NoSuchProcess):
                 member.kill()
         for each, handler in handlers.items():
