@@ -8,6 +8,7 @@ import yaml
 from benchmarks.measure import EVENT_PANEL, best, table, timed
 from benchmarks.panel import write_panel
 from event_panel import Study
+from event_panel.experiment import Outcome
 
 
 def _row(name, run):
@@ -30,15 +31,24 @@ def large(scratch):
     runs = {name: timed(*EVENT_PANEL, "run", whole, folder=whole.parent) for name in ("Five folds", "Again")}
     recipe = rolling.read_text()
     rolling.write_text(yaml.safe_dump(yaml.safe_load(recipe) | {"prices": {"path": "prices", "end": "2022-06-30"}}))
+    first, second = (Study(each, home=each.parent / ".event_panel") for each in (whole, rolling))
+    _lend_fits(first.pipeline, second.pipeline)
     timed(*EVENT_PANEL, "run", rolling, folder=rolling.parent)
     rolling.write_text(recipe)
     runs["The fifth fold, after new data"] = timed(*EVENT_PANEL, "run", rolling, folder=rolling.parent)
     _runs("500 assets x 20 years, five arms, one grid point and seed", runs)
-    first, second = (Study(each, home=each.parent / ".event_panel") for each in (whole, rolling))
     assert first.predictions.equals(second.predictions)
     print(f"\nFits took {first.trials['cpu_seconds'].sum():.0f} CPU seconds in all.", end=" ")
     print(f"Those of the new fold took {second.trials.query('fold == fold.max()')['cpu_seconds'].sum():.0f}.")
     print(_overhead(whole))
+
+
+def _lend_fits(source, target):
+    """The first four folds are not what is timed, and need not be trained twice."""
+    for trial in target.experiment.all_trials():
+        outcome = source.store.get(Outcome, trial.key)
+        target.store.put(trial.key, outcome)
+        target.store.put_bytes(source.store.get_bytes(outcome.weights))
 
 
 def _overhead(recipe):

@@ -8,6 +8,7 @@ import dataclasses
 import hashlib
 import json
 import os
+import re
 import shutil
 import uuid
 from collections.abc import Callable, Iterator
@@ -20,7 +21,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from event_panel.digest import digest
-from event_panel.errors import writing
+from event_panel.errors import Refusal, writing
 
 FORMAT = 1
 T = TypeVar("T")
@@ -28,6 +29,14 @@ T = TypeVar("T")
 
 def default_home() -> Path:
     return Path(os.environ.get("EVENT_PANEL_HOME") or ".event_panel").expanduser().absolute()
+
+
+def require_sqlite_folder(folder: Path) -> None:
+    """Dagster and MLflow put the path into a URL unescaped, and would then write somewhere else."""
+    if odd := re.search(r"\?|%[0-9A-Fa-f]{2}", str(folder)):
+        raise Refusal(
+            f"SQLite cannot be used under {folder}, whose path holds {odd[0]}. Set EVENT_PANEL_HOME to another"
+        )
 
 
 @contextmanager

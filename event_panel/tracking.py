@@ -14,7 +14,7 @@ from typing import Any
 
 from event_panel.digest import digest
 from event_panel.errors import Refusal
-from event_panel.store import Store, atomic
+from event_panel.store import Store, atomic, require_sqlite_folder
 
 SETTINGS = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
@@ -65,6 +65,7 @@ def open_client(home: Path) -> Any:
     logging.getLogger("alembic").setLevel(logging.WARNING)
     database = local_folder(home) / "mlflow.db"
     if "MLFLOW_TRACKING_URI" not in os.environ and not database.exists():
+        require_sqlite_folder(home)
         # Made aside and moved into place: a half-made database would be unusable for good.
         database.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(database.with_suffix(".lock")):

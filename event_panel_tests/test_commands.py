@@ -47,6 +47,13 @@ def test_wide_and_long_frames_give_one_study_and_overwrite_nothing_of_the_users(
     assert Path("study.yaml").read_text() == before
 
 
+def test_a_home_that_sqlite_would_misread_is_refused(monkeypatch):
+    monkeypatch.setenv("EVENT_PANEL_HOME", "why?")
+    assert "Set EVENT_PANEL_HOME to another" in cli("run", trainable().path, status=1)
+    assert "Set EVENT_PANEL_HOME to another" in refusal(trainable().run)
+    assert not Path("why").exists()
+
+
 def test_above_a_thousand_tickers_partitions_are_buckets():
     tickers = [f"T{number}" for number in range(1001)]
     assert len(ticker_groups(tickers[:1000])) == 1000

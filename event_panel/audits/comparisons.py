@@ -62,11 +62,11 @@ def moved(whole: Dataset, altered: Dataset, last: np.datetime64) -> Iterator[tup
 
 def moved_predictions(
     whole: Dataset, altered: Sequence[Dataset], last: np.datetime64, workers: Workers
-) -> Iterator[tuple[str, int]]:
-    """Each arm whose predictions move, with the number of the dataset that moved them."""
+) -> list[tuple[str, int]] | None:
+    """Each arm whose predictions move, with the number of the dataset that moved them. None if none can be fitted."""
     recipe, folds = whole.recipe, [_learnable(_fold(each, last)) for each in (whole, *altered)]
     if not (len(folds[0].train) and len(folds[0].validation)):
-        return
+        return None
     training, jobs = recipe.training.model_copy(update={"epochs": 2}), {}
     for name, arm in recipe_arms(recipe).items():
         trial = Trial("probe", name, json.dumps(arm.trials(recipe.grid, training)[0]), 0, "")
@@ -75,10 +75,12 @@ def moved_predictions(
                 trial, arm, data.blind() if arm.uses_macro else data.blind().without_macro(), training
             )
     fits = dict(workers.map(fit_trial, jobs.items(), title="training probe", total=len(jobs)))
+    found = []
     for name, at in jobs:
         own, other = _shared_rows(folds[0], folds[at], last)
         if at and not np.allclose(fits[name, 0][0].test[own], fits[name, at][0].test[other], rtol=0, atol=1e-5):
-            yield name, at - 1
+            found.append((name, at - 1))
+    return found
 
 
 def _series(dataset: Dataset, asset: str | None, close: np.datetime64) -> dict[str, list[str]]:

@@ -37,17 +37,15 @@ def leak_findings(dataset: Dataset, probe: str) -> list[Finding]:
 
 def leak_audit(dataset: Dataset, training_probe: bool) -> Audit:
     findings = [finding for probe in PROBES for finding in leak_findings(dataset, probe)]
-    probed = "events, labels, samples and scalers"
+    summary = (
+        f"Assets rescaled: {len(dataset.assets):,}. Assets cut and rewritten, to compare earlier events, labels, samples "
+        f"and scalers: {len(_spread(dataset))}."
+    )
     if training_probe:
         arms = {name: arm.identity for name, arm in recipe_arms(dataset.recipe).items()}
         settings = arms, dataset.recipe.grid, dataset.recipe.training
-        findings += remembered(dataset, "training", lambda: ("", list(_retrain(dataset))), settings).findings
-        probed = "events, labels, samples, scalers and each arm's predictions"
-    summary = (
-        f"The data of {len(_spread(dataset))} assets was cut, and rewritten, after {len(_cut_days(dataset))} dates, and"
-        f" earlier {probed} were compared. All {len(dataset.assets)} assets were rescaled. {len(findings)} leaks were"
-        " found."
-    )
+        trained = remembered(dataset, "training", lambda: _retrain(dataset), settings)
+        summary, findings = f"{summary} {trained.summary}", findings + trained.findings
     return Audit(summary, tuple(findings))
 
 
@@ -94,14 +92,14 @@ def _alter(dataset: Dataset, probe: str) -> Iterator[Finding]:
                 yield _leak(what, probe, asset, last)
 
 
-def _retrain(dataset: Dataset) -> Iterator[Finding]:
+def _retrain(dataset: Dataset) -> tuple[str, list[Finding]]:
     with _scratch(dataset) as whole:
-        for last in _cut_days(whole)[-1:]:
-            altered = [
-                whole.with_inputs(alter(whole.inputs, last)) for alter in (alterations.cut, alterations.rewritten)
-            ]
-            for arm, at in comparisons.moved_predictions(whole, altered, last, dataset.workers):
-                yield _leak(f"the arm {arm} gives other predictions", ("cut", "rewrite")[at], None, last)
+        last = _cut_days(whole)[-1]
+        altered = [whole.with_inputs(alter(whole.inputs, last)) for alter in (alterations.cut, alterations.rewritten)]
+        if (moved := comparisons.moved_predictions(whole, altered, last, dataset.workers)) is None:
+            return "The data is too short to fit the arms.", []
+    found = [_leak(f"the arm {arm} gives other predictions", ("cut", "rewrite")[at], None, last) for arm, at in moved]
+    return "Each arm was also fitted on the altered data, to compare its earlier predictions.", found
 
 
 def _leak(what: str, probe: str, asset: str | None, last: np.datetime64) -> Finding:

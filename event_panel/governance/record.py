@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
@@ -145,6 +146,12 @@ class Record:
             self._write(entries)
 
     def references(self) -> References:
+        """A recipe that was moved with its ledger finds them under its old place."""
+        if not self.copies.exists() and (first := self.read().entries[:1]):
+            for other in sorted(self.copies.parent.glob(f"{self.recipe.name}-*"), key=os.path.getmtime, reverse=True):
+                with suppress(Damaged):
+                    if read_ledger(other / "ledger")[:1] == first:
+                        return read_references(other) or References()
         return read_references(self.copies) or References()
 
     def refer(self, references: References) -> None:

@@ -12,7 +12,7 @@ from filelock import FileLock
 from sqlalchemy.exc import SQLAlchemyError
 
 from event_panel.errors import Fault, Refusal
-from event_panel.store import atomic
+from event_panel.store import atomic, require_sqlite_folder
 
 SETTINGS = Path(__file__).parent.parent / "data" / "dagster.yaml"
 PROCESS_TAG = "event_panel/process"
@@ -27,6 +27,7 @@ def open_instance(home: Path) -> Iterator[dg.DagsterInstance]:
     folder = dagster_home(home)
     try:
         if not (folder / SETTINGS.name).exists():
+            require_sqlite_folder(folder)
             home.mkdir(parents=True, exist_ok=True)
             with FileLock(home / ".dagster.lock"):
                 _create(folder)

@@ -110,6 +110,8 @@ def test_a_vendors_rescaling_leaves_the_locked_past_standing():
     np.testing.assert_allclose(made.prices["close"], PRICES["close"], rtol=2e-3)
     assert made.pipeline.lock() == "unchanged"
     assert "rescaled by the vendor" in made.verify()
+    shutil.copytree(".", "moved", ignore=shutil.ignore_patterns(".event_panel"))
+    assert Study("moved/study.yaml").pipeline.lock() == "unchanged"
     assert "A1: " in refusal(from_vendor(edited(PRICES, "A1", "2011-06-01", 1.01), 0.5).lock)
 
 
