@@ -1,6 +1,7 @@
 """One fit: what identifies it, the task that makes it, and what is kept of it."""
 
 import json
+import threading
 import time
 from collections import defaultdict
 from collections.abc import Mapping
@@ -14,6 +15,9 @@ from event_panel.errors import Refusal
 from event_panel.recipe import Training
 from event_panel.samples import FoldData
 from event_panel.series import Array
+
+# A fit sets the seed and thread count of its whole process, and a Dask worker may have several threads.
+_ONE_AT_A_TIME = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -63,9 +67,11 @@ class FitJob:
 
 def fit_trial(job: FitJob) -> tuple[Outcome, bytes]:
     """The task that a worker runs. Returns the outcome, still without the key of its weights, and them."""
-    started = time.process_time()
     params: Params = json.loads(job.trial.params)
-    fit = job.arm.fit(job.data, params, job.trial.random_state, job.training)
+    with _ONE_AT_A_TIME:
+        started = time.process_time()
+        fit = job.arm.fit(job.data, params, job.trial.random_state, job.training)
+        seconds = time.process_time() - started
     for probabilities, rows in ((fit.validation, job.data.validation), (fit.test, job.data.test)):
         if probabilities.shape != (len(rows), 3) or not _are_probabilities(probabilities):
             raise Refusal(
@@ -77,7 +83,7 @@ def fit_trial(job: FitJob) -> tuple[Outcome, bytes]:
     down, flat, up = np.array(fit.test.T, dtype=float, order="C")
     curves = {name: [float(value) for value in curve] for name, curve in fit.curves.items()}
     gates = {name: float(gate) for name, gate in fit.gates.items()}
-    return Outcome(down, flat, up, float(loss), curves, gates, None, time.process_time() - started), fit.weights
+    return Outcome(down, flat, up, float(loss), curves, gates, None, seconds), fit.weights
 
 
 def _are_probabilities(values: Array) -> bool:

@@ -20,7 +20,7 @@ from event_panel.recipe import Recipe
 from event_panel.sequences import Events
 from event_panel.store import Store, atomic
 
-AMEND = "record the change with `event-panel lock {} --amend --reason TEXT`"
+AMEND = "record the change with `event-panel lock {} --amend --reason TEXT`. Another study needs its own file"
 SHOWN = 30
 log = logging.getLogger("event_panel")
 

@@ -19,7 +19,7 @@ def test_a_cluster_gives_the_same_results_with_a_worker_killed_mid_fit():
 
     def worker(name):
         return started(
-            ["dask", "worker", address, "--name", name, "--nthreads", 1, "--no-nanny", *LOCAL], f"{name}.log", cwd="far"
+            ["dask", "worker", address, "--name", name, "--nthreads", 2, "--no-nanny", *LOCAL], f"{name}.log", cwd="far"
         )
 
     def is_fitting(dask_scheduler):
