@@ -38,8 +38,8 @@ def leak_findings(dataset: Dataset, probe: str) -> list[Finding]:
 def leak_audit(dataset: Dataset, training_probe: bool) -> Audit:
     findings = [finding for probe in PROBES for finding in leak_findings(dataset, probe)]
     summary = (
-        f"Assets rescaled: {len(dataset.assets):,}. Assets cut and rewritten, to compare earlier events, labels, samples "
-        f"and scalers: {len(_spread(dataset))}."
+        f"Assets rescaled: {len(dataset.assets):,}. Assets cut and rewritten, to compare earlier events, labels, "
+        f"samples and scalers: {len(_spread(dataset))}."
     )
     if training_probe:
         arms = {name: arm.identity for name, arm in recipe_arms(dataset.recipe).items()}
