@@ -14,6 +14,7 @@ from event_panel.sources.numbers import Numbers
 from event_panel.sources.table import Table
 
 FIELDS = tuple(role for role in Prices.roles if role not in ("date", "asset"))
+_VAGUE_ASSET = ("name", "ric", "isin", "id", "company")
 
 
 def layout(table: Table, spec: Prices, numbers: Numbers) -> tuple[dict[str | None, dict[str, int]], int | None]:
@@ -28,7 +29,7 @@ def layout(table: Table, spec: Prices, numbers: Numbers) -> tuple[dict[str | Non
     if spec.layout != "wide":
         roles = _roles(table, [at for at in everything if at != date])
         if "close" in roles or "adj_close" in roles:
-            return {None: roles | {"date": date}}, table.role("asset")
+            return {None: roles | {"date": date}}, _asset_column(table, date)
     others = [at for at in everything if at != date and squeezed(table.names[at]) not in ("", "unnamed0", "index")]
     if not others or not (spec.layout or _is_wide(table, others, numbers)):
         raise table.refusal(
@@ -74,6 +75,21 @@ def _date_column(table: Table, among: Sequence[int]) -> int:
         return named
     dated = [at for at in among if looks_like_date(str(table.columns[at][0].as_py()).strip())]
     return dated[0] if len(dated) == 1 else table.required("date")[0]
+
+
+def _asset_column(table: Table, date: int) -> int | None:
+    """A header such as Name means the ticker only where the days repeat, as they do in a long file."""
+    if (named := table.role("asset")) is not None:
+        return named
+    texts = [at for at, each in enumerate(table.columns) if at != date and "string" in str(each.type)]
+    vague = [at for at in texts if squeezed(table.names[at]) in _VAGUE_ASSET]
+    if not texts or len(table) < 6 or 2 * len(table.columns[date].unique()) > len(table):
+        return None
+    if vague:
+        return vague[0]
+    if any(len(table.columns[at].unique()) > 1 and table.text(at)[0].as_py()[:1].isalpha() for at in texts):
+        table.required("asset")
+    return None
 
 
 def _is_wide(table: Table, others: list[int], numbers: Numbers) -> bool:

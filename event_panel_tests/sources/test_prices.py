@@ -96,6 +96,13 @@ def test_every_layout_gives_the_same_panel():
         pd.testing.assert_frame_equal(study({"path": folder}, files).prices, expected)
 
 
+def test_a_long_file_whose_ticker_column_has_another_name():
+    long = walks(2, 9)
+    assert set(read(long.rename(columns={"asset": "Name"}))["asset"]) == {"A0", "A1"}
+    assert "prices.columns: {asset: HEADER}" in refusal(lambda: read(long.rename(columns={"asset": "Papir"})))
+    assert set(read(long[:9].rename(columns={"asset": "Name"}))["asset"]) == {"X"}
+
+
 def test_bloombergs_pairs_of_columns():
     text = "A US Equity,,,B US Equity,\nDate,PX_LAST,,Date,PX_LAST\n3/12/2021,1,,3/15/2021,5\n3/15/2021,2,,,\n"
     assert read(text)[["asset", "close"]].to_numpy().tolist() == [
