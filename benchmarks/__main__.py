@@ -8,8 +8,9 @@ from benchmarks.dataset import dataset, scaling
 from benchmarks.kills import kills
 from benchmarks.studies import commands, example, large
 from benchmarks.training import training
+from benchmarks.ui import ui
 
-PARTS = {part.__name__: part for part in (dataset, scaling, training, example, large, commands, kills)}
+PARTS = {part.__name__: part for part in (dataset, scaling, training, example, large, commands, ui, kills)}
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)} (default: all)")

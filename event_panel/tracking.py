@@ -177,7 +177,10 @@ class Tracker:
         except Exception as error:  # MLflow passes on the errors of requests, SQLAlchemy and the file system
             place = re.sub(r"//[^/@]*@", "//", self.uri)
             cause = re.sub(r"//[^/@]*@", "//", str(error).strip().partition("\n")[0])[:300]
+            remedy = "Start or mend it (MLFLOW_TRACKING_URI chooses it)"
+            if "MLFLOW_TRACKING_URI" not in os.environ:
+                remedy = "Make room or, if it is damaged, move its folder away"
             raise Refusal(
-                f"MLflow at {place} cannot be written to: {cause}. Start or mend it (MLFLOW_TRACKING_URI "
-                "chooses it), and run again: finished fits are kept, and are logged then"
+                f"MLflow at {place} cannot be written to: {cause}. {remedy}, and run again: finished fits are kept, "
+                "and are logged then"
             ) from None

@@ -88,9 +88,8 @@ class Workers:
             # The first job loads what all of them need, and the forks inherit it.
             yield from ((name, task(job)) for name, job in islice(jobs, 1))
             batches = ((None, batch) for batch in iter(lambda: list(islice(jobs, FORK_BATCH)), []))
-            yield from (
-                each for _, done in _drive(pools.forks(self.count, task), pools.inherited, batches) for each in done
-            )
+            for _, done in _drive(pools.forks(self.count, task), pools.inherited, batches):
+                yield from done
             return
         else:
             pool = pools.threads(self.count)

@@ -49,6 +49,17 @@ def test_damaged_files_are_made_again(damage):
     pd.testing.assert_frame_equal(Study(made.path).sequences, before[1])
 
 
+def test_a_damaged_fit_is_made_again_and_no_other():
+    made = trainable(walks(2))
+    made.pipeline.score()
+    before = made.predictions
+    next(Path(".event_panel/store/v1/outcome").iterdir()).write_bytes(b"PAR1")
+    assert written_by(made.pipeline.score) == {"outcome": 1}
+    next(Path(".event_panel/store/v1/bytes").iterdir()).write_bytes(b"{}")
+    assert written_by(made.pipeline.score) == {"outcome": 1}
+    pd.testing.assert_frame_equal(made.predictions, before)
+
+
 def test_a_full_disk_leaves_the_old_file_and_a_clear_message():
     Path("file").write_text("old")
 

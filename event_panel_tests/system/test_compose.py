@@ -89,7 +89,7 @@ def test_the_stacks_commands_run_a_whole_study():
                 with started(map(local, service["healthcheck"]["test"][1:]), "check.log", settings) as check:
                     return check.wait(60) == 0
 
-            until(is_healthy, pause=2)
+            until(is_healthy, pause=1)
         launch(ports["3000"], "study_study")
         until(lambda: has_succeeded(ports["3000"], "study_study"), pause=1)
         study = Study(recipe, home="state")
