@@ -29,7 +29,7 @@ def figures(row: Mapping[str, Any]) -> str:
             f" {row['detectable']:.4f})"
         )
     seeds = f"; by seed {row['seed_low']:+.4f} to {row['seed_high']:+.4f}" * (row["seeds"] > 1)
-    return f"{text}. By fold: {row['fold_signs']}{seeds}."
+    return f"{text}. By fold: {' '.join(row['fold_signs'])}{seeds}."
 
 
 def reason(row: Mapping[str, Any]) -> str:
