@@ -39,7 +39,8 @@ def large(scratch):
     _runs("500 assets x 20 years, five arms, one grid point and seed", runs)
     assert first.predictions.equals(second.predictions)
     print(f"\nFits took {first.trials['cpu_seconds'].sum():.0f} CPU seconds in all.", end=" ")
-    print(f"Those of the new fold took {second.trials.query('fold == fold.max()')['cpu_seconds'].sum():.0f}.")
+    fits = second.trials.query("fold == fold.max()").groupby("arm")["cpu_seconds"].sum().round()
+    print(f"Those of the new fold took {fits.sum():.0f}: {fits.to_dict()}.")
     print(_overhead(whole))
 
 

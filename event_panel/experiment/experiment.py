@@ -98,8 +98,9 @@ class Experiment:
         self.require_samples()
         arms, folds = list(arms or self.arms), list(self.folds if folds is None else folds)
         plan: Plan = {}
-        for fold in sorted(folds, reverse=True):  # the largest first, so that the workers end together
-            for arm in arms:
+        # The longest fits first, so that the workers end together: late folds, and arms with macro tokens.
+        for fold in sorted(folds, reverse=True):
+            for arm in sorted(arms, key=lambda name: not self.arms[name].uses_macro):
                 plan |= dict.fromkeys(self.trials(arm, fold), self._loader(fold, self.arms[arm].uses_macro))
         outcomes = self._fit(plan, arms[0] if len(arms) == 1 else "training", finished)
         return {trial: outcomes[trial] for trial in self.all_trials(arms, folds)}
