@@ -4,10 +4,11 @@ import json
 import shutil
 import sys
 from collections import Counter
+from functools import partial
 from pathlib import Path
 
 from benchmarks.measure import EVENT_PANEL, best, table, timed
-from benchmarks.panel import write_panel
+from benchmarks.panel import write_long, write_panel
 from event_panel import Study
 
 PEERS = Path(__file__).parent / "peers"
@@ -36,12 +37,13 @@ def _agreement(ours, run):
 
 
 def dataset(scratch):
-    clean, messy, qlib = scratch / "clean", scratch / "messy", scratch / "qlib"
+    clean, messy, long, qlib = (scratch / name for name in ("clean", "messy", "long", "qlib"))
     write_panel(clean, 500)
     write_panel(messy, 500, messy=True)
-    ours, saved = best(lambda: build(clean)), best(lambda: build(messy))
+    write_long(long, clean)
+    ours, saved, joined = (best(partial(build, folder)) for folder in (clean, messy, long))
     counts = _counts(clean)
-    assert _counts(messy) == counts
+    assert _counts(messy) == _counts(long) == counts
     floor = best(lambda: timed(sys.executable, PEERS / "floor.py", clean / "prices"))
     pandas = best(lambda: timed(sys.executable, PEERS / "plain_pandas.py", clean / "prices"), 2)
     conversion = timed(*QLIB, "convert", clean / "prices", qlib)
@@ -49,6 +51,7 @@ def dataset(scratch):
     rows = [
         ("event_panel", ours.seconds, ""),
         ("event_panel, messy files", saved.seconds, "0"),
+        ("event_panel, one long file", joined.seconds, "0"),
         ("Parsing alone (the floor)", floor.seconds, ""),
         ("pandas", pandas.seconds, _agreement(counts, pandas)),
         ("Qlib, once converted", converted.seconds, _agreement(counts, converted)),
@@ -56,14 +59,15 @@ def dataset(scratch):
     ]
     shown = ([name, f"{seconds:.2f}", f"{seconds / ours.seconds:.2f}", gap] for name, seconds, gap in rows)
     table("Dataset: 500 assets x 5,000 days, 13 rules", ["", "Seconds", "Over ours", "Counts that differ"], shown)
-    print(f"\n`build` takes {ours.seconds / floor.seconds:.1f} times the floor.")
+    print(f"\n`build` takes {ours.seconds / floor.seconds:.1f} times the floor.", end=" ")
+    print(f"The long file of {(long / 'prices.csv').stat().st_size / 1e9:.2f} GB needs {joined.total_gb:.2f} GB.")
 
 
 def scaling(scratch):
     runs = {}
     for assets in (500, 5000):
         write_panel(scratch / str(assets), assets)
-        runs[assets] = best(lambda assets=assets: build(scratch / str(assets)), 2)
+        runs[assets] = best(partial(build, scratch / str(assets)), 2)
     rows = (
         [f"{assets:,}", f"{run.seconds:.1f}", f"{run.seconds / runs[500].seconds:.1f}", f"{run.total_gb:.2f}"]
         for assets, run in runs.items()

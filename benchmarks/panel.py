@@ -60,3 +60,11 @@ def write_panel(folder, assets, messy=False, **changes):
             pyarrow.csv.write_csv(pa.table(columns), file, pyarrow.csv.WriteOptions(quoting_header="none"))
     (folder / "study.yaml").write_text(yaml.safe_dump(RECIPE | changes))
     return folder / "study.yaml"
+
+
+def write_long(folder, panel):
+    """The same panel in one file, with a ticker column and in order of date."""
+    folder.mkdir()
+    frames = (pd.read_csv(file).assign(ticker=file.stem) for file in sorted(panel.glob("prices/*.csv")))
+    pd.concat(frames).sort_values("date", kind="stable").to_csv(folder / "prices.csv", index=False)
+    (folder / "study.yaml").write_text(yaml.safe_dump(RECIPE | {"prices": {"path": "prices.csv"}}))
