@@ -65,6 +65,10 @@ def writing(path: Path) -> Iterator[None]:
         raise Refusal(Fault(f"cannot be written: {cause}. {remedy}", path)) from None
 
 
+def unknown_format(found: object, known: int, file: Path) -> Refusal:
+    return Refusal(Fault(f"has format {found!r}, and this release reads {known}. Upgrade event-panel", file))
+
+
 def suggest(name: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest known name, or else lists some."""
     names = list(known)

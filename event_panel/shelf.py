@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from event_panel.digest import file_digest
-from event_panel.errors import Fault, Refusal
+from event_panel.errors import unknown_format
 from event_panel.store import atomic
 
 if TYPE_CHECKING:
@@ -27,8 +27,7 @@ class Shelf:
         try:
             manifest: dict[str, Any] = json.loads((self.folder / MANIFEST).read_bytes())
             if manifest["version"] > FORMAT:
-                message = f"has format {manifest['version']}, and this release reads {FORMAT}. Upgrade event-panel"
-                raise Refusal(Fault(message, self.folder))
+                raise unknown_format(manifest["version"], FORMAT, self.folder)
             is_whole = all(file_digest(self.folder / name) == checksum for name, checksum in manifest["files"].items())
         except (OSError, ValueError, KeyError, TypeError):
             return None

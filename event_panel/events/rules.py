@@ -163,8 +163,10 @@ def market_timelines(
     yield from _releases(rules, sources)
 
 
-def _sources(streams: Mapping[str, StreamRows], *bars: StreamRows) -> Sources:
-    return dict([*streams.items(), *((None, each) for each in bars)])
+def _sources(streams: Mapping[str, StreamRows], bars: StreamRows | None = None) -> Sources:
+    sources: dict[str | None, StreamRows] = {} if bars is None else {None: bars}
+    sources.update(streams.items())
+    return sources
 
 
 def _releases(rules: Sequence[CompiledRule], sources: Sources) -> Iterator[tuple[CompiledRule, Timeline]]:

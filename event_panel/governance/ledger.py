@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from event_panel.digest import digest
-from event_panel.errors import Fault, Refusal
+from event_panel.errors import Fault, Refusal, unknown_format
 from event_panel.store import atomic
 from event_panel.text import decode
 
@@ -43,7 +43,7 @@ def checked(entries: list[Any], file: Path) -> list[Entry]:
 
 def require_format(found: Any, known: int, file: Path) -> None:
     if found != known:
-        raise Refusal(Fault(f"has format {found!r}, and this release reads {known}. Upgrade event-panel", file))
+        raise unknown_format(found, known, file)
 
 
 def read_ledger(file: Path) -> list[Entry]:

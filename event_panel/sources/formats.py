@@ -20,12 +20,13 @@ from event_panel.recipe.inputs import FileSettings, Prices, Universe
 from event_panel.sources.files import PARQUET, WORKBOOK
 from event_panel.sources.headers import KNOWN, SPELLINGS, squeezed
 from event_panel.sources.heads import Head, Row, find_head, known_names
+from event_panel.sources.layouts import FIELDS
 from event_panel.sources.table import Table, capped, mask
 from event_panel.text import decode
 
 DELIMITERS = ",;\t|"
 HEAD_ROWS = 40  # a title may stand this far above the header
-_FIGURES = {word for role in Prices.roles if role not in ("date", "asset") for word in SPELLINGS[role]}
+_FIGURES = {word for role in FIELDS for word in SPELLINGS[role]}
 
 
 def read_table(file: Path, settings: FileSettings, key: Key) -> Table:
