@@ -8,7 +8,7 @@ import yaml
 from benchmarks.measure import EVENT_PANEL, best, table, timed
 from benchmarks.panel import write_panel
 from event_panel import Study
-from event_panel.experiment import Outcome
+from event_panel.arms.trials import Outcome
 
 
 def _row(name, run):

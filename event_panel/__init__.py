@@ -5,15 +5,15 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from event_panel.arms import register_classifier, register_encoder
-    from event_panel.errors import Refusal
-    from event_panel.events import register_function
+    from event_panel.core.errors import Refusal
+    from event_panel.dataset.events import register_function
     from event_panel.simulation import simulate
     from event_panel.study import Study
 
 __all__ = ["Refusal", "Study", "register_classifier", "register_encoder", "register_function", "simulate"]
 
 # Loaded on first use, so that `event-panel --help` imports nothing heavy.
-_HOMES = dict(zip(__all__, ("errors", "study", "arms", "arms", "events", "simulation"), strict=True))
+_HOMES = dict(zip(__all__, ("core.errors", "study", "arms", "arms", "dataset.events", "simulation"), strict=True))
 
 
 def __getattr__(name: str) -> Any:

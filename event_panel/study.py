@@ -10,21 +10,22 @@ import numpy as np
 
 from event_panel.arms import feature_matrix, token_windows
 from event_panel.audits import findings_table
-from event_panel.dataset import input_paths
-from event_panel.errors import Refusal, suggest
-from event_panel.events.functions import FUNCTIONS
-from event_panel.folds import PARTS, Part
+from event_panel.core.errors import Refusal, suggest
+from event_panel.core.series import Array
+from event_panel.core.store import atomic, default_home
+from event_panel.core.workers import Workers
+from event_panel.dataset.events.functions import FUNCTIONS
+from event_panel.dataset.folds import PARTS, Part
+from event_panel.dataset.inputs import input_paths
+from event_panel.dataset.samples import FoldData
 from event_panel.governance import Entry
-from event_panel.pipeline import Pipeline, tables
-from event_panel.pipeline.explain import explain
-from event_panel.pipeline.frames import write_study
-from event_panel.pipeline.overview import Overview, check, overview
-from event_panel.pipeline.verify import verify
+from event_panel.inspection import tables
+from event_panel.inspection.explain import explain
+from event_panel.inspection.overview import Overview, check, overview
 from event_panel.recipe import load_recipe
-from event_panel.samples import FoldData
-from event_panel.series import Array
-from event_panel.store import atomic, default_home
-from event_panel.workers import Workers
+from event_panel.stages.pipeline import Pipeline
+from event_panel.stages.verify import verify
+from event_panel.starters.from_frames import write_study
 
 if TYPE_CHECKING:
     import pandas as pd

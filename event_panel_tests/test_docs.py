@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from event_panel.events.functions import FUNCTIONS
+from event_panel.dataset.events.functions import FUNCTIONS
 from event_panel.recipe import load_recipe
 from event_panel_tests.support import ROOT
 

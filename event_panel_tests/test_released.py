@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from event_panel import Study
-from event_panel.pipeline.tables import RESULT_TABLES
+from event_panel.inspection.tables import RESULT_TABLES
 
 
 @pytest.mark.parametrize("folder", sorted((Path(__file__).parent / "released").iterdir()), ids=lambda each: each.name)

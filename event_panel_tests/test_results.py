@@ -15,12 +15,12 @@ import pytest
 import torch
 
 from event_panel import Study
+from event_panel.core.tracking import open_client
+from event_panel.inspection.tables import TABLES
 from event_panel.orchestration import execute
 from event_panel.orchestration.instance import open_instance
 from event_panel.orchestration.location import definitions
-from event_panel.pipeline.tables import TABLES
 from event_panel.report.latex import escaped
-from event_panel.tracking import open_client
 from event_panel_tests.browser import page_in_chromium
 from event_panel_tests.support import RULES, TRAINABLE, cli, refusal, trainable, walks, write
 

@@ -4,9 +4,9 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from typing import Any
 
+from event_panel.core.series import Array
+from event_panel.dataset.samples import FoldData
 from event_panel.recipe import Grid, Training
-from event_panel.samples import FoldData
-from event_panel.series import Array
 
 Params = dict[str, Any]
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from event_panel.arms.base import Arm, Fit, Params
 from event_panel.arms.histories import rows_by_asset
+from event_panel.core.series import Array
+from event_panel.dataset.samples import FoldData, Rows
 from event_panel.recipe import Training
-from event_panel.samples import FoldData, Rows
-from event_panel.series import Array
 
 
 def shares(counts: Array) -> Array:

@@ -13,11 +13,11 @@ from event_panel.arms.base import Arm, Fit, Params
 from event_panel.arms.baselines import Majority, shares
 from event_panel.arms.features import feature_matrix
 from event_panel.arms.histories import ValueScale
-from event_panel.errors import Refusal, suggest
-from event_panel.identity import fingerprint
+from event_panel.core.errors import Refusal, suggest
+from event_panel.core.fingerprint import fingerprint
+from event_panel.core.series import Array
+from event_panel.dataset.samples import FoldData
 from event_panel.recipe import Grid, Training
-from event_panel.samples import FoldData
-from event_panel.series import Array
 
 
 class FeatureArm(Arm):

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from event_panel.arms.histories import DAY, ValueScale, days_since, event_numbers, fading, latest, rows_by_asset
-from event_panel.folds import Part
-from event_panel.samples import FoldData, Rows, Tokens, seen
-from event_panel.series import Array
+from event_panel.core.series import Array
+from event_panel.dataset.folds import Part
+from event_panel.dataset.samples import FoldData, Rows, Tokens, seen
 
 WINDOW_DAYS = (7, 30, 91, 365)
 DECAY_DAYS = (3, 15, 90)

@@ -6,8 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from event_panel.samples import Rows, Tokens
-from event_panel.series import Array
+from event_panel.core.series import Array
+from event_panel.dataset.samples import Rows, Tokens
 
 DAY = np.timedelta64(1, "D")
 

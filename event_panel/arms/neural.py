@@ -5,12 +5,12 @@ from itertools import product
 from typing import Any
 
 from event_panel.arms.base import Arm, Fit, Params
-from event_panel.errors import Refusal
-from event_panel.folds import Part
-from event_panel.identity import fingerprint
+from event_panel.core.errors import Refusal
+from event_panel.core.fingerprint import fingerprint
+from event_panel.core.series import Array
+from event_panel.dataset.folds import Part
+from event_panel.dataset.samples import FoldData
 from event_panel.recipe import Grid, Training
-from event_panel.samples import FoldData
-from event_panel.series import Array
 
 EncoderFactory = Callable[[int, int], Any]
 

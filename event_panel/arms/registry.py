@@ -8,7 +8,7 @@ from event_panel.arms.base import Arm
 from event_panel.arms.baselines import Majority, Random, Trailing
 from event_panel.arms.classifiers import Classifier, Logistic
 from event_panel.arms.neural import EncoderArm, EncoderFactory, NetworkArm
-from event_panel.errors import Refusal, suggest
+from event_panel.core.errors import Refusal, suggest
 
 _BUILT_IN: dict[str, Arm] = {
     "majority": Majority(),

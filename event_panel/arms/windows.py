@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from event_panel.arms.histories import ValueScale, days_since, event_numbers
-from event_panel.folds import Part
-from event_panel.samples import FoldData, Tokens
-from event_panel.series import Array
+from event_panel.core.series import Array
+from event_panel.dataset.folds import Part
+from event_panel.dataset.samples import FoldData, Tokens
 
 
 def token_windows(data: FoldData, part: Part, length: int = 32) -> dict[str, Any]:

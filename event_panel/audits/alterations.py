@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from event_panel.dataset import Inputs
-from event_panel.series import Array, Bars
+from event_panel.core.series import Array, Bars
+from event_panel.dataset.inputs import Inputs
 from event_panel.sources import MacroTable, StreamTable
 
 

@@ -7,17 +7,17 @@ from dataclasses import replace
 import numpy as np
 
 from event_panel.arms import feature_matrix
+from event_panel.arms.experiment import recipe_arms
 from event_panel.arms.histories import ValueScale, event_numbers
-from event_panel.dataset import Dataset
-from event_panel.digest import digest
-from event_panel.events.rules import asset_timelines, market_timelines
-from event_panel.experiment import Trial, recipe_arms
-from event_panel.experiment.trials import FitJob, fit_trial
-from event_panel.folds import Fold
-from event_panel.samples import FoldData, Rows
-from event_panel.sequences import Events, canonical
-from event_panel.series import Array
-from event_panel.workers import Workers
+from event_panel.arms.trials import FitJob, Trial, fit_trial
+from event_panel.core.digest import digest
+from event_panel.core.series import Array
+from event_panel.core.workers import Workers
+from event_panel.dataset.dataset import Dataset
+from event_panel.dataset.events.rules import asset_timelines, market_timelines
+from event_panel.dataset.folds import Fold
+from event_panel.dataset.samples import FoldData, Rows
+from event_panel.dataset.sequences import Events, canonical
 
 
 def moved_rules(before: Events, after: Events, rules: Collection[str]) -> list[str]:

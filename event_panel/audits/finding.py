@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from event_panel.dataset import Dataset
-from event_panel.digest import code_digest, digest
-from event_panel.series import Array
-from event_panel.sources.dates import local_days
+from event_panel.core.digest import SOURCE, digest
+from event_panel.core.series import Array
+from event_panel.dataset.dataset import Dataset
+from event_panel.sources.cells.dates import local_days
 
 
 class Finding(NamedTuple):
@@ -44,9 +44,7 @@ def remembered(dataset: Dataset, name: str, compute: Callable[[], tuple[str, Ite
         recipe.prices.adjusted,
     )
     rules = [rule.meaning for rule in inputs.macro_rules]
-    key = digest(
-        code_digest("audits/*.py", "samples.py", "folds.py", "arms/**/*.py"), name, dataset.digest, given, rules, more
-    )
+    key = digest(SOURCE, name, dataset.digest, given, rules, more)
     return dataset.store.remember(Audit, key, run)
 
 

@@ -8,14 +8,14 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
+from event_panel.arms.experiment import recipe_arms
 from event_panel.audits import alterations, comparisons
 from event_panel.audits.finding import Audit, Finding, day, remembered
-from event_panel.dataset import Dataset
-from event_panel.errors import Fault, Key, Refusal
-from event_panel.events import asset_events
-from event_panel.experiment import recipe_arms
-from event_panel.store import Store
-from event_panel.workers import Workers
+from event_panel.core.errors import Fault, Key, Refusal
+from event_panel.core.store import Store
+from event_panel.core.workers import Workers
+from event_panel.dataset.dataset import Dataset
+from event_panel.dataset.events import asset_events
 
 PROBES = {
     "cut": "Cutting the data at a date moves no earlier event, label, sample or scaler.",

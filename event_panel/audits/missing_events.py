@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from event_panel.audits.finding import Finding, day, local
-from event_panel.dataset import Dataset
-from event_panel.series import LONG_GAP, Array
+from event_panel.core.series import LONG_GAP, Array
+from event_panel.dataset.dataset import Dataset
 
 GAP = 5  # sessions in a row
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from event_panel.audits.finding import Finding, day
-from event_panel.dataset import Dataset
-from event_panel.series import LONG_GAP, Array, Bars
+from event_panel.core.series import LONG_GAP, Array, Bars
+from event_panel.dataset.dataset import Dataset
 
 SPLITS = (1.5, 2, 3, 4, 5, 6, 7, 8, 10, 15, 20, 25, 30, 50)
 STALE_DAYS = 10

@@ -7,7 +7,7 @@ from itertools import combinations
 import numpy as np
 
 from event_panel.audits.finding import Finding
-from event_panel.dataset import Dataset
+from event_panel.dataset.dataset import Dataset
 
 TOGETHER, FEWEST = 0.7, 5
 WEEK = 6  # days of returns that are compared at a time

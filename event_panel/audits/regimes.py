@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from event_panel.audits.finding import Finding, day, local
-from event_panel.dataset import Dataset
-from event_panel.evaluation.claims import PRIMARY
-from event_panel.series import Array
+from event_panel.core.series import Array
+from event_panel.dataset.dataset import Dataset
+from event_panel.inference.claims import PRIMARY
 from event_panel.sources import MacroTable
 
 if TYPE_CHECKING:

@@ -11,7 +11,7 @@ from event_panel.audits.price_jumps import price_jumps
 from event_panel.audits.redundancy import redundancy
 from event_panel.audits.regimes import episode_dependence, regimes
 from event_panel.audits.survivorship import survivorship
-from event_panel.dataset import Dataset
+from event_panel.dataset.dataset import Dataset
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -3,7 +3,7 @@
 import numpy as np
 
 from event_panel.audits.finding import Finding
-from event_panel.dataset import Dataset
+from event_panel.dataset.dataset import Dataset
 
 # At the usual 4% a year, a panel with this many asset-years has an exit 19 times in 20.
 ASSET_YEARS = 75

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Sequence
 
 from event_panel.cli.arguments import parser
-from event_panel.errors import Refusal
+from event_panel.core.errors import Refusal
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

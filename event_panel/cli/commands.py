@@ -6,13 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from event_panel.cli import output
-from event_panel.errors import Refusal, writing
+from event_panel.core.errors import Refusal, writing
+from event_panel.core.spreadsheets import csv_chunks
+from event_panel.core.store import Store, default_home
+from event_panel.core.workers import Workers
 from event_panel.governance.ledger import describe
-from event_panel.pipeline import housekeeping, tables
-from event_panel.spreadsheets import csv_chunks
-from event_panel.store import Store, default_home
+from event_panel.inspection import tables
+from event_panel.stages import pruning
 from event_panel.study import Study
-from event_panel.workers import Workers
 
 
 def _study(options: Namespace, recipe: str | None = None) -> Study:
@@ -24,7 +25,7 @@ def _study(options: Namespace, recipe: str | None = None) -> Study:
 
 
 def init(options: Namespace) -> None:
-    from event_panel.sources.starter import write_starter
+    from event_panel.starters.from_prices import write_starter
 
     starter = write_starter(options.prices, options.output, options.universe, options.exchange, Workers())
     print(f"{starter.summary}\nWrote {starter.recipe}. Review its label, then: event-panel run {starter.recipe}")
@@ -103,8 +104,7 @@ def simulate(options: Namespace) -> None:
 def calibrate(options: Namespace) -> None:
     import pyarrow as pa
 
-    from event_panel import calibration
-    from event_panel.simulation import Design
+    from event_panel.simulation import Design, calibration
 
     if not options.worlds:
         raise Refusal("--worlds is 0. Give 1 or more")
@@ -130,12 +130,11 @@ def ui(options: Namespace) -> None:
 
 def store(options: Namespace) -> None:
     home = default_home()
-    freed = housekeeping.prune(home) if options.prune else None
-    print(output.sizes(home, housekeeping.sizes(home)))
+    freed = pruning.prune(home) if options.prune else None
+    print(output.sizes(home, pruning.sizes(home)))
     if freed is None:
         print(
-            f"No lock refers to {output.size(housekeeping.size_of(housekeeping.unreferenced(home)))} of it: --prune"
-            " deletes that."
+            f"No lock refers to {output.size(pruning.size_of(pruning.unreferenced(home)))} of it: --prune deletes that."
         )
     else:
         print(f"Freed {output.size(freed)}.")

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from event_panel.audits import Audit
-from event_panel.evaluation import wording
-from event_panel.shelf import Shelf
+from event_panel.governance.published import Shelf
+from event_panel.inference import wording
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -10,19 +10,19 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from event_panel.core.digest import SOURCE, digest
+from event_panel.core.errors import Fault, Refusal, suggest
+from event_panel.core.series import Array
+from event_panel.core.workers import Workers
+from event_panel.dataset.events import market_events
+from event_panel.dataset.folds import PARTS, Fold, Part, matured_folds, nth_fold
 from event_panel.dataset.inputs import Inputs
+from event_panel.dataset.labels import REASONS, Benchmark, Labels, make_benchmark
+from event_panel.dataset.macro import macro_calendar
+from event_panel.dataset.samples import AssetSamples, FoldData, fold_data, on_sample_days
+from event_panel.dataset.sequences import Events, merge, sequence_hash
 from event_panel.dataset.stages import AssetJob, Shared, build_asset
-from event_panel.digest import code_digest, digest
-from event_panel.errors import Fault, Refusal, suggest
-from event_panel.events import market_events
-from event_panel.folds import PARTS, Fold, Part, matured_folds, nth_fold
-from event_panel.labels import REASONS, Benchmark, Labels, make_benchmark
-from event_panel.macro import macro_calendar
 from event_panel.recipe import Folds, Recipe
-from event_panel.samples import AssetSamples, FoldData, fold_data, on_sample_days
-from event_panel.sequences import Events, merge, sequence_hash
-from event_panel.series import Array
-from event_panel.workers import Workers
 
 T = TypeVar("T")
 
@@ -154,7 +154,7 @@ class Dataset:
             rows: dict[str, int] = {part: len(data.part(part)) for part in PARTS}
             return FoldSummary(data.digest, data.blind().digest, data.blind().without_macro().digest, rows)
 
-        code = code_digest("samples.py", "folds.py", "dataset/dataset.py")
+        code = SOURCE
         key = digest(code, self.digest, self.recipe.samples, self.fold(fold))
         if key not in self._summaries:
             self._summaries[key] = self.store.remember(FoldSummary, key, summarise)
@@ -169,11 +169,11 @@ class Dataset:
     @cached_property
     def _keys(self) -> dict[str, Keys]:
         inputs, label = self.inputs, self.recipe.label
-        span = digest(code_digest("series.py", "dataset/stages.py"), self.calendar, inputs.last_day)
+        span = digest(SOURCE, self.calendar, inputs.last_day)
         rules = {rule.name: rule.meaning for rule in inputs.rules}
-        for_events = digest(span, code_digest("events/*.py", "sequences.py"), rules)
+        for_events = digest(span, SOURCE, rules)
         for_sequence = sequence_hash(self.macro)
-        for_labels = digest(span, code_digest("labels.py"), label, self._benchmark)
+        for_labels = digest(span, SOURCE, label, self._benchmark)
         keys = {}
         for asset, history in inputs.histories.items():
             events = digest(for_events, history.key, inputs.stream_rows(asset, self._streams))
@@ -192,7 +192,7 @@ class Dataset:
                 raise Refusal(Fault(message, key=("label", "benchmark")))
         assets = self.assets if label.benchmark is None else (label.benchmark,)
         bars = [inputs.histories[asset].key for asset in assets]
-        key = digest(code_digest("labels.py"), label, bars, self.calendar, inputs.last_day)
+        key = digest(SOURCE, label, bars, self.calendar, inputs.last_day)
         return self.store.remember(
             Benchmark, key, lambda: make_benchmark(label, map(inputs.bars, assets), self.calendar, inputs.last_day)
         )

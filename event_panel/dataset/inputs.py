@@ -11,17 +11,17 @@ from typing import Any, Self
 import numpy as np
 
 from event_panel import sources
-from event_panel.digest import code_digest, digest, file_digest
-from event_panel.errors import Fault, Faults, Refusal
-from event_panel.events import CompiledRule, Vocabulary, compile_rules
+from event_panel.core.digest import SOURCE, digest, file_digest
+from event_panel.core.errors import Fault, Faults, Refusal
+from event_panel.core.series import PRICE_COLUMNS, Bars, Calendar, StreamRows
+from event_panel.core.store import Store
+from event_panel.core.workers import Workers
+from event_panel.dataset.events import CompiledRule, Vocabulary, compile_rules
 from event_panel.recipe import Macro, Prices, Recipe, Stream, Universe
-from event_panel.series import PRICE_COLUMNS, Bars, Calendar, StreamRows
 from event_panel.sources import MacroTable, StreamTable
 from event_panel.sources.exchanges import trading_calendar
-from event_panel.store import Store
-from event_panel.workers import Workers
 
-Section = Prices | Universe | Stream | Macro
+FileSection = Prices | Universe | Stream | Macro
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class History:
 
 
 @dataclass(frozen=True)
-class Panel:
+class PriceIndex:
     """What reading the price files gave."""
 
     histories: dict[str, dict[str, Any]]  # History's fields, by asset
@@ -54,7 +54,7 @@ class Inputs:
     """Validated data and rules. `replace` gives altered inputs, which the leak probes rely on."""
 
     store: Store
-    panel: Panel
+    panel: PriceIndex
     histories: Mapping[str, History]  # by asset, sorted
     calendar: Calendar
     streams: Mapping[str, StreamTable]
@@ -157,13 +157,13 @@ def _any_calendar(exchange: str) -> Calendar:
     return trading_calendar(exchange, np.datetime64("1990-01-01"), np.datetime64("today"))
 
 
-def _panel(recipe: Recipe, store: Store, workers: Workers) -> tuple[Panel, Calendar]:
+def _panel(recipe: Recipe, store: Store, workers: Workers) -> tuple[PriceIndex, Calendar]:
     def current_key() -> str:
         names = [file.name for file in sources.price_files(recipe)]
         return _key([recipe.prices, recipe.universe], recipe.folder, names)
 
     key = current_key()
-    panel = store.get(Panel, key)
+    panel = store.get(PriceIndex, key)
     if panel is None or (calendar := store.get(Calendar, panel.calendar)) is None:
         panel, calendar = _read_panel(recipe, store, workers)
         if current_key() != key:
@@ -172,17 +172,17 @@ def _panel(recipe: Recipe, store: Store, workers: Workers) -> tuple[Panel, Calen
     return panel, calendar
 
 
-def _read_panel(recipe: Recipe, store: Store, workers: Workers) -> tuple[Panel, Calendar]:
+def _read_panel(recipe: Recipe, store: Store, workers: Workers) -> tuple[PriceIndex, Calendar]:
     def keep(bars: Bars) -> dict[str, Any]:
         return vars(History.keep(bars, store))
 
     files = sources.price_files(recipe)
     summary = sources.read_prices(recipe.prices, files, recipe.universe, recipe.folder, keep, workers)
     calendar = store.put(None, summary.calendar)
-    return Panel(summary.kept, calendar, tuple(summary.left_out), tuple(summary.spells)), summary.calendar
+    return PriceIndex(summary.kept, calendar, tuple(summary.left_out), tuple(summary.spells)), summary.calendar
 
 
-def _key(sections: list[Section | None], folder: Path, *more: Any) -> str:
+def _key(sections: list[FileSection | None], folder: Path, *more: Any) -> str:
     files = [path for section in sections if section for path in sources.input_files(section, folder)]
     try:
         with ThreadPoolExecutor(4) as readers:
@@ -206,4 +206,4 @@ def _content(path: Path, stamp: tuple[int, int]) -> str:
 def _reader_version() -> tuple[str, str]:
     from importlib.metadata import version
 
-    return code_digest("sources/**/*.py"), version("exchange_calendars")
+    return SOURCE, version("exchange_calendars")

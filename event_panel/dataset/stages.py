@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from event_panel.events import CompiledRule, asset_events
-from event_panel.labels import Benchmark, Labels, make_labels
+from event_panel.core.series import Bars, Calendar, StreamRows
+from event_panel.dataset.events import CompiledRule, asset_events
+from event_panel.dataset.labels import Benchmark, Labels, make_labels
+from event_panel.dataset.sequences import Events
 from event_panel.recipe import Label
-from event_panel.sequences import Events
-from event_panel.series import Bars, Calendar, StreamRows
 
 
 @dataclass(frozen=True)

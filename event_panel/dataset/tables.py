@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from event_panel.core.series import PRICE_COLUMNS, Array
 from event_panel.dataset.dataset import Dataset
-from event_panel.folds import PARTS
-from event_panel.labels import REASONS
-from event_panel.sequences import SCOPES
-from event_panel.series import PRICE_COLUMNS, Array
+from event_panel.dataset.folds import PARTS
+from event_panel.dataset.labels import REASONS
+from event_panel.dataset.sequences import SCOPES
 
 Pieces = Iterator[dict[str, Any]]
 INSTANT = pa.timestamp("us", "UTC")

@@ -5,10 +5,10 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from event_panel.digest import digest
-from event_panel.errors import Fault, Refusal, unknown_format
-from event_panel.store import atomic
-from event_panel.text import decode
+from event_panel.core.digest import digest
+from event_panel.core.errors import Fault, Refusal, unknown_format
+from event_panel.core.store import atomic
+from event_panel.core.text import decode
 
 FORMAT = 1
 Entry = dict[str, Any]

@@ -6,13 +6,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
-from event_panel.digest import digest
-from event_panel.errors import Fault
+from event_panel.core.digest import digest
+from event_panel.core.errors import Fault
+from event_panel.core.store import atomic
+from event_panel.core.text import decode
 from event_panel.governance.ledger import Damaged, Entry, checked, require_format
 from event_panel.governance.settings import Settings
 from event_panel.governance.snapshot import Snapshot
-from event_panel.store import atomic
-from event_panel.text import decode
 
 FORMAT = 1
 

@@ -9,16 +9,16 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from event_panel.dataset import Dataset
-from event_panel.digest import digest, file_digest
-from event_panel.errors import Fault, Refusal
+from event_panel.core.digest import digest, file_digest
+from event_panel.core.errors import Fault, Refusal
+from event_panel.core.store import Store, atomic
+from event_panel.dataset.dataset import Dataset
+from event_panel.dataset.sequences import Events
 from event_panel.governance.ledger import Damaged, Entry, extended, read_ledger, write_ledger
 from event_panel.governance.lock import Lock, locked_digest
 from event_panel.governance.settings import setting_changes
 from event_panel.governance.snapshot import data_changes
 from event_panel.recipe import Recipe
-from event_panel.sequences import Events
-from event_panel.store import Store, atomic
 
 AMEND = "record the change with `event-panel lock {} --amend --reason TEXT`. Another study needs its own file"
 SHOWN = 30

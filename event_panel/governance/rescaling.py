@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from event_panel.dataset import Inputs
+from event_panel.core.series import Array, Bars
+from event_panel.core.store import Store
+from event_panel.dataset.inputs import Inputs
 from event_panel.governance.record import References
-from event_panel.series import Array, Bars
-from event_panel.store import Store
 
 # Some vendors compute in single precision.
 _NOISE = 1e-6

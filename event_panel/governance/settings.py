@@ -4,9 +4,9 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from event_panel.errors import Fault, Key
-from event_panel.evaluation.claims import CLAIMS, PRIMARY
-from event_panel.experiment import Experiment
+from event_panel.arms.experiment import Experiment
+from event_panel.core.errors import Fault, Key
+from event_panel.inference.claims import CLAIMS, PRIMARY
 
 Settings = dict[str, Any]
 

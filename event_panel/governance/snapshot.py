@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from event_panel.dataset import Dataset
-from event_panel.digest import code_digest, digest
-from event_panel.errors import Fault
-from event_panel.sequences import Events, canonical, rounded
-from event_panel.series import Array
+from event_panel.core.digest import SOURCE, digest
+from event_panel.core.errors import Fault
+from event_panel.core.series import Array
+from event_panel.dataset.dataset import Dataset
+from event_panel.dataset.sequences import Events, canonical, rounded
 
 KINDS = ("events", "labels", "sample rows")
 # One vendor file may lag the others by a few days. What it adds later is not a change to the past.
@@ -40,7 +40,7 @@ def snapshot(dataset: Dataset) -> Snapshot:
         return Snapshot(str(last), _event_years(dataset.macro), dataset.each(of_asset, "hashes"))
 
     last, built = dataset.inputs.last_day, dataset.build()
-    key = digest(code_digest("governance/snapshot.py", "samples.py"), dataset.digest, dataset.recipe.samples)
+    key = digest(SOURCE, dataset.digest, dataset.recipe.samples)
     return dataset.store.remember(Snapshot, key, take)
 
 

@@ -7,11 +7,11 @@ from typing import Any
 import dagster as dg
 
 from event_panel.audits import PROBES, leak_findings
-from event_panel.errors import Refusal
+from event_panel.core.errors import Refusal
+from event_panel.dataset.sequences import INVARIANTS, broken_invariants
 from event_panel.orchestration import metadata, partitions
 from event_panel.orchestration.instance import close_orphans, process_tags
-from event_panel.pipeline import Pipeline
-from event_panel.sequences import INVARIANTS, broken_invariants
+from event_panel.stages.pipeline import Pipeline
 
 ONE_RUN = dg.BackfillPolicy.single_run()
 TICKER_STAGES = {

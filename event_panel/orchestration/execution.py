@@ -11,7 +11,7 @@ import dagster as dg
 from event_panel.orchestration import metadata, partitions
 from event_panel.orchestration.assets import Failed, StudyAssets
 from event_panel.orchestration.instance import close_orphans, open_instance, process_tags
-from event_panel.pipeline import Pipeline
+from event_panel.stages.pipeline import Pipeline
 
 QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 log = logging.getLogger("event_panel")

@@ -11,8 +11,8 @@ import psutil
 from filelock import FileLock
 from sqlalchemy.exc import SQLAlchemyError
 
-from event_panel.errors import Fault, Refusal
-from event_panel.store import atomic, require_sqlite_folder
+from event_panel.core.errors import Fault, Refusal
+from event_panel.core.store import atomic, require_sqlite_folder
 
 SETTINGS = Path(__file__).parent.parent / "data" / "dagster.yaml"
 PROCESS_TAG = "event_panel/process"

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import dagster as dg
 
-from event_panel.errors import Fault, Refusal
+from event_panel.core.errors import Fault, Refusal
 from event_panel.orchestration.assets import Failed, StudyAssets
 from event_panel.orchestration.rolling import study_job, triggers
 from event_panel.study import Study

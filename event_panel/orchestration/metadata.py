@@ -8,13 +8,14 @@ from typing import Any
 
 import dagster as dg
 
+from event_panel.arms.experiment import Outcomes, selected
+from event_panel.arms.trials import Trial
 from event_panel.audits import Audit
-from event_panel.dataset import dataset_table
-from event_panel.digest import digest
-from event_panel.evaluation import wording
-from event_panel.experiment import Outcomes, Trial, selected
-from event_panel.pipeline import Pipeline
-from event_panel.sequences import sequence_hash
+from event_panel.core.digest import digest
+from event_panel.dataset.sequences import sequence_hash
+from event_panel.dataset.tables import dataset_table
+from event_panel.inference import wording
+from event_panel.stages.pipeline import Pipeline
 
 Metadata = dict[str, Any]
 PREVIEW = 5
@@ -86,8 +87,8 @@ def fits_digest(trials: Iterable[Trial]) -> str:
 
 
 def arm_window(pipeline: Pipeline, outcomes: Outcomes) -> Metadata:
-    from event_panel.evaluation.metrics import scores
-    from event_panel.evaluation.results import forecasts
+    from event_panel.inference.metrics import scores
+    from event_panel.stages.scoring import forecasts
 
     table, chosen = scores(forecasts(pipeline.experiment, outcomes)), selected(outcomes)
     run_ids, receipt = pipeline.logbook.run_ids(outcomes), pipeline.logbook.receipt(chosen[0])

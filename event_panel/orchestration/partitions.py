@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import dagster as dg
 
-from event_panel.pipeline import Pipeline
+from event_panel.stages.pipeline import Pipeline
 
 # Dagster spends tens of milliseconds on each partition of each asset.
 MOST_TICKERS, BUCKETS = 1000, 100

@@ -4,13 +4,13 @@ from typing import Any
 
 import dagster as dg
 
-from event_panel.errors import Refusal
+from event_panel.core.errors import Refusal
 from event_panel.orchestration import partitions
 from event_panel.orchestration.assets import working
 from event_panel.orchestration.execution import execute
 from event_panel.orchestration.instance import close_orphans, open_runs
-from event_panel.pipeline import Pipeline
 from event_panel.recipe.schema import Schedule
+from event_panel.stages.pipeline import Pipeline
 from event_panel.study import Study
 
 SENSOR_SECONDS = 30

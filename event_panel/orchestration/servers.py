@@ -18,8 +18,8 @@ from typing import NamedTuple
 
 import psutil
 
-from event_panel import tracking
-from event_panel.errors import Fault, Refusal
+from event_panel.core import tracking
+from event_panel.core.errors import Fault, Refusal
 from event_panel.orchestration.instance import close_orphans, dagster_home, open_instance
 from event_panel.orchestration.location import recipe_files
 from event_panel.orchestration.partitions import register_windows

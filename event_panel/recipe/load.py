@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any, get_args
 import yaml
 from pydantic import BaseModel, ValidationError
 
-from event_panel.errors import Fault, Faults, Key, Refusal, suggest
+from event_panel.core.errors import Fault, Faults, Key, Refusal, suggest
+from event_panel.core.text import decode
 from event_panel.recipe.schema import Recipe, locate
-from event_panel.text import decode
 
 if TYPE_CHECKING:
     from pydantic_core import ErrorDetails

@@ -9,7 +9,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, NonNegativeInt, PrivateAttr, model_validator
 
-from event_panel.errors import Fault, Key, Refusal
+from event_panel.core.errors import Fault, Key, Refusal
 from event_panel.recipe.inference import Inference
 from event_panel.recipe.inputs import Macro, Prices, Stream, Universe, Zone
 from event_panel.recipe.rules import Rule, RuleName

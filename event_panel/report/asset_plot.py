@@ -7,10 +7,10 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogFormatter
 
-from event_panel.dataset import Dataset
-from event_panel.errors import Refusal
+from event_panel.core.errors import Refusal
+from event_panel.dataset.dataset import Dataset
 from event_panel.report.style import COLOURS, GREY, MARKERS, figure, short, styled
-from event_panel.sources.dates import local_days
+from event_panel.sources.cells.dates import local_days
 
 
 def asset_figure(dataset: Dataset, asset: str, start: date | str | None, end: date | str | None) -> Figure:

@@ -9,36 +9,36 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from event_panel.evaluation.claims import FREQUENCIES
-from event_panel.folds import PARTS
-from event_panel.report.material import Material
+from event_panel.dataset.folds import PARTS
+from event_panel.inference.claims import FREQUENCIES
+from event_panel.report.contents import Contents
 from event_panel.report.style import COLOURS, GREY, MARKERS, figure, short
 from event_panel.report.tables import CLASSES, landmarks
 
 MOST_MARKS, MOST_GATES, BINS = 8, 40, 10
 
 
-def report_figures(material: Material, tables: dict[str, pd.DataFrame]) -> Iterator[tuple[str, Figure]]:
-    yield "arms_by_fold", _arms_by_fold(material, tables["log_loss_by_fold"])
-    if len(gains := material.table("daily_gains")):
-        yield "cumulative_gain", _cumulative_gain(material, gains)
-    yield "calibration", _calibration(material)
+def report_figures(contents: Contents, tables: dict[str, pd.DataFrame]) -> Iterator[tuple[str, Figure]]:
+    yield "arms_by_fold", _arms_by_fold(contents, tables["log_loss_by_fold"])
+    if len(gains := contents.table("daily_gains")):
+        yield "cumulative_gain", _cumulative_gain(contents, gains)
+    yield "calibration", _calibration(contents)
     yield "class_balance", _class_balance(tables["class_balance"])
-    yield "folds", _folds(material)
+    yield "folds", _folds(contents)
     if len(tables["gates"]):
-        yield "gates", _gates(material, tables["gates"])
+        yield "gates", _gates(contents, tables["gates"])
 
 
-def _looks(material: Material) -> dict[str, dict[str, Any]]:
+def _looks(contents: Contents) -> dict[str, dict[str, Any]]:
     """The random arm is far worse than the rest, and would flatten every scale."""
-    arms = [arm for arm in material.experiment.arms if arm != "random"] or ["random"]
+    arms = [arm for arm in contents.experiment.arms if arm != "random"] or ["random"]
     return {
         arm: {"color": colour, "marker": marker} for arm, colour, marker in zip(arms, cycle(COLOURS), cycle(MARKERS))
     }
 
 
-def _arms_by_fold(material: Material, losses: pd.DataFrame) -> Figure:
-    losses, looks = losses.set_index("arm"), _looks(material)
+def _arms_by_fold(contents: Contents, losses: pd.DataFrame) -> Figure:
+    losses, looks = losses.set_index("arm"), _looks(contents)
     axes = (drawn := figure(3.4)).subplots()
     values = losses.loc[FREQUENCIES] - losses if FREQUENCIES in losses.index else losses
     shown = [arm for arm in looks if arm != FREQUENCIES] or list(looks)
@@ -56,9 +56,9 @@ def _arms_by_fold(material: Material, losses: pd.DataFrame) -> Figure:
     return drawn
 
 
-def _cumulative_gain(material: Material, gains: pd.DataFrame) -> Figure:
+def _cumulative_gain(contents: Contents, gains: pd.DataFrame) -> Figure:
     first, last = gains["date"].min(), gains["date"].max()
-    events = landmarks(material)
+    events = landmarks(contents)
     events = events.take((events.known_at >= first) & (events.known_at <= last))
     names = [name for name, _ in Counter(events.event).most_common(MOST_MARKS)]
     drawn = figure(3.3 + 0.19 * len(names))
@@ -68,7 +68,7 @@ def _cumulative_gain(material: Material, gains: pd.DataFrame) -> Figure:
     for claim, rows in gains.groupby("claim", sort=False):
         panels[0].plot(rows["date"], rows["gain"].cumsum(), label=claim, linewidth=1.4)
     panels[0].axhline(0, color=GREY, linewidth=1)
-    for fold in material.experiment.folds.values():
+    for fold in contents.experiment.folds.values():
         panels[0].axvline(fold.test_start, color="#E8EAED", linewidth=1, zorder=0)
     panels[0].set_ylabel("sum of the dates' gains (nats)")
     drawn.legend(loc="outside upper left", ncols=3)
@@ -82,11 +82,11 @@ def _cumulative_gain(material: Material, gains: pd.DataFrame) -> Figure:
     return drawn
 
 
-def _calibration(material: Material) -> Figure:
-    panels, looks = (drawn := figure(3.2)).subplots(1, 3), _looks(material)
+def _calibration(contents: Contents) -> Figure:
+    panels, looks = (drawn := figure(3.2)).subplots(1, 3), _looks(contents)
     for label, (name, axes) in enumerate(zip(CLASSES, panels, strict=True), start=-1):
         for arm, look in looks.items():
-            rows = material.predictions[arm]
+            rows = contents.predictions[arm]
             forecast = rows[f"p_{name}"].to_numpy()
             group = np.searchsorted(np.unique(np.quantile(forecast, np.arange(1, BINS) / BINS)), forecast)
             means = pd.DataFrame({"forecast": forecast, "seen": rows["label"] == label}).groupby(group).mean()
@@ -118,8 +118,8 @@ def _class_balance(shares: pd.DataFrame) -> Figure:
     return drawn
 
 
-def _folds(material: Material) -> Figure:
-    folds = material.experiment.folds
+def _folds(contents: Contents) -> Figure:
+    folds = contents.experiment.folds
     axes = (drawn := figure(1.0 + 0.24 * len(folds))).subplots()
     borders = np.array([list(vars(fold).values()) for fold in folds.values()])
     for at, (part, colour) in enumerate(zip(PARTS, ("#C6DAEA", COLOURS[1], COLOURS[0]), strict=True)):
@@ -136,12 +136,12 @@ def _folds(material: Material) -> Figure:
     return drawn
 
 
-def _gates(material: Material, gates: pd.DataFrame) -> Figure:
+def _gates(contents: Contents, gates: pd.DataFrame) -> Figure:
     table = gates.pivot(index=["scope", "event"], columns="arm", values="gate")
     table = table.loc[table.mean(axis=1).nlargest(MOST_GATES).index].sort_index(
         level="scope", sort_remaining=False, kind="stable"
     )
-    axes, looks = (drawn := figure(1.1 + 0.19 * len(table))).subplots(), _looks(material)
+    axes, looks = (drawn := figure(1.1 + 0.19 * len(table))).subplots(), _looks(contents)
     for arm in table:
         axes.plot(table[arm], range(len(table)), linestyle="", markersize=4.5, label=arm, **looks[arm])
     names = [f"{'macro: ' * (scope == 'macro')}{short(event)}" for scope, event in table.index]

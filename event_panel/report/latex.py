@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from event_panel.evaluation import wording
+from event_panel.inference import wording
 
 _SPECIAL = {each: f"\\{each}" for each in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
+from event_panel.arms.experiment import Experiment
 from event_panel.arms.neural import NetworkArm
-from event_panel.experiment import Experiment
 from event_panel.recipe import Label
 from event_panel.recipe.schema import months
 

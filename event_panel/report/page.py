@@ -5,22 +5,22 @@ from pathlib import Path
 from typing import Any
 
 from event_panel.audits import RISKS
-from event_panel.evaluation import wording
-from event_panel.report.material import Material
+from event_panel.core.spreadsheets import csv_chunks
+from event_panel.inference import wording
+from event_panel.report.contents import Contents
 from event_panel.report.methods import methods
-from event_panel.spreadsheets import csv_chunks
 
 SHOWN_FINDINGS = 50
 
 
-def write_report(material: Material, folder: Path) -> None:
+def write_report(contents: Contents, folder: Path) -> None:
     import jinja2
 
     from event_panel.report import latex
 
-    experiment = material.experiment
-    tables, figures = _export(material, folder)
-    paragraph = methods(experiment, material.lock)
+    experiment = contents.experiment
+    tables, figures = _export(contents, folder)
+    paragraph = methods(experiment, contents.lock)
     (folder / "methods.txt").write_text(paragraph + "\n", encoding="utf-8")
     (folder / "methods.tex").write_text(latex.escaped(paragraph) + "\n", encoding="utf-8")
     loader = jinja2.FileSystemLoader(Path(__file__).parent)
@@ -28,9 +28,9 @@ def write_report(material: Material, folder: Path) -> None:
     page = templates.get_template("report.html").render(
         recipe=experiment.recipe,
         dataset=experiment.dataset,
-        material=material,
-        verdicts=material.results.table("verdicts").to_pylist(),
-        late_amendments=sum(each["kind"] == "amendment" and each["test_seen"] is not False for each in material.ledger),
+        contents=contents,
+        verdicts=contents.results.table("verdicts").to_pylist(),
+        late_amendments=sum(each["kind"] == "amendment" and each["test_seen"] is not False for each in contents.ledger),
         tables=tables,
         figures=figures,
         risks=RISKS,
@@ -41,7 +41,7 @@ def write_report(material: Material, folder: Path) -> None:
     (folder / "report.html").write_text(page, encoding="utf-8")
 
 
-def _export(material: Material, folder: Path) -> tuple[dict[str, dict[str, Any]], dict[str, str]]:
+def _export(contents: Contents, folder: Path) -> tuple[dict[str, dict[str, Any]], dict[str, str]]:
     """Returns each table's cells, and each figure as a data address."""
     import pandas as pd
     import pyarrow as pa
@@ -51,13 +51,13 @@ def _export(material: Material, folder: Path) -> tuple[dict[str, dict[str, Any]]
     from event_panel.report.style import styled
     from event_panel.report.tables import report_tables
 
-    frames, tables, figures = report_tables(material), {}, {}
+    frames, tables, figures = report_tables(contents), {}, {}
     for name in ("tables", "figures"):
         (folder / name).mkdir()
     for name, frame in frames.items():
         table = pa.Table.from_pandas(frame, preserve_index=False)
         header = [
-            each.replace("_", " ") if each not in material.experiment.arms else each for each in table.column_names
+            each.replace("_", " ") if each not in contents.experiment.arms else each for each in table.column_names
         ]
         rows = [list(row.values()) for row in table.to_pylist()]
         (folder / "tables" / f"{name}.csv").write_text("".join(csv_chunks(table)), encoding="utf-8")
@@ -68,7 +68,7 @@ def _export(material: Material, folder: Path) -> tuple[dict[str, dict[str, Any]]
             "numeric": list(map(pd.api.types.is_numeric_dtype, frame.dtypes)),
         }
     with styled():
-        for name, figure in report_figures(material, frames):
+        for name, figure in report_figures(contents, frames):
             svg = folder / "figures" / f"{name}.svg"
             figure.savefig(svg, metadata={"Date": None, "Creator": None})
             figure.set_layout_engine("none")  # it is laid out already

@@ -4,28 +4,28 @@ import numpy as np
 import pandas as pd
 
 from event_panel.audits import findings_table
-from event_panel.evaluation import wording
-from event_panel.evaluation.losses import log_losses
-from event_panel.evaluation.metrics import METRICS
-from event_panel.folds import PARTS
+from event_panel.core.series import Array
+from event_panel.dataset.folds import PARTS
+from event_panel.dataset.samples import seen
+from event_panel.dataset.sequences import Events
 from event_panel.governance.ledger import describe
-from event_panel.report.material import Material
-from event_panel.samples import seen
-from event_panel.sequences import Events
-from event_panel.series import Array
+from event_panel.inference import wording
+from event_panel.inference.losses import log_losses
+from event_panel.inference.metrics import METRICS
+from event_panel.report.contents import Contents
 
 CLASSES = ("down", "flat", "up")
 ROUTINE = 0.3  # of all announcements
 
 
-def report_tables(material: Material) -> dict[str, pd.DataFrame]:
-    arms, scores, trials = list(material.experiment.arms), material.table("scores"), material.table("trials")
+def report_tables(contents: Contents) -> dict[str, pd.DataFrame]:
+    arms, scores, trials = list(contents.experiment.arms), contents.table("scores"), contents.table("trials")
     overall = (
         scores[scores["fold"] == "all"].pivot(index="arm", columns="metric", values="value").loc[arms, list(METRICS)]
     )
-    confidence = material.table("confidence_set").set_index("arm")
+    confidence = contents.table("confidence_set").set_index("arm")
     by_fold = scores[scores["metric"] == "log_loss"].pivot(index="arm", columns="fold", values="value").loc[arms]
-    verdicts = material.table("verdicts")
+    verdicts = contents.table("verdicts")
     evidence = [
         "claim",
         "move_gain",
@@ -37,7 +37,7 @@ def report_tables(material: Material) -> dict[str, pd.DataFrame]:
         "placebo_p",
         "placebos_run",
     ]
-    built = material.experiment.dataset.build()
+    built = contents.experiment.dataset.build()
     return {
         "verdicts": verdicts.assign(verdict=verdicts.apply(wording.verdict, axis=1))[
             ["claim", "verdict", "gain", "low", "high", "p_value", "detectable", "fold_signs", "seed_low", "seed_high"]
@@ -45,34 +45,34 @@ def report_tables(material: Material) -> dict[str, pd.DataFrame]:
         "evidence": verdicts[evidence],
         "scores": overall.assign(mcs_p=confidence["p_value"], in_mcs=confidence["included"]).reset_index(),
         "log_loss_by_fold": by_fold.reset_index(),
-        "gains_by_fold": material.table("fold_gains"),
-        "class_balance": _class_balance(material),
-        "regimes": _regimes(material),
-        "gates": material.table("gates").groupby(["arm", "scope", "event"], as_index=False)["gate"].mean(),
+        "gains_by_fold": contents.table("fold_gains"),
+        "class_balance": _class_balance(contents),
+        "regimes": _regimes(contents),
+        "gates": contents.table("gates").groupby(["arm", "scope", "event"], as_index=False)["gate"].mean(),
         "trials": trials.assign(params=trials["params"].map(wording.params)),
-        "findings": findings_table(material.audits).to_pandas(),
+        "findings": findings_table(contents.audits).to_pandas(),
         "hashes": pd.DataFrame(
             {"asset": list(built), "sequence_hash": [each["sequence_hash"] for each in built.values()]}
         ),
         "ledger": pd.DataFrame(
-            [{"time": each["at"], "entry": describe(each), "hash": each["hash"][:16]} for each in material.ledger]
+            [{"time": each["at"], "entry": describe(each), "hash": each["hash"][:16]} for each in contents.ledger]
         ),
     }
 
 
-def _class_balance(material: Material) -> pd.DataFrame:
+def _class_balance(contents: Contents) -> pd.DataFrame:
     rows = []
-    for fold in material.experiment.folds:
+    for fold in contents.experiment.folds:
         for part in PARTS:
-            counts = np.bincount(material.experiment.dataset.rows(fold, part)[2] + 1, minlength=3)
+            counts = np.bincount(contents.experiment.dataset.rows(fold, part)[2] + 1, minlength=3)
             rows.append((fold, part, int(counts.sum()), *(counts / counts.sum())))
     return pd.DataFrame(rows, columns=["fold", "part", "samples", *CLASSES])
 
 
-def landmarks(material: Material) -> Events:
+def landmarks(contents: Contents) -> Events:
     """The macro events that are not routine, as judged before the first test window."""
-    macro = material.experiment.dataset.macro
-    first_test = next(iter(material.experiment.folds.values())).test_start
+    macro = contents.experiment.dataset.macro
+    first_test = next(iter(contents.experiment.folds.values())).test_start
     counts = np.bincount(macro.code[macro.known_at < first_test], minlength=len(macro.names))
     commonest = (
         (counts > ROUTINE * counts.sum()) & (counts > 1.5 * np.sort(np.append(counts, [0, 0]))[-2]) & (len(counts) > 1)
@@ -80,21 +80,21 @@ def landmarks(material: Material) -> Events:
     return macro.take(~commonest[macro.code])
 
 
-def regime_on(material: Material, dates: Array) -> Array:
+def regime_on(contents: Contents, dates: Array) -> Array:
     """Named for the latest landmark that a sample of each day had seen."""
-    events, calendar = landmarks(material), material.experiment.dataset.calendar
+    events, calendar = landmarks(contents), contents.experiment.dataset.calendar
     names = np.array(["before any", *(f"after {name}" for name in events.event)], object)
     return np.asarray(names[seen(events.known_at, calendar.close[calendar.index(dates)])])
 
 
-def _regimes(material: Material) -> pd.DataFrame:
+def _regimes(contents: Contents) -> pd.DataFrame:
     losses = {
         arm: pd.Series(log_losses(rows[[f"p_{name}" for name in CLASSES]].to_numpy(), rows["label"].to_numpy() + 1))
         .groupby(rows["date"])
         .mean()
-        for arm, rows in material.predictions.items()
+        for arm, rows in contents.predictions.items()
     }
     daily = pd.DataFrame(losses)
-    groups = daily.groupby(regime_on(material, daily.index.to_numpy().astype("M8[D]")))
+    groups = daily.groupby(regime_on(contents, daily.index.to_numpy().astype("M8[D]")))
     table = pd.concat([groups.size().rename("dates"), groups.mean()], axis=1).rename_axis("macro regime")
     return table.sort_values("dates", ascending=False, kind="stable").reset_index()

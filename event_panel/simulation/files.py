@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from event_panel.errors import Refusal
-from event_panel.series import Array
-from event_panel.simulation.panel import EVENT_TYPES, Panel, draw_panel
+from event_panel.core.errors import Refusal
+from event_panel.core.series import Array
+from event_panel.simulation.drawing import EVENT_TYPES, World, draw_world
 from event_panel.simulation.worlds import ASSETS, EFFECT, EVERY, HORIZON, LAST_YEAR, THRESHOLD, YEARS, Design
 from event_panel.sources.exchanges import trading_calendar
 
@@ -53,7 +53,7 @@ def simulate(
     if seed < 0:
         raise Refusal(f"the seed is {seed}. Give 0 or more")
     days = _sessions(years)
-    panel = draw_panel(design, len(days), seed)
+    panel = draw_world(design, len(days), seed)
     truth = {
         "version": 1,
         **asdict(design),
@@ -76,7 +76,7 @@ def _sessions(years: int) -> Array:
     return days[(days >= first) & (days <= last)].astype(str).astype(object)
 
 
-def _tables(panel: Panel, days: Array) -> dict[str, pd.DataFrame]:
+def _tables(panel: World, days: Array) -> dict[str, pd.DataFrame]:
     names = np.array([f"SIM{number:04d}" for number in range(panel.close.shape[1])], dtype=object)
     prices = {
         "asset": np.repeat(names, len(days)),

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from event_panel.errors import Fault, Faults, suggest
+from event_panel.core.errors import Fault, Faults, suggest
 
 WORLDS = ("null", "sequence", "macro")
 EFFECT, ASSETS, YEARS = 0.05, 40, 20

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from event_panel.errors import Fault, Refusal
-from event_panel.series import Array
+from event_panel.core.errors import Fault, Refusal
+from event_panel.core.series import Array
+from event_panel.sources.cells.table import capped
 from event_panel.sources.quotes import Quotes
-from event_panel.sources.table import capped
 
 SPIN_OFF = 0.3
 

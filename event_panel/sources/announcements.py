@@ -7,14 +7,14 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from event_panel.errors import Fault, Faults
+from event_panel.core.errors import Fault, Faults
+from event_panel.core.series import Array
 from event_panel.recipe import Macro
-from event_panel.series import Array
-from event_panel.sources.dates import read_stamps
+from event_panel.sources.cells.dates import read_stamps
+from event_panel.sources.cells.formats import read_table
+from event_panel.sources.cells.numbers import Numbers, is_empty
 from event_panel.sources.files import US_CALENDAR, required
-from event_panel.sources.formats import read_table
-from event_panel.sources.knowledge import zone
-from event_panel.sources.numbers import Numbers, is_empty
+from event_panel.sources.known_at import zone
 
 US = Macro(calendar="us", timezone="America/New_York", covers_through=date(2025, 12, 31))
 

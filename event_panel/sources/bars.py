@@ -5,14 +5,14 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from event_panel.errors import Fault, Faults
+from event_panel.core.errors import Fault, Faults
+from event_panel.core.series import Array, Bars
 from event_panel.recipe import Prices
-from event_panel.series import Array, Bars
 from event_panel.sources import universe
 from event_panel.sources.actions import on_one_basis, spin_offs
+from event_panel.sources.cells.table import capped
 from event_panel.sources.exchanges import sessions
 from event_panel.sources.quotes import Quotes
-from event_panel.sources.table import capped
 
 
 @dataclass

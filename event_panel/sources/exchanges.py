@@ -6,8 +6,8 @@ from functools import cache
 
 import numpy as np
 
-from event_panel.errors import Fault, Refusal, suggest
-from event_panel.series import Array, Calendar
+from event_panel.core.errors import Fault, Refusal, suggest
+from event_panel.core.series import Array, Calendar
 
 AHEAD = 740  # days past the last price, for the end dates of labels that are still open
 _building = threading.Lock()

@@ -5,14 +5,11 @@ import unicodedata
 from importlib.util import find_spec
 from pathlib import Path
 
-from event_panel.errors import Fault, Key, Refusal, suggest
+from event_panel.core.errors import Fault, Key, Refusal, suggest
 from event_panel.recipe import Macro, Prices, Recipe, Stream, Universe
+from event_panel.sources.cells.formats import SUFFIXES
 
 US_CALENDAR = Path(__file__).parent.parent / "data" / "us_macro.csv"
-TEXT = (".csv", ".tsv", ".txt")
-PARQUET = (".parquet", ".pq")
-WORKBOOK = (".xlsx", ".xlsm", ".xls", ".ods")
-SUFFIXES = (*TEXT, *(f"{suffix}.gz" for suffix in TEXT), *PARQUET, *WORKBOOK)
 
 
 def input_files(spec: Prices | Universe | Stream | Macro, folder: Path) -> list[Path]:

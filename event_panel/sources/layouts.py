@@ -6,14 +6,13 @@ from itertools import permutations
 
 import numpy as np
 
+from event_panel.core.series import Array
 from event_panel.recipe import Prices
-from event_panel.series import Array
-from event_panel.sources.dates import looks_like_date
-from event_panel.sources.headers import SPELLINGS, squeezed
-from event_panel.sources.numbers import Numbers
-from event_panel.sources.table import Table
+from event_panel.sources.cells.dates import looks_like_date
+from event_panel.sources.cells.headers import FIELDS, SPELLINGS, squeezed
+from event_panel.sources.cells.numbers import Numbers
+from event_panel.sources.cells.table import Table
 
-FIELDS = tuple(role for role in Prices.roles if role not in ("date", "asset"))
 _VAGUE_ASSET = ("name", "ric", "isin", "id", "company")
 
 

@@ -9,18 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from event_panel.errors import Fault, Faults, Refusal, suggest
+from event_panel.core.errors import Fault, Faults, Refusal, suggest
+from event_panel.core.series import Bars, Calendar
+from event_panel.core.workers import Workers
 from event_panel.recipe import Prices, Universe
-from event_panel.series import Bars, Calendar
 from event_panel.sources.actions import Contradiction
 from event_panel.sources.bars import Counts, clean
-from event_panel.sources.dates import AmbiguousDates
+from event_panel.sources.cells.dates import AmbiguousDates
+from event_panel.sources.cells.table import capped
 from event_panel.sources.exchanges import trading_calendar
 from event_panel.sources.files import required, stem
 from event_panel.sources.quotes import PriceFile, Quotes, by_ticker, read_price_file
-from event_panel.sources.table import capped
 from event_panel.sources.universe import ALWAYS, Spell, read_universe
-from event_panel.workers import Workers
 
 
 @dataclass(frozen=True)

@@ -9,16 +9,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from event_panel.errors import Fault, Refusal
+from event_panel.core.errors import Fault, Refusal
+from event_panel.core.series import Array
 from event_panel.recipe import Prices
-from event_panel.series import Array
-from event_panel.sources.dates import AmbiguousDates, Stamps, read_stamps
+from event_panel.sources.cells.dates import AmbiguousDates, Stamps, read_stamps
+from event_panel.sources.cells.formats import read_table
+from event_panel.sources.cells.numbers import Numbers
+from event_panel.sources.cells.table import Table, distinct_texts
 from event_panel.sources.exchanges import sessions
 from event_panel.sources.files import stem
-from event_panel.sources.formats import read_table
 from event_panel.sources.layouts import layout
-from event_panel.sources.numbers import Numbers
-from event_panel.sources.table import Table, distinct_texts
 
 
 @dataclass(frozen=True)

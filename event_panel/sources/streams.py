@@ -12,16 +12,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from event_panel.errors import Fault, Faults, Refusal, suggest
+from event_panel.core.errors import Fault, Faults, Refusal, suggest
+from event_panel.core.series import Array, Calendar, StreamRows
 from event_panel.recipe import Stream
-from event_panel.series import Array, Calendar, StreamRows
-from event_panel.sources.dates import looks_like_date, read_stamps
+from event_panel.sources.cells.dates import looks_like_date, read_stamps
+from event_panel.sources.cells.formats import read_table
+from event_panel.sources.cells.headers import column_key
+from event_panel.sources.cells.numbers import Numbers, is_empty
+from event_panel.sources.cells.table import Table, mask
 from event_panel.sources.files import required, stem
-from event_panel.sources.formats import read_table
-from event_panel.sources.headers import column_key
-from event_panel.sources.knowledge import known_at
-from event_panel.sources.numbers import Numbers, is_empty
-from event_panel.sources.table import Table, mask
+from event_panel.sources.known_at import known_at
 
 Spans = Mapping[str, tuple[np.datetime64, np.datetime64]]  # each asset's first and last day
 _TRUE, _FALSE = ["true", "yes"], ["false", "no"]

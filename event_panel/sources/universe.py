@@ -6,14 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
-from event_panel.errors import Faults
+from event_panel.core.errors import Faults
+from event_panel.core.series import Array, stretches
 from event_panel.recipe import Universe
-from event_panel.series import Array, stretches
-from event_panel.sources.dates import read_stamps
+from event_panel.sources.cells.dates import read_stamps
+from event_panel.sources.cells.formats import read_table
+from event_panel.sources.cells.numbers import Numbers
+from event_panel.sources.cells.table import Table
 from event_panel.sources.files import required
-from event_panel.sources.formats import read_table
-from event_panel.sources.numbers import Numbers
-from event_panel.sources.table import Table
 
 ALWAYS = np.datetime64("0001-01-01"), np.datetime64("9999-12-31")
 

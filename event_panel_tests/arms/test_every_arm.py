@@ -7,10 +7,10 @@ import pytest
 import torch
 
 from event_panel.arms import feature_matrix, get_arm
-from event_panel.experiment.trials import Trial, select
+from event_panel.arms.trials import Trial, select
+from event_panel.dataset.sequences import make_events
 from event_panel.recipe import Grid, Training
 from event_panel.recipe.schema import DEFAULT_ARMS
-from event_panel.sequences import make_events
 from event_panel_tests.arms.worlds import gather, log_loss, weekdays, world
 
 TRAINING = Training(epochs=2, context=4)

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from event_panel.folds import Fold
-from event_panel.samples import AssetSamples, fold_data
-from event_panel.sequences import combine, make_events
-from event_panel.series import Calendar
+from event_panel.core.series import Calendar
+from event_panel.dataset.folds import Fold
+from event_panel.dataset.samples import AssetSamples, fold_data
+from event_panel.dataset.sequences import combine, make_events
 
 TYPES = np.array(["a", "b", "c", "d", "e", "f"])
 FIRST_DAY = np.datetime64("2000-01-03")

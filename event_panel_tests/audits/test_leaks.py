@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from event_panel import register_function, samples
+from event_panel import register_function
 from event_panel.arms import Fit, baselines
-from event_panel.dataset import stages
-from event_panel.events.functions import FUNCTIONS
+from event_panel.dataset import samples, stages
+from event_panel.dataset.events.functions import FUNCTIONS
 from event_panel.recipe.schema import DEFAULT_ARMS
 from event_panel_tests.support import RULES, TRAINABLE, cli, refusal, study, trainable, walks
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from event_panel.folds import Fold
+from event_panel.dataset.folds import Fold
 from event_panel_tests.support import closes, days, refusal, study, trainable, walks
 
 

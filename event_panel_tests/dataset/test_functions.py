@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from event_panel.events.functions import FUNCTIONS
+from event_panel.dataset.events.functions import FUNCTIONS
 
 
 def wilder(values, n):

@@ -6,7 +6,7 @@ from itertools import permutations
 import numpy as np
 import pandas as pd
 
-from event_panel.sequences import broken_invariants, combine, make_events, merge, sequence_hash
+from event_panel.dataset.sequences import broken_invariants, combine, make_events, merge, sequence_hash
 from event_panel_tests.support import refusal, trainable
 
 NOON, END = np.datetime64("2020-01-02T12:00", "us"), np.datetime64("2021-01-01", "us")

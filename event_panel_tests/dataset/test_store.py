@@ -4,8 +4,8 @@ import pandas as pd
 import pytest
 
 from event_panel import Study
-from event_panel.sequences import make_events
-from event_panel.store import Store, atomic
+from event_panel.core.store import Store, atomic
+from event_panel.dataset.sequences import make_events
 from event_panel_tests.support import RULES, TRAINABLE, cli, refusal, study, trainable, walks
 
 

@@ -3,7 +3,7 @@ import json
 import pandas as pd
 import pytest
 
-from event_panel.errors import Refusal
+from event_panel.core.errors import Refusal
 from event_panel.recipe import load_recipe
 from event_panel.simulation import simulate
 

@@ -4,11 +4,11 @@ import pytest
 from sklearn.metrics import mutual_info_score
 
 from event_panel.simulation import Design
-from event_panel.simulation.panel import draw_panel
+from event_panel.simulation.drawing import draw_world
 
 
 def draw(world, seed=0, **options):
-    return draw_panel(Design(world, **options), 5000, seed)
+    return draw_world(Design(world, **options), 5000, seed)
 
 
 def labels(panel):

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from event_panel import Study
+from event_panel.core.tracking import open_client
 from event_panel.orchestration.instance import open_instance, open_runs
-from event_panel.tracking import open_client
 from event_panel_tests.processes import EVENT_PANEL, alive, family, started, until
 from event_panel_tests.system.common import assert_as_from_scratch, run, small
 

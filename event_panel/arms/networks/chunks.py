@@ -7,15 +7,15 @@ import torch
 from torch import Tensor
 
 from event_panel.arms.histories import event_numbers
-from event_panel.arms.networks.inputs import Inputs, Samples, tensor
-from event_panel.samples import Rows
+from event_panel.arms.networks.tensors import FoldTensors, SampleTensors, tensor
+from event_panel.dataset.samples import Rows
 
 
 @dataclass(frozen=True)
 class Batch:
     events: Tensor  # (chunks, reach + length) event numbers
     read_at: Tensor  # (samples) where each sample's last event is among the (chunks * length) states
-    samples: Samples
+    samples: SampleTensors
 
 
 class Chunks:
@@ -24,7 +24,7 @@ class Chunks:
     A chunk gives the states of `length` events, and begins with the `reach` events that those depend on.
     """
 
-    def __init__(self, inputs: Inputs, rows: Rows, length: int, reach: int) -> None:
+    def __init__(self, inputs: FoldTensors, rows: Rows, length: int, reach: int) -> None:
         self.length, self.rows, self.device = length, len(rows), inputs.device
         number, offset = np.divmod(rows.own_seen, length)
         first = np.flatnonzero((np.diff(rows.asset, prepend=-1) != 0) | (np.diff(number, prepend=-1) != 0))

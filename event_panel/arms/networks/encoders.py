@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from event_panel.errors import Refusal
+from event_panel.core.errors import Refusal
 
 HEADS = 4
 

@@ -13,14 +13,14 @@ from event_panel.arms.baselines import class_frequencies
 from event_panel.arms.histories import ValueScale
 from event_panel.arms.networks.chunks import Chunks
 from event_panel.arms.networks.encoders import Kind
-from event_panel.arms.networks.inputs import Inputs
 from event_panel.arms.networks.loop import scores, train
-from event_panel.arms.networks.network import Design, Network
-from event_panel.errors import Refusal
-from event_panel.folds import Part
+from event_panel.arms.networks.network import Architecture, Network
+from event_panel.arms.networks.tensors import FoldTensors
+from event_panel.core.errors import Refusal
+from event_panel.core.series import Array
+from event_panel.dataset.folds import Part
+from event_panel.dataset.samples import FoldData
 from event_panel.recipe import Training
-from event_panel.samples import FoldData
-from event_panel.series import Array
 
 FORMAT = 1
 
@@ -67,7 +67,7 @@ def isolated(seed: int) -> Iterator[None]:
 def new_network(kind: Kind, uses_macro: bool, data: FoldData, params: Params, training: Training) -> Network:
     """An untrained network, which predicts the class frequencies."""
     scales = ValueScale.fit(data.events), ValueScale.fit(data.macro) if uses_macro else None
-    design = Design(params["d"], params["layers"], training.context, training.macro_context, *scales)
+    design = Architecture(params["d"], params["layers"], training.context, training.macro_context, *scales)
     network = Network(kind, design)
     network.prior.copy_(torch.from_numpy(np.log(class_frequencies(data.train))))
     return network.to(_device())
@@ -79,17 +79,17 @@ def load_network(kind: Kind, weights: bytes) -> Network:
         raise Refusal(f"the weights have format {saved.get('version')!r}, not {FORMAT}. Fit the model again")
     design = saved["design"]
     scales = {scope: ValueScale(**design[scope]) for scope in ("own", "macro") if design[scope]}
-    network = Network(kind, Design(**design | scales))
+    network = Network(kind, Architecture(**design | scales))
     network.load_state_dict(saved["state"])
     return network.to(_device())
 
 
-def inputs_for(network: Network, data: FoldData) -> Inputs:
+def inputs_for(network: Network, data: FoldData) -> FoldTensors:
     design = network.design
-    return Inputs(data, design.own, design.macro, design.macro_context, network.prior.device)
+    return FoldTensors(data, design.own, design.macro, design.macro_context, network.prior.device)
 
 
-def chunks_for(network: Network, inputs: Inputs, part: Part) -> Chunks:
+def chunks_for(network: Network, inputs: FoldTensors, part: Part) -> Chunks:
     return Chunks(inputs, inputs.data.part(part), network.encoder.length, network.encoder.reach)
 
 
@@ -104,7 +104,7 @@ def _check(network: Network) -> None:
     network.eval().encoder.check(tokens.to(network.prior.device))
 
 
-def _probabilities(network: Network, inputs: Inputs, chunks: Chunks) -> Array:
+def _probabilities(network: Network, inputs: FoldTensors, chunks: Chunks) -> Array:
     return scores(network, inputs, chunks).double().clamp(-30, 30).softmax(1).cpu().numpy()
 
 

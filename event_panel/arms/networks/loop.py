@@ -12,9 +12,9 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from event_panel.arms.networks.chunks import Chunks
-from event_panel.arms.networks.inputs import Inputs
 from event_panel.arms.networks.network import Network
-from event_panel.errors import Fault, Refusal
+from event_panel.arms.networks.tensors import FoldTensors
+from event_panel.core.errors import Fault, Refusal
 from event_panel.recipe import Training
 
 STEPS_PER_EPOCH = 40
@@ -27,7 +27,13 @@ MARKET_WIDE = ("macro.readout", "macro.to_token")
 
 
 def train(
-    network: Network, inputs: Inputs, chunks: Chunks, validation: Chunks, lambda_g: float, seed: int, training: Training
+    network: Network,
+    inputs: FoldTensors,
+    chunks: Chunks,
+    validation: Chunks,
+    lambda_g: float,
+    seed: int,
+    training: Training,
 ) -> dict[str, list[float]]:
     """Leave the network at the averaged weights of its best epoch, and return the loss curves.
 
@@ -68,7 +74,7 @@ def steps_per_epoch(chunks: Chunks) -> int:
 
 
 def epochs(
-    network: Network, inputs: Inputs, chunks: Chunks, steps: int, lambda_g: float, seed: int, training: Training
+    network: Network, inputs: FoldTensors, chunks: Chunks, steps: int, lambda_g: float, seed: int, training: Training
 ) -> Iterator[tuple[Network, float]]:
     """After each pass over the chunks: a running average of the weights, and the pass's mean loss."""
     average = deepcopy(network)
@@ -95,7 +101,8 @@ def epochs(
 
 @torch.no_grad()
 def move_average(averaged: list[Any], weights: list[Any], step: int) -> None:
-    torch._foreach_lerp_(averaged, weights, 1 / min(1 + step / 4, AVERAGED_STEPS))
+    for kept, weight in zip(averaged, weights, strict=True):
+        kept.lerp_(weight, 1 / min(1 + step / 4, AVERAGED_STEPS))
 
 
 def optimizer_for(network: Network, learning_rate: float) -> torch.optim.Optimizer:
@@ -110,7 +117,7 @@ def optimizer_for(network: Network, learning_rate: float) -> torch.optim.Optimiz
 
 
 @torch.no_grad()
-def scores(network: Network, inputs: Inputs, chunks: Chunks) -> Tensor:
+def scores(network: Network, inputs: FoldTensors, chunks: Chunks) -> Tensor:
     """The log-odds of every row, in order."""
     if not chunks.rows:
         return network.prior.expand(0, 3)

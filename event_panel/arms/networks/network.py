@@ -9,13 +9,13 @@ from torch.nn import functional as F
 from event_panel.arms.histories import ValueScale
 from event_panel.arms.networks.chunks import Batch
 from event_panel.arms.networks.encoders import HEADS, FeedForward, Kind, make_encoder
-from event_panel.arms.networks.inputs import CLOCK, Inputs, MacroInputs
+from event_panel.arms.networks.tensors import CLOCK, FoldTensors, MacroTensors
 
 MACRO_NOISE = 1.5
 
 
 @dataclass(frozen=True)
-class Design:
+class Architecture:
     """What it takes, beside the encoder's kind and the weights, to build a network again."""
 
     d: int
@@ -76,7 +76,7 @@ class MacroAttention(nn.Module):
         self.centre.lerp_(mean.detach(), 0.2)
         return states - mean
 
-    def forward(self, macro: MacroInputs, seen: Tensor) -> Tensor:
+    def forward(self, macro: MacroTensors, seen: Tensor) -> Tensor:
         """The (n, d) macro state once each number of events is known."""
         view = macro.view[seen]
         tokens = self.embedding(macro.code[view], macro.value[view])  # (n, slots, d)
@@ -89,7 +89,7 @@ class MacroAttention(nn.Module):
 
 
 class Network(nn.Module):
-    def __init__(self, kind: Kind, design: Design) -> None:
+    def __init__(self, kind: Kind, design: Architecture) -> None:
         super().__init__()
         d, self.design = design.d, design
         self.embedding = Embedding(len(design.own.names), d)
@@ -101,7 +101,7 @@ class Network(nn.Module):
         # Built last, so that one seed gives both Transformers the same start in all that they share.
         self.macro = None if design.macro is None else MacroAttention(len(design.macro.names), d)
 
-    def forward(self, inputs: Inputs, batch: Batch) -> Tensor:
+    def forward(self, inputs: FoldTensors, batch: Batch) -> Tensor:
         """(samples, 3) log-odds."""
         events, samples = batch.events, batch.samples
         tokens = self.embedding(inputs.code[events], inputs.value[events])

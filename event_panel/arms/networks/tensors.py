@@ -1,0 +1,106 @@
+"""A fold's events and samples as tensors on the device. Time enters as differences only.
+
+Events are numbered from 1. Number 0 is the blank token that stands before every history.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from event_panel.arms.histories import ValueScale, days_since, event_numbers, fading, latest
+from event_panel.core.series import Array
+from event_panel.dataset.samples import FoldData, Rows, Tokens
+
+FADE_DAYS = np.array([2, 8, 32, 128], np.float32)
+CLOCK = len(FADE_DAYS)
+
+
+def clock(days: Array) -> Array:
+    """A lapse of time as (n, CLOCK) smooth features."""
+    return fading(days.astype(np.float32)[:, None], FADE_DAYS)
+
+
+def tensor(array: Array, device: torch.device) -> Tensor:
+    return torch.tensor(array, device=device)
+
+
+@dataclass(frozen=True)
+class MacroTensors:
+    """Row n of the last three holds what is in view once n macro events are known."""
+
+    code: Tensor  # (events + 1)
+    value: Tensor
+    view: Tensor  # (events + 1, slots): the numbers of the latest few events of each type; 0 for none
+    distance: Tensor  # (events + 1, slots, 2): how many in view are later, and the log of the age
+    empty: Tensor  # (events + 1, slots)
+
+
+class FoldTensors:
+    """Everything about a fold that does not depend on the part."""
+
+    def __init__(
+        self, data: FoldData, own: ValueScale, macro: ValueScale | None, per_type: int, device: torch.device
+    ) -> None:
+        self.data, self.device = data, device
+        events = data.events
+        start = np.repeat(data.starts[:-1], np.diff(data.starts))
+        previous = event_numbers(start, np.arange(len(events)) - start)
+        gap = clock(days_since(events, previous, events.known_at))
+        self.code, self.value = _codes_and_values(events, own, device)
+        traits = np.column_stack([gap, np.isfinite(own.values(events))])
+        self.traits = tensor(np.insert(traits, 0, 0, axis=0), device)  # (events + 1, CLOCK + 1)
+        # A macro event comes before an asset event of the same instant.
+        known = np.searchsorted(data.macro.known_at, events.known_at, side="right")
+        self.macro_seen = tensor(np.insert(known, 0, 0), device)
+        self.macro = None if macro is None else _macro_inputs(data.macro, macro, per_type, device)
+
+    def samples(self, rows: Rows) -> "SampleTensors":
+        last = event_numbers(self.data.starts[rows.asset], rows.own_seen)
+        columns = (
+            clock(days_since(self.data.events, last, rows.taken_at)),
+            rows.macro_seen,
+            clock(days_since(self.data.macro, rows.macro_seen, rows.taken_at)),
+            rows.target.astype(np.int64),
+        )
+        return SampleTensors(*(tensor(column, self.device) for column in columns))
+
+
+@dataclass(frozen=True)
+class SampleTensors:
+    since: Tensor  # (n, CLOCK) since the asset's last event
+    macro_seen: Tensor
+    macro_since: Tensor
+    target: Tensor
+
+    def take(self, rows: Tensor) -> "SampleTensors":
+        return SampleTensors(*(column.index_select(0, rows) for column in vars(self).values()))
+
+
+def _codes_and_values(tokens: Tokens, scale: ValueScale, device: torch.device) -> tuple[Tensor, Tensor]:
+    """The blank token shares the code of the types that training never saw."""
+    code = np.insert(scale.codes(tokens), 0, len(scale.names))
+    return tensor(code, device), tensor(np.insert(np.nan_to_num(scale.values(tokens)), 0, 0), device)
+
+
+def _macro_inputs(tokens: Tokens, scale: ValueScale, per_type: int, device: torch.device) -> MacroTensors:
+    """Each type has its own slots, so that frequent announcements never push a rare one out of view."""
+    code, now = scale.codes(tokens), np.arange(len(tokens) + 1)
+    slots = []
+    for each in range(len(scale.names)):
+        last = latest(code == each)
+        slots.append(last)
+        for _ in range(per_type - 1):
+            slots.append(last[np.maximum(slots[-1] - 1, 0)])
+    # The first slot holds the blank token, always in view: attention can rest there when all else is old.
+    view = np.column_stack([np.zeros_like(now), *slots])
+    known_at = np.concatenate([np.zeros(1, tokens.known_at.dtype), tokens.known_at])
+    age = np.log1p(days_since(tokens, view, known_at[:, None]) / 30)
+    later = np.argsort(np.argsort(-view, axis=1, kind="stable"), axis=1)
+    distance = np.where((view > 0)[..., None], np.stack([later, age], axis=-1), 0).astype(np.float32)
+    empty = view == 0
+    empty[:, 0] = False
+    return MacroTensors(
+        *_codes_and_values(tokens, scale, device), *(tensor(each, device) for each in (view, distance, empty))
+    )

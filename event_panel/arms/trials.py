@@ -1,0 +1,101 @@
+"""One fit: what identifies it, the task that makes it, and what is kept of it."""
+
+import json
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from event_panel.arms import Arm, Params
+from event_panel.core.digest import digest
+from event_panel.core.errors import Refusal
+from event_panel.core.series import Array
+from event_panel.dataset.samples import FoldData
+from event_panel.recipe import Training
+
+# A fit sets the seed and thread count of its whole process, and a Dask worker may have several threads.
+_ONE_AT_A_TIME = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Trial:
+    fold: str
+    arm: str
+    params: str  # JSON
+    seed: int | None  # None for an arm that draws nothing at random
+    key: str
+
+    @property
+    def name(self) -> str:
+        settings = [f"{name}={value}" for name, value in json.loads(self.params).items()]
+        return " ".join([self.fold, self.arm, *settings, *([] if self.seed is None else [f"seed={self.seed}"])])
+
+    @property
+    def random_state(self) -> int:
+        """From the fit's own identity, and the same for all arms, so that paired arms start alike."""
+        return int(digest(self.fold, self.params, self.seed)[:7], 16)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A finished fit. The arrays are its probabilities for the fold's test rows."""
+
+    p_down: Array
+    p_flat: Array
+    p_up: Array
+    validation_loss: float
+    curves: dict[str, list[float]]
+    gates: dict[str, float]
+    weights: str | None  # their key in the store
+    seconds: float  # of CPU
+
+    @property
+    def test(self) -> Array:
+        return np.stack([self.p_down, self.p_flat, self.p_up], axis=1)
+
+
+@dataclass(frozen=True)
+class FitJob:
+    trial: Trial
+    arm: Arm
+    data: FoldData  # with its test labels hidden
+    training: Training
+
+
+def fit_trial(job: FitJob) -> tuple[Outcome, bytes]:
+    """The task that a worker runs. Returns the outcome, still without the key of its weights, and them."""
+    params: Params = json.loads(job.trial.params)
+    with _ONE_AT_A_TIME:
+        started = time.process_time()
+        fit = job.arm.fit(job.data, params, job.trial.random_state, job.training)
+        seconds = time.process_time() - started
+    for probabilities, rows in ((fit.validation, job.data.validation), (fit.test, job.data.test)):
+        if probabilities.shape != (len(rows), 3) or not _are_probabilities(probabilities):
+            raise Refusal(
+                f"{job.trial.name} gave no valid probabilities. Each row needs three that are positive and "
+                "sum to 1. If training diverged, lower training.learning_rate"
+            )
+    target = job.data.validation.target
+    loss = -np.log(fit.validation[np.arange(len(target)), target], dtype=float).mean()
+    down, flat, up = np.array(fit.test.T, dtype=float, order="C")
+    curves = {name: [float(value) for value in curve] for name, curve in fit.curves.items()}
+    gates = {name: float(gate) for name, gate in fit.gates.items()}
+    return Outcome(down, flat, up, float(loss), curves, gates, None, seconds), fit.weights
+
+
+def _are_probabilities(values: Array) -> bool:
+    return bool((values > 0).all() and np.allclose(values.sum(axis=1), 1, atol=1e-4))
+
+
+def select(validation_losses: Mapping[Trial, float]) -> list[Trial]:
+    """The seeds of the settings with the least mean validation loss; on a tie, the first (6.7).
+
+    It is given nothing but validation losses, so it cannot see the test.
+    """
+    by_params: dict[str, list[Trial]] = defaultdict(list)
+    for trial in validation_losses:
+        by_params[trial.params].append(trial)
+    return min(by_params.values(), key=lambda seeds: np.mean([validation_losses[each] for each in seeds]))

@@ -1,0 +1,1 @@
+"""What every layer needs: errors, digests, the store, workers and tracking."""

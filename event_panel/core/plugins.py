@@ -1,0 +1,22 @@
+"""Modules that register a researcher's own arms and event functions when they are imported."""
+
+import os
+from functools import cache
+from importlib import import_module
+
+from event_panel.core.errors import Refusal
+
+
+@cache
+def load_plugins() -> None:
+    """Import the `event_panel.core.plugins` entry points, and the modules listed in EVENT_PANEL_PLUGINS."""
+    from importlib.metadata import entry_points
+
+    modules = [entry.module for entry in entry_points(group="event_panel.core.plugins")]
+    for module in modules + os.environ.get("EVENT_PANEL_PLUGINS", "").replace(",", " ").split():
+        try:
+            import_module(module)
+        except ImportError as error:
+            raise Refusal(
+                f"the plug-in {module!r} cannot be imported: {error}. Install it, or put its folder on PYTHONPATH"
+            ) from None

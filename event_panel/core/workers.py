@@ -1,0 +1,122 @@
+"""Runs tasks side by side: on this machine's cores, or on a Dask cluster.
+
+A task is a pure function. It is sent its data and returns its result, so workers share no files.
+"""
+
+import os
+import sys
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import (
+    FIRST_COMPLETED,
+    Future,
+    wait,
+)
+from copy import copy
+from itertools import islice
+from typing import Any, TypeVar
+
+from event_panel.core import pools
+from event_panel.core.errors import Refusal
+
+Name = TypeVar("Name")
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+
+FORK_FROM, FORK_BATCH = 40, 8  # light jobs
+
+
+class Workers:
+    """`count` defaults to EVENT_PANEL_WORKERS or the cores, and `cluster` to EVENT_PANEL_CLUSTER."""
+
+    def __init__(self, count: int | None = None, cluster: str | None = None, progress: bool = True) -> None:
+        self.count = _count(os.environ.get("EVENT_PANEL_WORKERS") if count is None else count)
+        self.cluster = cluster or os.environ.get("EVENT_PANEL_CLUSTER")
+        self.progress = progress
+
+    def local(self) -> "Workers":
+        """These workers without the cluster, for tasks that read this machine's files."""
+        local = copy(self)
+        local.cluster = None
+        return local
+
+    def map(
+        self,
+        task: Callable[[Job], Result],
+        jobs: Iterable[tuple[Name, Job]],
+        *,
+        title: str,
+        total: int,
+        light: bool = False,
+    ) -> Iterator[tuple[Name, Result]]:
+        """Yield each named job's result as it finishes. Only a few jobs are held in memory at a time.
+
+        A `light` task takes less than starting Python does. On this machine it runs in a fork where that is
+        safe, and otherwise in a thread, so it may be a closure.
+        """
+        if total == 0:
+            return
+        from tqdm import tqdm
+
+        tqdm.monitor_interval = 0  # its thread would rule out forking
+        bar = tqdm(
+            desc=title,
+            total=total,
+            unit="",
+            delay=0.5,
+            smoothing=0,
+            mininterval=0.2 if sys.stderr.isatty() else 10,
+            disable=not self.progress,
+            bar_format="{desc:<20}{percentage:3.0f}% |{bar:24}| {n_fmt}/{total_fmt}, {remaining} left",
+        )
+        with bar:
+            for finished in self._run(task, iter(jobs), light, total):
+                yield finished
+                bar.update()
+
+    def _run(
+        self, task: Callable[[Job], Result], jobs: Iterator[tuple[Name, Job]], light: bool, total: int
+    ) -> Iterator[tuple[Name, Result]]:
+        if (self.count == 1 or (light and total == 1)) and not self.cluster:
+            yield from ((name, task(job)) for name, job in jobs)
+            return
+        if self.cluster:
+            pool = pools.cluster(self.cluster)
+        elif not light:
+            pool = pools.processes(self.count)
+        elif total >= FORK_FROM and sys.platform == "linux" and threading.active_count() == 1:
+            # The first job loads what all of them need, and the forks inherit it.
+            yield from ((name, task(job)) for name, job in islice(jobs, 1))
+            batches = ((None, batch) for batch in iter(lambda: list(islice(jobs, FORK_BATCH)), []))
+            for _, done in _drive(pools.forks(self.count, task), pools.inherited, batches):
+                yield from done
+            return
+        else:
+            pool = pools.threads(self.count)
+        yield from _drive(pool, task, jobs)
+
+
+def _drive(pool: Any, task: Callable[[Job], Result], jobs: Iterator[tuple[Name, Job]]) -> Iterator[tuple[Name, Result]]:
+    with pool as (executor, width, check):
+        running: dict[Future[Result], Name] = {}
+        while True:
+            for name, job in islice(jobs, 2 * width - len(running)):
+                running[executor.submit(task, job)] = name
+            if not running:
+                return
+            done = wait(running, pools.CLUSTER_TIMEOUT, FIRST_COMPLETED).done
+            if not done:
+                check()
+            # Results before failures, so that no finished work is lost with a failure beside it.
+            for future in sorted(done, key=lambda each: each.cancelled() or bool(each.exception())):
+                yield running.pop(future), future.result()
+
+
+def _count(given: int | str | None) -> int:
+    if given is None or given == "":
+        from loky import cpu_count
+
+        return int(cpu_count())
+    if not str(given).isdecimal() or int(given) < 1:
+        raise Refusal(f"the number of workers is {given!r}. Give a whole number, 1 or more")
+    return int(given)

@@ -1,0 +1,51 @@
+"""When each kind of rule fires. Each function gives the rows at which every state of the rule fires."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from event_panel.core.errors import Refusal
+from event_panel.core.series import Array
+from event_panel.dataset.events.operators import difference
+from event_panel.dataset.events.timeline import is_unknown
+
+MAX_STATES = 100
+Firings = dict[str | None, Array]  # None for a rule without states
+
+
+def turns_true(condition: Array) -> Firings:
+    return {None: np.flatnonzero((condition[:-1] == 0) & (np.abs(condition[1:]) > 0)) + 1}
+
+
+def crossings(first: Array, second: Array) -> Firings:
+    """Touching is not passing: a crossing is a change of side, however long the two were level."""
+    side = np.sign(difference(first, second))
+    apart = np.flatnonzero(side)
+    turn = np.diff(side[apart])
+    return {"up": apart[1:][turn == 2], "down": apart[1:][turn == -2]}
+
+
+def band_changes(values: Array, edges: Sequence[float], names: Sequence[str]) -> Firings:
+    """A value on an edge is in the band above it."""
+    band = np.sum([difference(values, edge) >= 0 for edge in edges], axis=0) + 0 * values
+    rows = _changes(band)
+    return {name: rows[band[rows] == at] for at, name in enumerate(names)}
+
+
+def state_changes(values: Array, is_condition: bool) -> Firings:
+    rows = _changes(values)
+    states = np.unique(values[rows]).tolist()
+    if len(states) > MAX_STATES:
+        raise Refusal(f"takes over {MAX_STATES} values, too many for states. Give it edges and names")
+    return {_state_name(state, is_condition): rows[values[rows] == state] for state in states}
+
+
+def _changes(values: Array) -> Array:
+    known = ~is_unknown(values)
+    return np.flatnonzero(known[1:] & known[:-1] & (values[1:] != values[:-1])) + 1
+
+
+def _state_name(state: float | str, is_condition: bool) -> str:
+    if is_condition:
+        return "true" if state else "false"
+    return state if isinstance(state, str) else f"{state + 0.0:.12g}"

@@ -1,0 +1,52 @@
+"""The test of a mean under serial correlation, by the equal-weighted cosine variance.
+
+Lazarus, Lewis, Stock and Watson (2018), "HAR Inference: Recommendations for Practice".
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from event_panel.core.series import Array
+
+MIN_TERMS = 4
+POWER = 0.8
+
+
+@dataclass(frozen=True)
+class MeanTest:
+    """All but the mean are NaN where the series is too short to test."""
+
+    mean: float = math.nan
+    low: float = math.nan
+    high: float = math.nan
+    p_value: float = math.nan  # one-sided, against a mean of zero or less
+    detectable: float = math.nan  # the true mean that would be found with a chance of POWER
+
+
+def terms(dates: int, horizon: int) -> int:
+    """How many cosines to average: few enough that the overlap of labels does not reach their frequencies."""
+    return min(math.floor(0.4 * dates ** (2 / 3) + 1e-9), dates // (2 * horizon))
+
+
+def dates_needed(horizon: int) -> int:
+    return max(math.ceil((MIN_TERMS / 0.4) ** 1.5), 2 * horizon * MIN_TERMS)
+
+
+def mean_test(series: Array, horizon: int, alpha: float) -> MeanTest:
+    """Test at level alpha. The interval has level 1 - 2 alpha, so `low` is above zero just when it rejects."""
+    from scipy.fft import dct
+    from scipy.special import stdtr, stdtrit
+
+    if not len(series):
+        return MeanTest()
+    mean, freedom = float(series.mean()), terms(len(series), horizon)
+    if freedom < MIN_TERMS:
+        return MeanTest(mean)
+    cosines = dct(series, norm="ortho")[1 : freedom + 1]
+    # The floor keeps single-precision rounding between two equal forecasts from passing as a steady gain.
+    error = max(math.sqrt(np.mean(cosines**2) / len(series)), 1e-6)
+    margin = float(stdtrit(freedom, 1 - alpha)) * error
+    detectable = margin + float(stdtrit(freedom, POWER)) * error
+    return MeanTest(mean, mean - margin, mean + margin, float(stdtr(freedom, -mean / error)), detectable)

@@ -1,0 +1,99 @@
+"""Placebo calendars: as busy and as persistent as the real one, but unrelated to the returns."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from event_panel.core.series import Array
+from event_panel.dataset.sequences import Events, ordered_events
+
+# Refits the macro arm under each calendar, and gives its probabilities for the test rows.
+Refit = Callable[[Sequence[Events]], list[Array]]
+
+BATCH = 2
+MEMORY, DEPTH, MIN_SHARED = 12, 3, 5
+
+
+def placebo_calendar(real: Events, last_day: np.datetime64, number: int) -> Events:
+    """Generate a calendar from a Markov chain fitted to the real one, through `last_day`.
+
+    Events at one instant are one announcement. At each step the chain picks a real announcement that was
+    made in the present state, and copies what came next, with its wait and values. Every announcement is
+    equally likely in the long run, which keeps each event's rate. Later announcements are not used.
+    """
+    real = real.through(last_day.astype("M8[D]") + np.timedelta64(1, "D"))
+    if not len(real):
+        return real
+    instants, starts = np.unique(real.known_at, return_index=True)
+    members = [np.arange(*span) for span in pairwise([*starts, len(real)])]
+    alike = _alike([tuple(real.code[rows]) for rows in members])
+    days = instants.astype("datetime64[D]").astype(int)
+    end = int(last_day.astype("M8[D]").astype(int))
+    # The quiet time after the last announcement is the wait before the first.
+    waits = np.diff(days, prepend=days[0] - max(1, end - days[-1]))
+
+    random = np.random.default_rng(number)
+    at = int(random.choice(len(days), p=waits / waits.sum()))
+    day = days[0] + int(random.integers(waits[at]))
+    rows, moved_by = [], []
+    while day <= end:
+        rows += members[at].tolist()
+        moved_by += [day - days[at]] * len(members[at])
+        at = (alike[at][random.integers(len(alike[at]))] + 1) % len(days)
+        day += waits[at]
+    copied = real.take(np.array(rows, np.intp))
+    known_at = copied.known_at + np.array(moved_by, "timedelta64[D]")
+    return ordered_events(copied.names, copied.code, known_at, copied.value, copied.is_macro)
+
+
+def _alike(kinds: list[tuple[int, ...]]) -> list[list[int]]:
+    """For each announcement, those made in the same state.
+
+    The state is the latest few distinct kinds, so a cycle of hikes outlasts the meetings between them.
+    A state too rare to offer a choice is shortened.
+    """
+    recent = [
+        tuple(dict.fromkeys(reversed(kinds[max(0, stop - MEMORY) : stop])))[:DEPTH] for stop in range(1, len(kinds) + 1)
+    ]
+    shortenings = [[state[:depth] for depth in range(len(state), 0, -1)] for state in recent]
+    shared = Counter(state for each in shortenings for state in each)
+    states = [next((state for state in each if shared[state] >= MIN_SHARED), ()) for each in shortenings]
+    groups = defaultdict(list)
+    for at, state in enumerate(states):
+        groups[state].append(at)
+    return [groups[state] for state in states]
+
+
+def placebos_needed(alpha: float) -> int:
+    """The fewest among which first place has a chance of alpha or less."""
+    return math.ceil(1 / alpha - 1e-9) - 1
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """The real calendar's gain among those of the placebos that were run."""
+
+    real: float
+    gains: tuple[float, ...] = ()
+
+    @property
+    def beaten_by(self) -> int:
+        return sum(gain >= self.real for gain in self.gains)
+
+    @property
+    def p_value(self) -> float:
+        return (1 + self.beaten_by) / (1 + len(self.gains)) if self.gains else math.nan
+
+
+def rank_among_placebos(real: float, gains_of: Callable[[range], list[float]], count: int, alpha: float) -> Ranking:
+    """Run the placebos by number, a few at a time, until the real calendar has won or cannot win."""
+    ranking = Ranking(real)
+    for first in range(0, count, BATCH):
+        ranking = Ranking(real, (*ranking.gains, *gains_of(range(first, min(first + BATCH, count)))))
+        if (1 + ranking.beaten_by) / (1 + count) > alpha:
+            break
+    return ranking

@@ -1,0 +1,1 @@
+"""Ways to look at a study: its counts, its tables, and one sample."""

@@ -1,0 +1,107 @@
+"""What a dataset holds and what was left out of it, for `build` and `check`."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from event_panel.arms.experiment import recipe_arms
+from event_panel.audits import refuse_leaky_rules
+from event_panel.core.errors import Faults
+from event_panel.core.workers import Workers
+from event_panel.recipe import salvage_recipe
+from event_panel.stages.pipeline import Pipeline
+
+
+@dataclass(frozen=True, repr=False)
+class Overview:
+    assets: int
+    days: int
+    events: dict[str, int]
+    macro_events: int
+    labels: dict[str, int]
+    lines: tuple[str, ...]
+
+    def __repr__(self) -> str:
+        return "\n".join(self.lines)
+
+
+def overview(pipeline: Pipeline, *more: str) -> Overview:
+    dataset, inputs = pipeline.dataset, pipeline.dataset.inputs
+    totals = {kind: Counter[str]() for kind in ("events", "labels", "unlabelled")}
+    for built in dataset.build().values():
+        for kind, counts in totals.items():
+            counts.update(built[kind])
+    events, labels, unlabelled = totals.values()
+    days, folds = sum(each.days for each in inputs.histories.values()), dataset.folds
+    lines = [
+        (
+            f"{pipeline.recipe.name}: {len(dataset.assets):,} assets on {inputs.calendar.exchange}, {inputs.first_day}"
+            f" to {inputs.last_day}"
+        ),
+        f"prices    {days:,}",
+        f"events    {events.total():,} of {len(events)} types, and {len(dataset.macro):,} macro events",
+        f"labels    {labels.total():,}{_listed({name: labels[name] for name in ('down', 'flat', 'up')})}",
+        f"no label  {unlabelled.total():,}{_listed(unlabelled)}",
+        f"folds     {len(folds)}{': ' * bool(folds)}{', '.join(fold.name for fold in folds)}",
+        *_left_out(pipeline),
+        *more,
+    ]
+    return Overview(
+        len(dataset.assets), days, dict(sorted(events.items())), len(dataset.macro), dict(labels), tuple(lines)
+    )
+
+
+def check(path: Path, home: Path, workers: Workers) -> Overview:
+    """Refuses with the faults of the recipe and of its data together."""
+    recipe, faults = salvage_recipe(path)
+    is_whole = not faults
+    if recipe is not None:
+        pipeline = Pipeline(recipe, home, workers)
+        with faults.gather():
+            recipe_arms(recipe)
+        with faults.gather():
+            pipeline.dataset.build()
+            refuse_leaky_rules(pipeline.dataset)
+        if is_whole and recipe.folds:
+            with Faults().gather():  # without a dataset its faults are listed already
+                pipeline.dataset.build()
+                with faults.gather():
+                    pipeline.experiment.require_samples()
+    faults.refuse()
+    return overview(pipeline, *_plans(pipeline))
+
+
+def _plans(pipeline: Pipeline) -> Iterator[str]:
+    fits = Counter(trial.arm for trial in pipeline.experiment.all_trials())
+    yield f"fits      {fits.total():,}{_listed(fits)}" if fits else "fits      0: training needs folds"
+    if not pipeline.ledger() and not pipeline.record.lock_file.exists():
+        yield "lock      none yet: the first run writes it"
+    elif changes := pipeline.changes():
+        yield f"lock      broken, so `run` would refuse:\n{pipeline.record.refusal(changes)}"
+    else:
+        yield "lock      holds"
+    yield "No faults in the recipe or the data."
+
+
+def _left_out(pipeline: Pipeline) -> Iterator[str]:
+    inputs = pipeline.dataset.inputs
+    by_reason: dict[str, Counter[str]] = {}
+    for row in inputs.panel.left_out:
+        by_reason.setdefault(row["reason"], Counter())[row["asset"]] = row["count"]
+    for reason, counts in by_reason.items():
+        assets = ", ".join(list(counts)[:8]) + f" and {len(counts) - 8} more" * (len(counts) > 8)
+        yield f"left out  {counts.total():,} from the prices: {reason} ({assets})"
+    for name, stream in inputs.streams.items():
+        yield (
+            f"stream    {name}: {len(stream.known_at):,} rows,"
+            f" {'for every asset' if stream.market_wide else 'by asset'}"
+        )
+        yield from (f"left out  {count:,} from {name}: {reason}" for reason, count in stream.left_out.items())
+    if inputs.announced and inputs.announced.repeats:
+        yield f"left out  {inputs.announced.repeats:,} from the macro calendar: an exact repeat of another row"
+
+
+def _listed(counts: dict[str, int]) -> str:
+    listed = ", ".join(f"{name.replace('_', ' ')} {count:,}" for name, count in counts.items() if count)
+    return f" ({listed})" if listed else ""

@@ -1,0 +1,71 @@
+"""Every table of a study by name, and SQL over them."""
+
+import re
+
+import pyarrow as pa
+
+from event_panel.audits import findings_table
+from event_panel.core.errors import Fault, Refusal, suggest
+from event_panel.dataset.tables import DATASET_TABLES, dataset_table
+from event_panel.stages.pipeline import Pipeline
+
+RESULT_TABLES = (
+    "trials",
+    "predictions",
+    "scores",
+    "verdicts",
+    "gates",
+    "fold_gains",
+    "daily_gains",
+    "confidence_set",
+    "placebos",
+)
+TABLES = (*DATASET_TABLES, *RESULT_TABLES, "findings")
+
+
+def table(pipeline: Pipeline, name: str) -> pa.Table:
+    """The dataset is built as needed. Nothing is trained, and no result of other settings or data is given."""
+    if name not in TABLES:
+        raise Refusal(f"there is no table {name!r}. {suggest(name, TABLES)}")
+    if name in DATASET_TABLES:
+        return dataset_table(pipeline.dataset, name)
+    if name == "findings":
+        return findings_table(pipeline.audit())
+    if not pipeline.has_results():
+        message = f"has no {name} for its present settings and data. Make them with `event-panel run`"
+        raise Refusal(Fault(message, pipeline.recipe.path))
+    return pipeline.results.table(name)
+
+
+def query(pipeline: Pipeline, sql: str) -> pa.Table:
+    """A table is loaded when DuckDB asks for it, so a query costs only what it reads."""
+    import duckdb
+
+    settings = {"autoinstall_known_extensions": False, "python_enable_replacements": False}
+    with duckdb.connect(config=settings) as connection:  # type: ignore[arg-type]
+        connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+        wanted = []
+        if re.search(r"show\s+(all\s+)?tables|information_schema", sql, re.IGNORECASE):
+            wanted = [name for name in TABLES if name not in RESULT_TABLES or pipeline.has_results()]
+        loaded: set[str] = set()
+        try:
+            result = pa.table({})
+            for statement in connection.extract_statements(sql):
+                while True:
+                    for name in set(wanted) - loaded:
+                        connection.register(name, table(pipeline, name))
+                        loaded.add(name)
+                    try:
+                        relation = connection.sql(statement)
+                        result = result if relation is None else relation.to_arrow_table()
+                        break
+                    except duckdb.CatalogException as error:
+                        missing = re.search(r'Table with name "?(.+?)"? does not exist', str(error))
+                        if not missing or (name := missing[1].lower()) in loaded:
+                            raise
+                        wanted.append(name)
+        except duckdb.Error as error:
+            raise Refusal(f"the query fails: {error}") from None
+    if not result.num_columns:
+        raise Refusal("the query is empty. Give SQL such as 'SELECT * FROM hashes'")
+    return result

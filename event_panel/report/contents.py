@@ -1,0 +1,37 @@
+"""What a report is made from."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from event_panel.arms.experiment import Experiment
+from event_panel.audits import Audit
+from event_panel.governance import Entry
+from event_panel.governance.published import Shelf
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True)
+class Contents:
+    experiment: Experiment
+    results: Shelf
+    audits: dict[str, Audit]
+    ledger: list[Entry]
+    looks: int
+    lock: str
+    versions: dict[str, str]
+
+    def table(self, name: str) -> "pd.DataFrame":
+        return self.results.table(name).to_pandas(date_as_object=False)
+
+    @cached_property
+    def predictions(self) -> dict[str, "pd.DataFrame"]:
+        """By arm. Each has the same rows in the same order."""
+        table = self.results.table("predictions").drop_columns("asset")
+        arms = self.experiment.arms
+        rows = len(table) // len(arms)
+        parts = [table[at * rows : (at + 1) * rows] for at in range(len(arms))]
+        frames = {part["arm"][0].as_py(): part.drop_columns("arm").to_pandas(date_as_object=False) for part in parts}
+        return {arm: frames[arm] for arm in arms}

@@ -1,0 +1,1 @@
+"""A file's bytes -> named columns of numbers, dates and text."""

@@ -1,0 +1,207 @@
+"""CSV, Parquet and workbooks -> a table. The libraries parse; this chooses the separator and the sheet."""
+
+import csv
+import io
+import unicodedata
+import zipfile
+from collections.abc import Iterable
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.parquet as pq
+
+from event_panel.core.errors import Fault, Faults, Key, Refusal, suggest
+from event_panel.core.text import decode
+from event_panel.recipe.inputs import FileSettings, Prices, Universe
+from event_panel.sources.cells.header_row import Head, Row, find_head, known_names
+from event_panel.sources.cells.headers import FIELDS, KNOWN, SPELLINGS, squeezed
+from event_panel.sources.cells.table import Table, capped, mask
+
+TEXT = (".csv", ".tsv", ".txt")
+PARQUET = (".parquet", ".pq")
+WORKBOOK = (".xlsx", ".xlsm", ".xls", ".ods")
+SUFFIXES = (*TEXT, *(f"{suffix}.gz" for suffix in TEXT), *PARQUET, *WORKBOOK)
+
+DELIMITERS = ",;\t|"
+HEAD_ROWS = 40  # a title may stand this far above the header
+_FIGURES = {word for role in FIELDS for word in SPELLINGS[role]}
+
+
+def read_table(file: Path, settings: FileSettings, key: Key) -> Table:
+    name = file.name.lower()
+    read = _parquet if name.endswith(PARQUET) else _workbook if name.endswith(WORKBOOK) else _delimited
+    try:
+        return _without_blanks(read(Table(file, settings, key, None, [], [], np.empty(0, int), Faults())))
+    except (OSError, pa.ArrowException, csv.Error, zipfile.BadZipFile) as error:
+        cause = getattr(error, "strerror", None) or str(error).partition("\n")[0]
+        raise Refusal(Fault(f"cannot be read: {cause}. Save or download it again", file)) from None
+
+
+def _parquet(table: Table) -> Table:
+    with table.file.open("rb") as file:
+        content = pq.ParquetFile(file).read(use_threads=False)
+    columns = [column.combine_chunks() for column in content.columns]
+    columns = [each.dictionary_decode() if pa.types.is_dictionary(each.type) else each for each in columns]
+    names = ["" if name.startswith("__index_level_") else name.strip() for name in content.column_names]
+    table = replace(table, names=names, columns=columns, lines=np.arange(1, len(content) + 1))
+    # pandas writes a two-level header as "('Close', 'AAPL')".
+    pairs = [name[2:-2].split("', '") if name.startswith("('") else [name, ""] for name in names]
+    if any(name.startswith("('") for name in names) and all(len(pair) == 2 for pair in pairs):
+        fields, tickers = sorted(map(list, zip(*pairs, strict=True)), key=lambda row: -known_names(row, KNOWN))
+        return replace(table, names=fields, tickers=tickers)
+    return table
+
+
+def _workbook(table: Table) -> Table:
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        book = CalamineWorkbook.from_path(str(table.file))
+        sheets = {
+            name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
+            for name in book.sheet_names
+        }
+    except CalamineError as error:
+        raise table.refusal(f"is not a workbook that can be read ({error}). Save it again as .xlsx") from None
+    cells = {name: [[_cell_text(cell) for cell in row] for row in rows] for name, rows in sheets.items()}
+    if (chosen := table.settings.sheet) is None:
+        dated = [name for name, rows in cells.items() if find_head(rows[:HEAD_ROWS], table).evidence[2] > 1]
+        if len(dated) > 1:
+            raise table.refusal(f"has data on the sheets {', '.join(dated)}. Choose one with {table.setting('sheet')}")
+        chosen = dated[0] if dated else max(cells, key=lambda name: find_head(cells[name][:HEAD_ROWS], table).evidence)
+    elif chosen not in cells:
+        raise table.refusal(f"has no sheet {chosen!r}. {suggest(chosen, cells)}")
+    head = find_head(cells[chosen][:HEAD_ROWS], table)
+    return _from_rows(_headed(table, head), islice(enumerate(cells[chosen], start=1), head.body, None))
+
+
+def _cell_text(cell: object) -> str:
+    return repr(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
+
+
+def _delimited(table: Table) -> Table:
+    with pa.input_stream(str(table.file), "gzip" if table.file.suffix.lower() == ".gz" else None) as stream:
+        text = unicodedata.normalize("NFC", decode(stream.read(), table.settings.encoding))
+    if "\0" in text:
+        raise table.refusal(
+            f"holds NUL bytes, so it is not plain text. Save it as CSV, or set {table.setting('encoding')}"
+        )
+    start = text[: 4096 + 8 * max(text.find("\n"), 0) * HEAD_ROWS].splitlines(keepends=True)[:HEAD_ROWS]
+    heads = {}
+    for delimiter in DELIMITERS:
+        if delimiter == "," or any(delimiter in line for line in start):
+            # Line by line, so that a row's number is its line's.
+            rows = [next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), []) for line in start]
+            heads[delimiter] = find_head(rows, table)
+    delimiter = max(heads, key=lambda each: heads[each].evidence)
+    head = heads[delimiter]
+    table = replace(_headed(table, head), delimiter=delimiter)
+    body = text[sum(map(len, start[: head.body])) :].encode()
+    del text
+    kinds = [pa.string()] * len(head.names)
+    columns = None
+    if (typed := _plain_types(table, start[head.body : head.body + 1])) is not None:
+        columns = _rectangle(body, delimiter, typed)
+    if (columns := columns or _rectangle(body, delimiter, kinds)) is not None:
+        return replace(table, columns=columns, lines=np.arange(len(columns[0])) + head.body + 1)
+    reader = csv.reader(
+        io.StringIO(body.decode(), newline=""), delimiter=delimiter, skipinitialspace=True, strict=False
+    )
+    return _from_rows(table, ((head.body + reader.line_num, row) for row in reader))
+
+
+def _plain_types(table: Table, first: list[str]) -> list[pa.DataType] | None:
+    """Where prices start with plain numbers, the parser is asked for numbers, which saves a pass."""
+    cells = first[0].rstrip().split(",") if first else []
+    if (
+        not isinstance(table.settings, Prices)
+        or table.delimiter != ","
+        or table.settings.decimal
+        or len(cells) != len(table.names)
+    ):
+        return None
+    named = {squeezed(table.settings.columns.get(role, "")) for role in ("date", "asset")}
+    plain = [
+        squeezed(name) in _FIGURES - named and cell.replace(".", "", 1).isdigit()
+        for name, cell in zip(table.names, cells, strict=True)
+    ]
+    return [pa.float64() if each else pa.string() for each in plain] if any(plain) else None
+
+
+def _rectangle(body: bytes, delimiter: str, kinds: list[pa.DataType]) -> list[pa.Array] | None:
+    """The fast path: one row a line, all of the header's width."""
+    names = list(map(str, range(len(kinds))))
+    try:
+        content = pyarrow.csv.read_csv(
+            pa.py_buffer(body),
+            pyarrow.csv.ReadOptions(use_threads=False, column_names=names, block_size=min(len(body) + 1, 1 << 30)),
+            pyarrow.csv.ParseOptions(delimiter=delimiter, ignore_empty_lines=False),
+            pyarrow.csv.ConvertOptions(
+                column_types=dict(zip(names, kinds, strict=True)), null_values=[""], check_utf8=False
+            ),
+        )
+    except pa.ArrowInvalid:
+        return None
+    if b'"' in body and (f'{delimiter} "'.encode() in body or len(content) != len(body.splitlines())):
+        return None
+    return [column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in content.columns]
+
+
+def _from_rows(table: Table, numbered: Iterable[tuple[int, Row]]) -> Table:
+    width = len(table.names)
+    # A membership list typed by hand stops where a row has no more to say.
+    least = 1 if isinstance(table.settings, Universe) else max(at + 1 for at, name in enumerate(table.names) if name)
+    rows, lines, ragged = [], [], []
+    for line, row in numbered:
+        if len(row) != width:
+            if not "".join(row).strip(" \t\xa0`"):
+                continue
+            if len(row) < least or "".join(row[width:]).strip():
+                ragged.append((line, row))
+                continue
+            row = (row + [""] * width)[:width]
+        rows.append(row)
+        lines.append(line)
+
+    def fault(at: int) -> Fault:
+        line, row = ragged[at]
+        found = f"{(table.delimiter or ',').join(row)[:80]!r} has {len(row)} cells, and the header has {width}"
+        return Fault(
+            f"{found}. Mend or remove the line; a cell that holds the separator needs quotes", table.file, line
+        )
+
+    table.faults.extend(capped(range(len(ragged)), fault))
+    columns = [pa.array(cells, pa.string()) for cells in (zip(*rows, strict=True) if rows else [()] * width)]
+    return replace(table, columns=columns, lines=np.array(lines, int))
+
+
+def _headed(table: Table, head: Head) -> Table:
+    if not any(head.names):
+        raise table.refusal("is empty. Export it again, or take it out of the path")
+    if head.row < 0:
+        raise table.refusal("has no header. Add a first line that names the columns")
+    return replace(table, header_line=head.row + 1, names=head.names, tickers=head.tickers)
+
+
+def _without_blanks(table: Table) -> Table:
+    """Leave out the rows, and the columns without a header, that hold nothing at all."""
+
+    def is_blank(cells: pa.Array) -> np.ndarray:
+        if not pa.types.is_string(cells.type):
+            return mask(cells.is_null())
+        return ~mask(pc.greater(pc.binary_length(pc.ascii_trim_whitespace(cells)), 0))
+
+    blank = np.arange(len(table))
+    for column in sorted(table.columns, key=lambda each: pa.types.is_string(each.type)):
+        if len(blank):
+            blank = blank[is_blank(column if len(blank) == len(table) else column.take(blank))]
+    if len(blank):
+        table = table.take(np.delete(np.arange(len(table)), blank))
+    kept = [at for at, name in enumerate(table.names) if name or not is_blank(table.columns[at]).all()]
+    names, columns = [table.names[at] for at in kept], [table.columns[at] for at in kept]
+    return replace(table, names=names, columns=columns, tickers=table.tickers and [table.tickers[at] for at in kept])

@@ -1,0 +1,90 @@
+"""From the fits of an experiment to the tables of a study's results."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from event_panel.arms.experiment import Experiment, Outcomes, selected, selected_test
+from event_panel.arms.trials import Trial
+from event_panel.inference.claims import CLAIMS
+from event_panel.inference.forecasts import Forecasts
+from event_panel.inference.metrics import scores
+from event_panel.inference.verdicts import Evaluation, evaluate
+
+
+def forecasts(experiment: Experiment, outcomes: Outcomes) -> Forecasts:
+    """Over the folds and arms that `outcomes` holds."""
+    groups: dict[str, dict[str, Outcomes]] = defaultdict(lambda: defaultdict(dict))
+    for trial, outcome in outcomes.items():
+        groups[trial.arm][trial.fold][trial] = outcome
+    folds, pieces = sorted({trial.fold for trial in outcomes}), []
+    for fold in folds:
+        asset, date, label = experiment.dataset.rows(experiment.folds[fold], "test")
+        pieces.append((np.full(len(date), fold, object), asset, date, label + 1))
+    by_seed = {arm: np.concatenate([selected_test(own[fold]) for fold in folds], axis=1) for arm, own in groups.items()}
+    fold_names, asset, date, target = map(np.concatenate, zip(*pieces, strict=True))
+    return Forecasts(fold_names, asset, date, target, by_seed)
+
+
+def judge(experiment: Experiment, given: Forecasts) -> Evaluation:
+    recipe = experiment.recipe
+    macro_arm = next(claim.challenger for claim in CLAIMS if claim.has_placebos)
+    return evaluate(
+        given,
+        horizon=math.ceil(recipe.label.horizon / recipe.samples.every),
+        settings=recipe.inference,
+        macro=experiment.dataset.macro if recipe.macro else None,
+        placebo=partial(experiment.under_calendars, macro_arm),
+    )
+
+
+def result_tables(experiment: Experiment, outcomes: Outcomes, run_ids: dict[Trial, str]) -> dict[str, pd.DataFrame]:
+    given = forecasts(experiment, outcomes)
+    return {
+        "trials": trials_table(outcomes, run_ids),
+        "predictions": pd.concat(_predictions(given), ignore_index=True),
+        "scores": scores(given),
+        "gates": _gates(outcomes),
+        **vars(judge(experiment, given)),
+    }
+
+
+def trials_table(outcomes: Outcomes, run_ids: dict[Trial, str]) -> pd.DataFrame:
+    chosen = set(selected(outcomes))
+    rows = [
+        (
+            each.fold,
+            each.arm,
+            each.seed,
+            each.params,
+            outcome.validation_loss,
+            each in chosen,
+            run_ids[each],
+            outcome.seconds,
+        )
+        for each, outcome in outcomes.items()
+    ]
+    columns = ["fold", "arm", "seed", "params", "validation_loss", "selected", "mlflow_run_id", "cpu_seconds"]
+    return pd.DataFrame(rows, columns=columns).astype({"seed": "Int64"})
+
+
+def _predictions(given: Forecasts) -> Iterable[pd.DataFrame]:
+    rows = pd.DataFrame({"fold": given.fold, "asset": given.asset, "date": given.date})
+    for arm in given.by_seed:
+        down, flat, up = given.probabilities(arm).T
+        frame = rows.assign(arm=arm, p_down=down, p_flat=flat, p_up=up, label=given.target - 1)
+        yield frame[["fold", "arm", "asset", "date", "p_down", "p_flat", "p_up", "label"]]
+
+
+def _gates(outcomes: Outcomes) -> pd.DataFrame:
+    rows = [
+        (trial.fold, trial.arm, trial.seed, *name.split(":", 1), gate)
+        for trial in selected(outcomes)
+        for name, gate in outcomes[trial].gates.items()
+    ]
+    types = {"fold": "str", "arm": "str", "seed": "Int64", "scope": "str", "event": "str", "gate": "float"}
+    return pd.DataFrame(rows, columns=list(types)).astype(types)

@@ -1,0 +1,1 @@
+"""Ways to start a study: from price files, or from DataFrames."""
