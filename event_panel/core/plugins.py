@@ -9,10 +9,10 @@ from event_panel.core.errors import Refusal
 
 @cache
 def load_plugins() -> None:
-    """Import the `event_panel.core.plugins` entry points, and the modules listed in EVENT_PANEL_PLUGINS."""
+    """Import the `event_panel.plugins` entry points, and the modules listed in EVENT_PANEL_PLUGINS."""
     from importlib.metadata import entry_points
 
-    modules = [entry.module for entry in entry_points(group="event_panel.core.plugins")]
+    modules = [entry.module for entry in entry_points(group="event_panel.plugins")]
     for module in modules + os.environ.get("EVENT_PANEL_PLUGINS", "").replace(",", " ").split():
         try:
             import_module(module)

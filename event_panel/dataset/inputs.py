@@ -40,7 +40,7 @@ class History:
 
 
 @dataclass(frozen=True)
-class PriceIndex:
+class PanelSummary:
     """What reading the price files gave."""
 
     histories: dict[str, dict[str, Any]]  # History's fields, by asset
@@ -54,7 +54,7 @@ class Inputs:
     """Validated data and rules. `replace` gives altered inputs, which the leak probes rely on."""
 
     store: Store
-    panel: PriceIndex
+    panel: PanelSummary
     histories: Mapping[str, History]  # by asset, sorted
     calendar: Calendar
     streams: Mapping[str, StreamTable]
@@ -157,13 +157,13 @@ def _any_calendar(exchange: str) -> Calendar:
     return trading_calendar(exchange, np.datetime64("1990-01-01"), np.datetime64("today"))
 
 
-def _panel(recipe: Recipe, store: Store, workers: Workers) -> tuple[PriceIndex, Calendar]:
+def _panel(recipe: Recipe, store: Store, workers: Workers) -> tuple[PanelSummary, Calendar]:
     def current_key() -> str:
         names = [file.name for file in sources.price_files(recipe)]
         return _key([recipe.prices, recipe.universe], recipe.folder, names)
 
     key = current_key()
-    panel = store.get(PriceIndex, key)
+    panel = store.get(PanelSummary, key)
     if panel is None or (calendar := store.get(Calendar, panel.calendar)) is None:
         panel, calendar = _read_panel(recipe, store, workers)
         if current_key() != key:
@@ -172,14 +172,14 @@ def _panel(recipe: Recipe, store: Store, workers: Workers) -> tuple[PriceIndex, 
     return panel, calendar
 
 
-def _read_panel(recipe: Recipe, store: Store, workers: Workers) -> tuple[PriceIndex, Calendar]:
+def _read_panel(recipe: Recipe, store: Store, workers: Workers) -> tuple[PanelSummary, Calendar]:
     def keep(bars: Bars) -> dict[str, Any]:
         return vars(History.keep(bars, store))
 
     files = sources.price_files(recipe)
     summary = sources.read_prices(recipe.prices, files, recipe.universe, recipe.folder, keep, workers)
     calendar = store.put(None, summary.calendar)
-    return PriceIndex(summary.kept, calendar, tuple(summary.left_out), tuple(summary.spells)), summary.calendar
+    return PanelSummary(summary.kept, calendar, tuple(summary.left_out), tuple(summary.spells)), summary.calendar
 
 
 def _key(sections: list[FileSection | None], folder: Path, *more: Any) -> str:
