@@ -20,6 +20,7 @@ class Fit:
     curves: dict[str, list[float]] = field(default_factory=dict)  # by metric, one value an epoch
     gates: dict[str, float] = field(default_factory=dict)  # by `scope:event`
     weights: bytes = b""  # the content of the arm's `weights_file`
+    kept_epoch: int | None = None  # the epoch whose weights were kept; None for an arm without epochs
 
 
 class Arm(ABC):
@@ -29,6 +30,7 @@ class Arm(ABC):
     uses_macro = False  # otherwise it is given the fold without macro events
     seeded = False  # otherwise it is fitted once, not once a seed
     weights_file = "weights"
+    starts_from: str | None = None  # the arm whose forecast this one adds to
 
     @property
     def identity(self) -> str:

@@ -3,14 +3,15 @@
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cached_property
 
 import numpy as np
 
 from event_panel.arms import Arm, arm_names, get_arm
 from event_panel.arms.trials import FitJob, Outcome, Trial, fit_trial, select
-from event_panel.core.digest import SOURCE, digest
+from event_panel.core.digest import digest
 from event_panel.core.errors import Fault, Faults, Refusal
+from event_panel.core.method import METHOD
 from event_panel.core.plugins import load_plugins
 from event_panel.core.series import Array
 from event_panel.dataset.dataset import Dataset
@@ -126,7 +127,7 @@ class Experiment:
 
     def _trials(self, name: str, fold: str, data: str) -> list[Trial]:
         arm, recipe = self.arms[name], self.recipe
-        base = digest(_fitting_version(), data, name, arm.identity, recipe.training)
+        base = digest(METHOD, data, name, arm.identity, recipe.training)
         settings = [json.dumps(params, sort_keys=True) for params in arm.trials(recipe.grid, recipe.training)]
         seeds = sorted(recipe.seeds) if arm.seeded else [None]
         return [
@@ -193,10 +194,3 @@ def selected_test(outcomes: Outcomes) -> Array:
 def forecasts_digest(outcomes: Outcomes) -> str:
     """Of every fit's test probabilities. The ledger holds it, for a referee who has no results."""
     return digest(sorted((trial.name, digest(outcome.test)) for trial, outcome in outcomes.items()))
-
-
-@cache
-def _fitting_version() -> list[str]:
-    from importlib.metadata import version
-
-    return [SOURCE, version("torch"), version("scikit-learn")]

@@ -51,6 +51,7 @@ class Outcome:
     gates: dict[str, float]
     weights: str | None  # their key in the store
     seconds: float  # of CPU
+    kept_epoch: int | None  # the epoch whose weights were kept; None for an arm without epochs
 
     @property
     def test(self) -> Array:
@@ -83,7 +84,7 @@ def fit_trial(job: FitJob) -> tuple[Outcome, bytes]:
     down, flat, up = np.array(fit.test.T, dtype=float, order="C")
     curves = {name: [float(value) for value in curve] for name, curve in fit.curves.items()}
     gates = {name: float(gate) for name, gate in fit.gates.items()}
-    return Outcome(down, flat, up, float(loss), curves, gates, None, seconds), fit.weights
+    return Outcome(down, flat, up, float(loss), curves, gates, None, seconds, fit.kept_epoch), fit.weights
 
 
 def _are_probabilities(values: Array) -> bool:

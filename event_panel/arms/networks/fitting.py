@@ -41,6 +41,7 @@ def fit_network(kind: Kind, uses_macro: bool, data: FoldData, params: Params, se
             curves,
             dict(zip(names, network.gates().tolist(), strict=True)),
             _save(network),
+            int(np.argmin(curves["validation_loss"])),
         )
 
 
