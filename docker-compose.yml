@@ -23,6 +23,7 @@ x-dagster: &dagster
     EVENT_PANEL_HOME: /state
     EVENT_PANEL_RECIPES: /recipes
     EVENT_PANEL_CLUSTER: ${EVENT_PANEL_CLUSTER:-}
+    EVENT_PANEL_DAGSTER_URL: http://webserver:3000
     EVENT_PANEL_MLFLOW_URL: http://127.0.0.1:5000
     MLFLOW_TRACKING_URI: http://mlflow:5000
   volumes:
@@ -91,7 +92,7 @@ services:
 
   daemon:
     <<: *dagster
-    command: python -m event_panel.orchestration.daemon run --workspace /app/workspace.yaml
+    command: dagster-daemon run --workspace /app/workspace.yaml
     depends_on:
       # One at a time, since the first to start creates Dagster's tables.
       webserver: {condition: service_healthy}

@@ -23,7 +23,7 @@ def kills(scratch):
         return Study(recipe, home=recipe.parent / ".event_panel")
 
     def fits(study):
-        return {(file, file.stat().st_mtime_ns) for file in study.home.glob("store/*/outcome/*.parquet")}
+        return {(file, file.stat().st_mtime_ns) for file in study.home.glob("store/*/outcome/*.arrow")}
 
     study = fresh()
     seconds = timed(*EVENT_PANEL, "run", study.path, folder=study.path.parent).seconds

@@ -3,6 +3,10 @@ telemetry:
   enabled: false
 nux:
   enabled: false
+retention:
+  sensor:
+    purge_after_days:
+      skipped: 1
 run_queue:
   dequeue_interval_seconds: 1
 storage:

@@ -7,13 +7,34 @@ if TYPE_CHECKING:
     from event_panel.arms import register_classifier, register_encoder
     from event_panel.core.errors import Refusal
     from event_panel.dataset.events import register_function
+    from event_panel.orchestration.location import StudyComponent
     from event_panel.simulation import simulate
     from event_panel.study import Study
 
-__all__ = ["Refusal", "Study", "register_classifier", "register_encoder", "register_function", "simulate"]
+__all__ = [
+    "Refusal",
+    "Study",
+    "StudyComponent",
+    "register_classifier",
+    "register_encoder",
+    "register_function",
+    "simulate",
+]
 
 # Loaded on first use, so that `event-panel --help` imports nothing heavy.
-_HOMES = dict(zip(__all__, ("core.errors", "study", "arms", "arms", "dataset.events", "simulation"), strict=True))
+_HOMES = {
+    "Refusal": "core.errors",
+    "Study": "study",
+    "StudyComponent": "orchestration.location",
+    "register_classifier": "arms",
+    "register_encoder": "arms",
+    "register_function": "dataset.events",
+    "simulate": "simulation",
+}
+
+
+def __dir__() -> list[str]:
+    return __all__
 
 
 def __getattr__(name: str) -> Any:

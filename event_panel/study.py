@@ -11,27 +11,26 @@ import numpy as np
 from event_panel.arms import feature_matrix, token_windows
 from event_panel.audits import findings_table
 from event_panel.core.errors import Refusal, suggest
+from event_panel.core.files import default_home
 from event_panel.core.series import Array
-from event_panel.core.store import atomic, default_home
 from event_panel.core.workers import Workers
-from event_panel.dataset.events.functions import FUNCTIONS
 from event_panel.dataset.folds import PARTS, Part
-from event_panel.dataset.inputs import input_paths
 from event_panel.dataset.samples import FoldData
-from event_panel.governance import Entry
+from event_panel.governance.ledger import Entry
 from event_panel.inspection import tables
 from event_panel.inspection.explain import explain
 from event_panel.inspection.overview import Overview, check, overview
-from event_panel.recipe import load_recipe
-from event_panel.stages.pipeline import Pipeline
+from event_panel.stages.catalog.arms import explore
+from event_panel.stages.catalog.lock import amend
+from event_panel.stages.catalog.risk_audit import audit
+from event_panel.stages.pipeline import Pipeline, StudyFiles
 from event_panel.stages.verify import verify
+from event_panel.starters.example import example_recipe
 from event_panel.starters.from_frames import write_study
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
-
-EXAMPLE = Path(__file__).parent / "data" / "example.yaml"
 
 
 @dataclass(frozen=True)
@@ -61,43 +60,38 @@ class Study:
         progress: bool = True,
     ) -> None:
         self.path = Path(recipe).absolute()
-        self.home = Path(home).absolute() if home else default_home()
+        self.home = _home(home)
         self.workers = Workers(workers, cluster, progress)
-        self._current: tuple[list[Any], Pipeline] | None = None
+        self._files = StudyFiles(self.path, self.home, self.workers)
 
     @classmethod
     def example(cls, **options: Any) -> Self:
-        """The bundled study. Its recipe is copied into the home, so that its lock has a place."""
-        study = cls(EXAMPLE, **options)
-        study.path = study.home / "example" / EXAMPLE.name
-        if not study.path.exists():
-            with atomic(study.path) as temporary:
-                temporary.write_bytes(EXAMPLE.read_bytes())
-        return study
+        """The bundled study."""
+        return cls(example_recipe(_home(options.get("home"))), **options)
 
     @classmethod
     def from_frames(
-        cls, prices: "pd.DataFrame | Mapping[str, Any]", *, name: str, folder: Path | str | None = None, **settings: Any
+        cls,
+        prices: "pd.DataFrame | Mapping[str, Any]",
+        *,
+        name: str,
+        folder: Path | str | None = None,
+        amend: str | None = None,
+        **settings: Any,
     ) -> Self:
-        """Write frames and recipe keys to `folder` (by default `name`) as an ordinary study, and open it."""
+        """Write frames and recipe keys to `folder` (by default `name`) as an ordinary study, and open it.
+
+        Once that study is locked, it takes only later data, unless `amend` gives the reason for a change.
+        """
         options = {key: settings.pop(key) for key in ("home", "workers", "cluster", "progress") if key in settings}
-        return cls(write_study(Path(folder or name), {"name": name, "prices": prices, **settings}), **options)
+        study = cls(Path(folder or name, "study.yaml"), **options)
+        write_study(study.path, {"name": name, "prices": prices, **settings}, study.home, study.workers, amend)
+        return study
 
     @property
     def pipeline(self) -> Pipeline:
         """The stages over the files as they are now."""
-        recipe = load_recipe(self.path)
-        pipeline = Pipeline(recipe, self.home, self.workers)
-        files = [*input_paths(recipe), pipeline.record.copies / "references.json"]
-        stamps = [
-            recipe.text,
-            dict(FUNCTIONS),
-            *((file, (status := file.stat()).st_size, status.st_ctime_ns) for file in files if file.exists()),
-        ]
-        if self._current and self._current[0] == stamps:
-            pipeline.reuse(self._current[1])
-        self._current = stamps, pipeline
-        return pipeline
+        return self._files.pipeline()
 
     def check(self) -> Overview:
         """Counts and the number of fits, or a refusal with every fault of the recipe and the data."""
@@ -114,29 +108,31 @@ class Study:
 
     def amend(self, reason: str) -> list[str]:
         """Record the present settings and data in place of the locked ones. Returns what changed."""
-        return [str(change) for change in self.pipeline.amend(reason)]
+        return [str(change) for change in amend(self.pipeline, reason)]
 
     def run(self, validation_only: bool = False) -> "pd.DataFrame":
-        """Lock, train, score and write the report. Returns the verdicts.
+        """Lock, train, score and write the report, through Dagster. Returns the verdicts.
 
         With `validation_only` it locks nothing, uses only labels that end before `first_test`, and
         returns the trials.
         """
         if validation_only:
-            return self.pipeline.explore()
+            return explore(self.pipeline)
         self.report()
         return self.table("verdicts")
 
     def report(self) -> Path:
         """The report's HTML file, after running whatever it needs."""
-        return self.pipeline.report()
+        from event_panel.orchestration.execution import execute
+
+        return execute(self.pipeline)
 
     def verify(self, refit: bool = False) -> str:
         return verify(self.pipeline, refit)
 
     def audit(self, training: bool = True) -> "pd.DataFrame":
         """The findings. `training` adds the leak probe that fits each arm."""
-        return findings_table(self.pipeline.audit(training)).to_pandas(date_as_object=False)
+        return findings_table(audit(self.pipeline, training)).to_pandas(date_as_object=False)
 
     def ledger(self) -> list[Entry]:
         return self.pipeline.ledger()
@@ -184,6 +180,10 @@ class Study:
 
     def __repr__(self) -> str:
         return f"Study({str(self.path)!r})"
+
+
+def _home(given: Path | str | None) -> Path:
+    return Path(given).absolute() if given else default_home()
 
 
 def _frame(table: Any) -> "pd.DataFrame":

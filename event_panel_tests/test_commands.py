@@ -65,7 +65,7 @@ def test_calibrate_runs_the_pipeline_on_each_world_and_resumes():
     def calibrate(worlds):
         size = ["--assets", 6, "--years", 6, "--kinds", "null", "--seed", 1]
         printed = cli("calibrate", *size, "--worlds", worlds, "--csv", "worlds.csv")
-        return printed, {(file, file.stat().st_mtime_ns) for file in Path(".event_panel").rglob("*.parquet")}
+        return printed, {(file, file.stat().st_mtime_ns) for file in Path(".event_panel").rglob("*.arrow")}
 
     (_, first), (printed, second) = calibrate(1), calibrate(2)
     assert (len(first), len(second), first < second) == (1, 2, True)

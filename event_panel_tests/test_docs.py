@@ -5,6 +5,7 @@ import pytest
 
 from event_panel.dataset.events.functions import FUNCTIONS
 from event_panel.recipe import load_recipe
+from event_panel_tests import stage_table
 from event_panel_tests.support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -15,7 +16,7 @@ def blocks(page, language):
 
 
 def test_the_python_examples_run(monkeypatch):
-    monkeypatch.setitem(FUNCTIONS, "drawdown", None)  # so that it is removed afterwards
+    monkeypatch.setitem(FUNCTIONS, "drawdown", FUNCTIONS["lag"])  # so that it is removed afterwards
     names = {"__name__": "examples"}
     for block in blocks("python.md", "python"):
         exec(block, names)
@@ -39,6 +40,10 @@ def test_the_protocol_map_names_real_code_and_tests():
     tests = "".join(file.read_text() for file in (ROOT / "event_panel_tests").rglob("test_*.py"))
     assert [name for name in re.findall(r"`(test_\w+)`", text) if f"def {name}(" not in tests] == []
     assert [name for name in re.findall(r"`([\w/]+\.\w+)`", text) if not (ROOT / "event_panel" / name).exists()] == []
+
+
+def test_the_architecture_page_lists_the_stages_as_they_are_declared():
+    assert stage_table.PAGE.read_text() == stage_table.present_page()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

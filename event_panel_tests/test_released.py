@@ -1,21 +1,87 @@
 """What a release stored must open in every later one. The files under released/ are never rewritten."""
 
+import os
 import shutil
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 
-from event_panel import Study
-from event_panel.inspection.tables import RESULT_TABLES
+from event_panel import Study, register_function
+from event_panel.dataset.events.functions import FUNCTIONS
+from event_panel.governance.ledger import is_mark, looks
+from event_panel_tests.support import cli, refusal, walks
+
+RELEASED = Path(__file__).parent / "released"
+TABLES = sorted(file.stem for file in RELEASED.glob("version_1/home/results/*/*/tables/*.parquet"))
 
 
-@pytest.mark.parametrize("folder", sorted((Path(__file__).parent / "released").iterdir()), ids=lambda each: each.name)
-def test_a_stored_recipe_lock_ledger_and_results_open_whole(folder):
-    shutil.copytree(folder, "study")
-    study = Study("study/study.yaml", home="study/home")
+def change(values, window):
+    return values / np.append(np.full(window, np.nan), values[:-window]) - 1
+
+
+@pytest.fixture
+def opened(monkeypatch):
+    def open_study(name):
+        shutil.copytree(RELEASED / name, "study")
+        monkeypatch.setenv("EVENT_PANEL_HOME", "study/home")
+        return Study("study/study.yaml", progress=False)
+
+    monkeypatch.setitem(FUNCTIONS, "change", FUNCTIONS["lag"])  # so that it is removed afterwards
+    register_function("change", change)
+    return open_study
+
+
+def contents(*patterns):
+    return {file: file.read_bytes() for each in patterns for file in Path("study").glob(each) if file.is_file()}
+
+
+@pytest.mark.parametrize(
+    ("name", "kinds"),
+    [
+        ("version_1", ["lock", "amendment", "scoring", "verdicts"]),
+        ("version_1_rescaled", ["lock", "rescaling", "extension", "scoring", "verdicts"]),
+    ],
+)
+def test_a_stored_recipe_lock_ledger_and_results_open_whole(opened, name, kinds):
+    study = opened(name)
+    stored = contents("study.*", "home/results/**/*")
     assert "agrees with its lock" in study.verify()
     assert study.pipeline.lock() == "unchanged"
-    assert [entry["kind"] for entry in study.ledger()] == ["lock", "amendment", "scoring", "verdicts"]
-    tables = {name: study.table(name) for name in RESULT_TABLES}
+    assert [entry["kind"] for entry in study.ledger()] == kinds
+    tables = {name: study.table(name) for name in TABLES}
     assert tables["verdicts"]["claim"].tolist() == ["events", "sequence", "macro"]
     assert len(tables["predictions"]) == 2 * len(study.samples.query("part == 'test'")) > 0
+
+    shutil.rmtree("study/home/store")  # the locked prices have been copied out of it
+    report = cli("run", study.path).split("Report: ")[1].strip()
+    assert report in cli("ledger", study.path)
+    pd.testing.assert_frame_equal(study.verdicts, tables["verdicts"])
+    assert stored.items() <= contents("study.*", "home/results/**/*").items()
+    assert not Path("study/home/store/v2/outcome").exists()
+    assert "agrees with its lock" in study.verify()
+
+
+def test_going_on_takes_one_upgrade_amendment_which_is_no_mark(opened):
+    study = opened("version_1_rescaled")
+    stored, first = contents("home/results/**/*"), study.prices
+    later = walks(2, 300)
+    later.assign(close=(later["close"] * 0.9871).round(2)).to_csv("study/prices.csv", index=False)
+    assert "event-panel lock" in refusal(study.pipeline.score)
+    assert "for a new release" in cli("lock", study.path, "--amend", "--reason", "A new release")
+    study.pipeline.score()
+    assert (any(map(is_mark, study.ledger())), looks(study.ledger())) == (False, 2)  # for the new fold
+    assert study.predictions["fold"].unique().tolist() == ["2010-07-01", "2010-10-01"]
+    assert stored.items() <= contents("home/results/**/*").items()
+    pd.testing.assert_frame_equal(study.prices.merge(first[["asset", "date"]]), first)
+
+
+def test_stored_tables_open_without_the_plug_in_that_made_them(opened):
+    study = opened("version_1_rescaled")
+    del FUNCTIONS["change"]
+    for file in ("study.yaml", "prices.csv"):
+        os.utime(Path("study", file), (0, 0))  # as they were when locked, which a checkout does not keep
+    assert len(study.verdicts) == 3
+    os.utime("study/prices.csv", (2**32, 2**32))
+    assert "there is no function 'change'" in refusal(lambda: study.verdicts)

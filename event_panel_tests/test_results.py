@@ -17,10 +17,11 @@ import torch
 from event_panel import Study
 from event_panel.core.tracking import open_client
 from event_panel.inspection.tables import TABLES
-from event_panel.orchestration import execute
+from event_panel.orchestration.execution import execute
 from event_panel.orchestration.instance import open_instance
 from event_panel.orchestration.location import definitions
 from event_panel.report.latex import escaped
+from event_panel.stages.catalog import STAGES
 from event_panel_tests.browser import page_in_chromium
 from event_panel_tests.support import RULES, TRAINABLE, cli, refusal, trainable, walks, write
 
@@ -66,7 +67,7 @@ def test_a_second_run_prints_the_results_and_does_no_work(at_home):
     assert Path(printed.split("Report: ")[1].strip()).is_file()
     assert ([file.stat().st_mtime_ns for file in files], at_home.ledger()) == (before, ledger)
     with open_instance(at_home.home) as instance:
-        assert [run.job_name for run in instance.get_runs()] == ["study_evaluation", "study_dataset"]
+        assert [run.job_name for run in instance.get_runs()] == ["study_evaluation", "study_dataset", "study_dataset"]
 
 
 def test_every_grid_point_is_tried_and_all_arms_score_the_same_rows(ran):
@@ -110,7 +111,7 @@ def test_mlflow_has_a_run_for_each_fit(ran):
         assert (files / "recipe.yaml").read_text() == ran.path.read_text()
         assert json.loads((files / "sequence_hashes.json").read_text()) == dict(ran.hashes.to_numpy().tolist())
         assert (files / "network.pt").exists() == trial.selected
-    report = next(run for run in runs if run.info.run_name == "report")
+    report = next(run for run in runs if run.info.run_name.startswith("report to 2013-01-01 lock="))
     assert Path(client.download_artifacts(report.info.run_id, "report.html")).read_bytes() == ran.report().read_bytes()
 
 
@@ -131,7 +132,7 @@ def test_dagster_shows_hashes_run_ids_and_checks(ran):
             == ran.trials.query("arm == 'gru' and fold == '2013-01-01'")["mlflow_run_id"].tolist()
         )
         assert 1 < window["log_loss"].value < 1.2
-        events = instance.all_logs(instance.get_runs()[-1].run_id, dg.DagsterEventType.ASSET_CHECK_EVALUATION)
+        events = instance.all_logs(instance.get_runs()[1].run_id, dg.DagsterEventType.ASSET_CHECK_EVALUATION)
         assert [event.dagster_event.event_specific_data.passed for event in events] == [True] * 6
 
 
@@ -141,8 +142,9 @@ def test_the_graph_leads_from_the_raw_files_to_the_report_and_a_broken_recipe_st
     dg.Definitions.validate_loadable(defs)
     graph = defs.resolve_asset_graph()
     upstream = dg.AssetSelection.assets(["study", "report"]).upstream().resolve(graph)
-    assert set(graph.get_all_asset_keys()) - upstream == {dg.AssetKey(["broken_1_bad", "recipe"])}
-    assert len(upstream) == 10 + len(ARMS)
+    assert {key.path[0] for key in set(graph.get_all_asset_keys()) - upstream} == {"bad"}
+    assert {key.path[1] for key in upstream} == set(STAGES)
+    assert {key.path[2] for key in upstream if key.path[1] == "arms"} >= set(ARMS)
     mapping = graph.get_partition_mapping(dg.AssetKey(["study", "folds"]), dg.AssetKey(["study", "sequences"]))
     assert isinstance(mapping, dg.AllPartitionMapping)
 
@@ -179,7 +181,7 @@ def test_results_of_other_settings_are_never_given(ran):
 def test_a_damaged_result_is_made_again(ran):
     shutil.copytree(ran.path.parent, "copy")
     copy = Study("copy/study.yaml", home="copy/home")
-    (copy.pipeline.results.folder / "scores.parquet").write_bytes(b"PAR1")
+    (copy.pipeline.published.tables.path / "scores.parquet").write_bytes(b"PAR1")
     assert "has no scores" in refusal(lambda: copy.scores)
     copy.pipeline.score()
     pd.testing.assert_frame_equal(copy.scores, ran.scores)
@@ -240,4 +242,4 @@ def test_an_unreachable_mlflow_is_found_before_any_training(monkeypatch):
     assert f"MLflow at {os.environ['MLFLOW_TRACKING_URI']} cannot be written to" in cli(
         "run", trainable().path, status=1
     )
-    assert not Path(".event_panel/store/v1/outcome").exists()
+    assert not Path(".event_panel/store/v2/outcome").exists()

@@ -4,49 +4,77 @@ import json
 from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from event_panel.arms.experiment import Experiment, Outcomes, selected
 from event_panel.arms.trials import Outcome, Trial
+from event_panel.core.digest import digest
 from event_panel.core.provenance import checkouts, versions
-from event_panel.core.tracking import Receipt, Run, Tracker
+from event_panel.core.tracking import Run, Tracker
+
+
+class Locked(Protocol):
+    @property
+    def digest(self) -> str: ...
+    @property
+    def amendments(self) -> int: ...
 
 
 class Logbook:
-    def __init__(self, experiment: Experiment) -> None:
-        self.experiment, self.recipe = experiment, experiment.recipe
+    """`lock` is None for an exploration."""
+
+    def __init__(self, experiment: Experiment, lock: Locked | None) -> None:
+        self.experiment, self.recipe, self.lock = experiment, experiment.recipe, lock
         self.tracker = Tracker(experiment.store, experiment.recipe.name)
 
-    def receipt(self, trial: Trial) -> Receipt | None:
-        return self.tracker.receipt(trial.key)
-
     def run_ids(self, trials: Iterable[Trial]) -> dict[Trial, str]:
-        return {trial: receipt.run_id for trial in trials if (receipt := self.receipt(trial))}
+        return {trial: self.tracker.logged.run_ids[key] for trial, key in self._keys(trials).items()}
 
     def train(self, arms: Iterable[str] | None = None, folds: Iterable[str] | None = None) -> Outcomes:
-        """Fit and log what is missing. An MLflow that cannot be reached is found before any fit."""
+        """Fit and log what is missing."""
         self.experiment.require_samples()
-        if not all(map(self.receipt, self.experiment.all_trials(arms, folds))):
-            self.tracker.connect()
+        _ = self.tracker.logged  # an MLflow that cannot be reached is found before any fit
         return self.experiment.train(arms, folds, self._log_fits)
 
-    def log_report(self, key: str, report: Path, verdicts: list[dict[str, Any]], lock: str) -> None:
-        if self.tracker.receipt(key) is None:
+    def log_stored(self) -> None:
+        """Log the fits that the store holds and MLflow lacks. Nothing is fitted."""
+        experiment, logged = self.experiment, self.tracker.logged.run_ids
+        for trials in (experiment.trials(arm, fold) for fold in experiment.folds for arm in experiment.arms):
+            if not logged.keys() >= set(self._keys(trials).values()):
+                stored = {trial: found for trial in trials if (found := experiment.store.get(Outcome, trial.key))}
+                if len(stored) == len(trials):
+                    self._log_fits(stored)
+
+    def log_report(self, key: str, report: Path, verdicts: list[dict[str, Any]], lock: str) -> str:
+        """Returns the run's id."""
+        if key not in self.tracker.logged.run_ids:
             tags, files = self.provenance
             tags = tags | {"lock": lock} | {f"verdict.{row['claim']}": row["verdict"] for row in verdicts}
             figures = [
                 (row["claim"], name, row[name]) for row in verdicts for name in ("gain", "low", "high", "p_value")
             ]
             metrics = {f"{claim}/{name}": [value] for claim, name, value in figures if value is not None}
-            folds = {"folds": ", ".join(self.experiment.folds)}
-            self.tracker.log(key, Run("report", folds, tags, metrics, files | {report.name: report.read_bytes()}))
+            folds = list(self.experiment.folds)
+            name, params = f"report to {folds[-1]} lock={lock[:8]}", {"folds": ", ".join(folds)}
+            self.tracker.log({key: Run(name, params, tags, metrics, files | {report.name: report.read_bytes()})})
+        return self.tracker.logged.run_ids[key]
+
+    def _keys(self, trials: Iterable[Trial]) -> dict[Trial, str]:
+        """A run says whether its fit was selected, so its key holds its rivals. Each amendment starts afresh."""
+        rivals: dict[tuple[str, str], list[Trial]] = {}
+        for trial in trials:
+            rivals.setdefault((trial.fold, trial.arm), []).append(trial)
+        keys: dict[Trial, str] = {}
+        for group in rivals.values():
+            setting = digest(sorted(each.key for each in group), self.lock and self.lock.amendments)
+            keys |= {trial: digest(trial.key, setting) for trial in group}
+        return keys
 
     def _log_fits(self, outcomes: Outcomes) -> None:
         """Log the trials of one fold and arm, with the weights of those selected."""
-        chosen = selected(outcomes)
-        for trial, outcome in outcomes.items():
-            if self.receipt(trial) is None:
-                self.tracker.log(trial.key, self._entry(trial, outcome, trial in chosen))
+        chosen, logged = selected(outcomes), self.tracker.logged.run_ids
+        missing = {key: trial for trial, key in self._keys(outcomes).items() if key not in logged}
+        self.tracker.log({key: self._run(trial, outcomes[trial], trial in chosen) for key, trial in missing.items()})
 
     @cached_property
     def provenance(self) -> tuple[dict[str, str], dict[str, bytes]]:
@@ -54,6 +82,9 @@ class Logbook:
         dataset = self.experiment.dataset
         hashes = {asset: summary["sequence_hash"] for asset, summary in dataset.build().items()}
         tags = {"study": self.recipe.name, **{f"version.{name}": each for name, each in versions().items()}}
+        tags["lock"] = self.lock.digest if self.lock else "none"
+        if self.lock:
+            tags["amendments"] = str(self.lock.amendments)
         files = {"recipe.yaml": self.recipe.text, "sequence_hashes.json": json.dumps(hashes, indent=0)}
         for name, checkout in checkouts(self.recipe.folder).items():
             tags["mlflow.source.git.commit"] = tags[f"git.{name}.commit"] = checkout.commit
@@ -62,7 +93,7 @@ class Logbook:
                 files[f"uncommitted_{name}.patch"] = checkout.changes
         return tags, {name: text.encode() for name, text in files.items()}
 
-    def _entry(self, trial: Trial, outcome: Outcome, is_selected: bool) -> Run:
+    def _run(self, trial: Trial, outcome: Outcome, is_selected: bool) -> Run:
         experiment = self.experiment
         summary = experiment.dataset.fold_summary(experiment.folds[trial.fold])
         tags, files = self.provenance
@@ -72,13 +103,15 @@ class Logbook:
         place = {"fold": trial.fold, "arm": trial.arm}
         training = {f"training.{name}": value for name, value in self.recipe.training}
         seeds = {"seed": trial.seed, "random_state": trial.random_state}
-        rows = {f"{part}_rows": [count] for part, count in summary.rows.items()}
+        counts = {f"{part}_rows": [count] for part, count in summary.rows.items()}
         curves = {f"curve/{name}": curve for name, curve in outcome.curves.items()}
+        if outcome.kept_epoch is not None:
+            counts["kept_epoch"] = [outcome.kept_epoch]
         return Run(
             trial.name,
             place | json.loads(trial.params) | seeds | training,
             tags | place | {"selected": str(is_selected).lower(), "data_hash": summary.digest},
-            curves | rows | {"validation_loss": [outcome.validation_loss], "cpu_seconds": [outcome.seconds]},
+            curves | counts | {"validation_loss": [outcome.validation_loss], "cpu_seconds": [outcome.seconds]},
             files,
             outcome.seconds,
         )

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from event_panel.core.digest import SOURCE, digest
 from event_panel.core.series import Array
 from event_panel.dataset.dataset import Dataset
 from event_panel.sources.cells.dates import local_days
@@ -34,18 +33,7 @@ def remembered(dataset: Dataset, name: str, compute: Callable[[], tuple[str, Ite
         summary, findings = compute()
         return Audit(summary, tuple(map(list, findings)))
 
-    inputs, recipe = dataset.inputs, dataset.recipe
-    given = (
-        inputs.panel.spells,
-        inputs.announced,
-        recipe.streams,
-        recipe.samples,
-        recipe.folds,
-        recipe.prices.adjusted,
-    )
-    rules = [rule.meaning for rule in inputs.macro_rules]
-    key = digest(SOURCE, name, dataset.digest, given, rules, more)
-    return dataset.store.remember(Audit, key, run)
+    return dataset.remember(Audit, run, name, more)
 
 
 def findings_table(audits: dict[str, Audit]) -> pa.Table:

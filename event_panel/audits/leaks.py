@@ -128,4 +128,4 @@ def _cut_days(dataset: Dataset) -> list[np.datetime64]:
 def _scratch(dataset: Dataset) -> Iterator[Dataset]:
     with TemporaryDirectory() as folder:
         inputs = dataset.inputs.with_bars(map(dataset.inputs.bars, _spread(dataset)), Store(Path(folder)))
-        yield Dataset(dataset.recipe, replace(inputs, read_again=lambda: None), Workers(1, progress=False).local())
+        yield dataset.with_inputs(replace(inputs, read_again=lambda: None), Workers(1, progress=False).local())

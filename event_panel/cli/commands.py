@@ -7,12 +7,14 @@ from typing import Any
 
 from event_panel.cli import output
 from event_panel.core.errors import Refusal, writing
+from event_panel.core.files import default_home
 from event_panel.core.spreadsheets import csv_chunks
-from event_panel.core.store import Store, default_home
+from event_panel.core.store import Store
 from event_panel.core.workers import Workers
-from event_panel.governance.ledger import describe
+from event_panel.governance.ledger import describe, looks
 from event_panel.inspection import tables
 from event_panel.stages import pruning
+from event_panel.stages.catalog import risk_audit
 from event_panel.study import Study
 
 
@@ -40,33 +42,34 @@ def build(options: Namespace) -> None:
 
 
 def run(options: Namespace) -> None:
-    pipeline = _study(options).pipeline
+    study = _study(options)
     if options.validation_only:
-        print(output.exploration(pipeline.explore()))
+        print(output.exploration(study.run(validation_only=True)))
         return
-    from event_panel.orchestration import execute
+    from event_panel.orchestration.execution import execute
 
-    report = execute(pipeline)
-    print(output.results(pipeline.results, pipeline.looks(), report))
+    pipeline = study.pipeline
+    execute(pipeline)
+    print(output.results(pipeline.score(), looks(pipeline.ledger())))
 
 
 def lock(options: Namespace) -> None:
-    pipeline = _study(options).pipeline
+    study = _study(options)
+    record = study.pipeline.record
     if options.amend:
-        pipeline.amend(options.reason or "")
+        study.amend(options.reason or "")
     elif options.reason:
         raise Refusal("--reason goes with --amend. Give both or neither")
-    elif pipeline.lock() == "unchanged":
-        print(f"{pipeline.record.lock_file} holds, and there is nothing new to freeze.")
+    elif study.pipeline.lock() == "unchanged":
+        print(f"{record.lock_file} holds, and there is nothing new to freeze.")
         return
-    print(f"{describe(pipeline.ledger()[-1])}\nLock: {pipeline.record.lock_file}")
+    print(f"{describe(record.read().entries[-1])}\nLock: {record.lock_file}")
 
 
 def ledger(options: Namespace) -> None:
-    state = _study(options).pipeline.record.read()
-    print(
-        "\n".join(f"{each['at']}  {each['hash'][:12]}  {describe(each)}" for each in state.entries) or "Not locked yet."
-    )
+    record = _study(options).pipeline.record
+    state = record.read()
+    print(output.ledger(state.entries, record.result_sets()))
     if state.damage:
         raise Refusal(*state.damage)
 
@@ -76,7 +79,7 @@ def verify(options: Namespace) -> None:
 
 
 def audit(options: Namespace) -> None:
-    audits = _study(options).pipeline.audit(training_probe=not options.no_training)
+    audits = risk_audit.audit(_study(options).pipeline, training_probe=not options.no_training)
     print(output.audits(audits))
     if audits["leaks"].rows:
         raise Refusal("the study leaks. Mend what the leak probes name")

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from event_panel.audits import Audit
-from event_panel.governance.published import Shelf
+from event_panel.governance.ledger import Entry, describe, lock_entries
+from event_panel.governance.published import ResultSet
 from event_panel.inference import wording
 
 if TYPE_CHECKING:
@@ -40,9 +41,9 @@ def preview(table: pa.Table) -> str:
     return grid(table.column_names, zip(*columns, strict=True)) + more
 
 
-def results(shelf: Shelf, looks: int, report: Path) -> str:
+def results(published: ResultSet, looks: int) -> str:
     scores: dict[str, dict[str, float]] = {}
-    for row in shelf.table("scores").to_pylist():
+    for row in published.table("scores").to_pylist():
         if row["fold"] == "all":
             scores.setdefault(row["arm"], {})[row["metric"]] = row["value"]
     metrics = list(next(iter(scores.values())))
@@ -50,13 +51,24 @@ def results(shelf: Shelf, looks: int, report: Path) -> str:
         "Out-of-sample scores, over all test windows",
         grid(["arm", *metrics], ([arm, *each.values()] for arm, each in scores.items())),
     ]
-    for row in shelf.table("verdicts").to_pylist():
+    for row in published.table("verdicts").to_pylist():
         body = textwrap.fill(
             f"{wording.reason(row)} {wording.figures(row)}", 100, initial_indent="  ", subsequent_indent="  "
         )
         parts.append(f"{row['claim']}: {wording.verdict(row)}. {wording.QUESTIONS[row['claim']]}\n{body}")
     parts.append(textwrap.fill(f"{wording.asked(looks)} {wording.SCOPE}", 100))
-    return "\n\n".join([*parts, f"Report: {report}"])
+    return "\n\n".join([*parts, f"Report: {published.page}"])
+
+
+def ledger(entries: list[Entry], sets: list[ResultSet]) -> str:
+    lines = [f"{each['at']}  {each['hash'][:12]}  {describe(each)}" for each in entries] or ["Not locked yet."]
+    through = {each["lock"]: each["through"] for each in lock_entries(entries)}
+    if sets:
+        lines += ["", "Results, the oldest first:"]
+    for each in sets:
+        place = each.page if each.page.exists() else f"no report; the tables are in {each.tables.path}"
+        lines.append(f"  lock {each.lock[:16]}, data through {through[each.lock]}: {place}")
+    return "\n".join(lines)
 
 
 def exploration(trials: "pd.DataFrame") -> str:

@@ -17,6 +17,7 @@ def turn_lock(file: Path) -> BaseFileLock:
 
 @contextmanager
 def turn(home: Path, study: str) -> Iterator[None]:
+    """Wait until no other process works on the study."""
     file = home / "turns" / f"{study}.turn"
     with writing(file):
         file.parent.mkdir(parents=True, exist_ok=True)

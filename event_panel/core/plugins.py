@@ -8,12 +8,16 @@ from event_panel.core.errors import Refusal
 
 
 @cache
-def load_plugins() -> None:
-    """Import the `event_panel.plugins` entry points, and the modules listed in EVENT_PANEL_PLUGINS."""
+def plugin_modules() -> list[str]:
+    """The `event_panel.plugins` entry points, and the modules listed in EVENT_PANEL_PLUGINS."""
     from importlib.metadata import entry_points
 
-    modules = [entry.module for entry in entry_points(group="event_panel.plugins")]
-    for module in modules + os.environ.get("EVENT_PANEL_PLUGINS", "").replace(",", " ").split():
+    listed = os.environ.get("EVENT_PANEL_PLUGINS", "").replace(",", " ").split()
+    return [entry.module for entry in entry_points(group="event_panel.plugins")] + listed
+
+
+def load_plugins() -> None:
+    for module in plugin_modules():
         try:
             import_module(module)
         except ImportError as error:

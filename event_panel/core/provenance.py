@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from event_panel.core.digest import SOURCE
+from event_panel.core.digest import SOURCE, digest
 
 LIBRARIES = (
     "event-panel",
@@ -36,6 +36,16 @@ def versions() -> dict[str, str]:
 
     libraries = {name: version(name) for name in LIBRARIES}
     return {"python": platform.python_version(), **libraries, "event-panel-source": SOURCE[:16]}
+
+
+@cache
+def dataset_code() -> str:
+    """A digest of the code that reads files and builds a dataset, for keys in the store."""
+    from importlib.metadata import version
+
+    return digest(
+        SOURCE, [version(name) for name in ("numpy", "pandas", "pyarrow", "bottleneck", "exchange-calendars")]
+    )
 
 
 def checkouts(recipe_folder: Path) -> dict[str, Checkout]:

@@ -30,6 +30,10 @@ class Calendar:
         """The number of the first session on or after each day."""
         return self._numbers.take((np.asarray(dates, "M8[D]") - self.date[0]).view(np.int64), mode="clip")
 
+    def close_of(self, day: str | np.datetime64) -> np.datetime64:
+        """The close of the first session on or after a day."""
+        return np.datetime64(self.close.take(self.index(day), mode="clip"), "us")
+
     @cached_property
     def _numbers(self) -> Array:
         return np.searchsorted(self.date, np.arange(self.date[0], self.date[-1] + 2))

@@ -1,93 +1,69 @@
-"""The store: each stage's output, kept under the digest of what it depends on.
+"""The store: a cache of objects, each under the digest of what it depends on. Deleting it costs only time.
 
-An object is a dataclass in one Parquet file. Its arrays are the columns, and its other fields and a
-checksum are in the file's metadata. A file that fails its checksum counts as missing.
+An object is a dataclass in one Arrow file. Its arrays are the columns, and its other fields and a checksum are in
+the file's metadata. A file that fails its checksum counts as missing.
 """
 
 import dataclasses
 import hashlib
 import json
-import os
 import re
-import shutil
-import uuid
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from event_panel.core.digest import digest
-from event_panel.core.errors import Refusal, writing
+from event_panel.core.files import atomic
 
-FORMAT = 1
+FORMAT = 2
 T = TypeVar("T")
-
-
-def default_home() -> Path:
-    return Path(os.environ.get("EVENT_PANEL_HOME") or ".event_panel").expanduser().absolute()
-
-
-def require_sqlite_folder(folder: Path) -> None:
-    """Dagster and MLflow put the path into a URL unescaped, and would then write somewhere else."""
-    if odd := re.search(r"\?|%[0-9A-Fa-f]{2}", str(folder)):
-        raise Refusal(
-            f"SQLite cannot be used under {folder}, whose path holds {odd[0]}. Set EVENT_PANEL_HOME to another"
-        )
-
-
-@contextmanager
-def atomic(path: Path, durable: bool = False) -> Iterator[Path]:
-    """A temporary file or folder that takes the place of `path` when the block ends well.
-
-    A `durable` file survives a power cut too. The others have checksums, and can be made again.
-    """
-    temporary = path.with_name(f".{uuid.uuid4().hex}.tmp")
-    with writing(path):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            yield temporary
-            if durable:
-                with temporary.open("r+b") as file:
-                    os.fsync(file.fileno())
-            temporary.replace(path)
-        except BaseException:
-            shutil.rmtree(temporary) if temporary.is_dir() else temporary.unlink(missing_ok=True)
-            raise
+_METADATA = b"event_panel"
+_DAMAGE = (OSError, pa.ArrowException, ValueError, KeyError, TypeError)
 
 
 class Store:
-    def __init__(self, home: Path) -> None:
+    """A key is a digest. Its file lies in a folder named for the object's type, unless the key begins `folder/`."""
+
+    def __init__(self, home: Path, root: Path | None = None) -> None:
         self.home = home
-        self.root = home / "store" / f"v{FORMAT}"
+        self.root = root or home / "store" / f"v{FORMAT}"
+        self.used: set[Path] = set()  # the files that were asked for through this object
 
     def path(self, kind: type, key: str) -> Path:
-        suffix = "bin" if kind is bytes else "parquet"
-        return self.root.joinpath(kind.__name__.lower(), f"{key}.{suffix}")
+        folder, _, name = key.rpartition("/")
+        path = self.root.joinpath(folder or kind.__name__.lower(), f"{name}.{'bin' if kind is bytes else 'arrow'}")
+        self.used.add(path)
+        return path
 
     def put(self, key: str | None, value: Any) -> str:
         """Keep a value under a key, or else under the digest of its own content. Returns the key."""
         checksum = digest(value)
-        with atomic(self.path(type(value), key or checksum)) as temporary, pa.OSFile(str(temporary), "w") as file:
-            pq.write_table(
-                _encode(value, checksum),
-                file,
-                compression="none",
-                use_dictionary=False,
-                write_statistics=False,
-                write_batch_size=1 << 16,
-            )
+        batch = _encode(value, checksum)
+        with (
+            atomic(self.path(type(value), key or checksum)) as temporary,
+            pa.OSFile(str(temporary), "w") as file,
+            pa.ipc.new_file(file, batch.schema) as writer,
+        ):
+            writer.write(batch)
         return key or checksum
 
     def get(self, kind: type[T], key: str) -> T | None:
         try:
-            file = pq.ParquetFile(pa.BufferReader(self.path(kind, key).read_bytes()), pre_buffer=False)
-            value, checksum = _decode(kind, file.read(use_threads=False))
-            return value if digest(value) == checksum else None
-        except (OSError, pa.ArrowException, ValueError, KeyError, TypeError):
+            return _decode(kind, pa.ipc.open_file(self.path(kind, key).read_bytes()).read_all())
+        except _DAMAGE:
+            return None
+
+    def get_format_1(self, kind: type[T], key: str) -> T | None:
+        """An object of the first release's store, which also held the locked prices."""
+        import pyarrow.parquet as pq
+
+        try:
+            path = self.home / "store" / "v1" / kind.__name__.lower() / f"{key}.parquet"
+            return _decode(kind, pq.ParquetFile(pa.BufferReader(path.read_bytes())).read())
+        except _DAMAGE:
             return None
 
     def remember(self, kind: type[T], key: str, compute: Callable[[], T]) -> T:
@@ -108,7 +84,17 @@ class Store:
         return content if hashlib.sha256(content).hexdigest() == key else None
 
 
-def _encode(value: Any, checksum: str) -> pa.Table:
+def mentioned_keys(file: Path) -> list[str]:
+    """The digests among a stored object's fields, such as that of a fit's weights."""
+    try:
+        with pa.OSFile(str(file)) as opened:
+            fields = json.loads(pa.ipc.open_file(opened).schema.metadata[_METADATA])["fields"]
+    except _DAMAGE:
+        return []
+    return re.findall(r"\b[0-9a-f]{64}\b", json.dumps(fields))
+
+
+def _encode(value: Any, checksum: str) -> pa.RecordBatch:
     columns, rest = {}, {}
     for field in dataclasses.fields(value):
         content = getattr(value, field.name)
@@ -119,19 +105,20 @@ def _encode(value: Any, checksum: str) -> pa.Table:
         else:
             rest[field.name] = content
     arrays = [pa.array(each, pa.string() if each.dtype == object else None) for each in columns.values()]
-    metadata = {"event_panel": json.dumps({"checksum": checksum, "fields": rest})}
-    fields = [pa.field(name, each.type, each.null_count > 0) for name, each in zip(columns, arrays, strict=True)]
-    return pa.Table.from_arrays(arrays, schema=pa.schema(fields, metadata))
+    metadata = {_METADATA: json.dumps({"checksum": checksum, "fields": rest})}
+    return pa.record_batch(arrays, names=list(columns), metadata=metadata)
 
 
-def _decode(kind: type[T], table: pa.Table) -> tuple[T, str]:
-    metadata = json.loads(table.schema.metadata[b"event_panel"])
+def _decode(kind: type[T], table: pa.Table) -> T | None:
+    metadata = json.loads(table.schema.metadata[_METADATA])
     fields = metadata["fields"]
+    table.validate(full=True)
     for name, column in zip(table.column_names, table.columns, strict=True):
         field, nested, inner = name.partition("/")
         if nested:
             fields.setdefault(field, {})[inner] = column.to_numpy()
         else:
             fields[field] = column.to_numpy()
-    tuples = {name: tuple(content) for name, content in fields.items() if isinstance(content, list)}
-    return kind(**fields | tuples), metadata["checksum"]
+    if digest(fields) != metadata["checksum"]:
+        return None
+    return kind(**fields | {name: tuple(content) for name, content in fields.items() if isinstance(content, list)})

@@ -1,4 +1,6 @@
-"""Bytes -> text."""
+"""Text from bytes, and from counts and lists."""
+
+from collections.abc import Sequence
 
 from bs4.dammit import UnicodeDammit
 
@@ -7,3 +9,13 @@ def decode(content: bytes, encoding: str | None = None) -> str:
     """In the given encoding, else by byte-order mark, else as UTF-8, else as Windows-1252."""
     known = [encoding] if encoding else []
     return UnicodeDammit(content, known, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+
+
+def counted(number: int, thing: str) -> str:
+    """As in `1 day` and `1,200 days`."""
+    return f"{number:,} {thing}" if number == 1 else f"{number:,} {thing}s"
+
+
+def first_few(texts: Sequence[str], most: int) -> list[str]:
+    """The first texts, and then how many more there are."""
+    return list(texts) if len(texts) <= most else [*texts[:most], f"and {len(texts) - most:,} more"]

@@ -1,20 +1,23 @@
-"""Logging to MLflow: the only module that imports it, and only when there is something to log."""
+"""Logging to MLflow: the only module that imports it, and only when its records may have to change."""
 
+import json
 import logging
 import os
 import re
+import sqlite3
 import time
-import uuid
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from event_panel.core.digest import digest
 from event_panel.core.errors import Refusal
-from event_panel.core.store import Store, atomic, require_sqlite_folder
+from event_panel.core.files import atomic, require_sqlite_folder, stamp
+from event_panel.core.store import Store
 
 SETTINGS = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
@@ -25,6 +28,8 @@ SETTINGS = {
     "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "1",
     "MLFLOW_HTTP_REQUEST_TIMEOUT": "30",
 }
+# Without it MLflow's UI opens an experiment on its pages for language models.
+MODEL_TRAINING = {"mlflow.experimentKind": "custom_model_development"}
 
 
 @dataclass(frozen=True)
@@ -40,9 +45,12 @@ class Run:
 
 
 @dataclass(frozen=True)
-class Receipt:
-    run_id: str
+class Logged:
+    """What a study's experiment holds."""
+
     experiment_id: str
+    run_ids: dict[str, str]  # by key
+    database: str = ""  # the stamp of the local database when it held just these
 
 
 def local_folder(home: Path) -> Path:
@@ -54,6 +62,10 @@ def tracking_uri(home: Path) -> str:
     return os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{local_folder(home) / 'mlflow.db'}"
 
 
+def ui_url() -> str:
+    return os.environ.get("EVENT_PANEL_MLFLOW_URL", "http://127.0.0.1:5000").rstrip("/")
+
+
 def open_client(home: Path) -> Any:
     """A client, for a local database that is ready for use."""
     for name, value in SETTINGS.items():
@@ -63,76 +75,98 @@ def open_client(home: Path) -> Any:
 
     logging.getLogger("mlflow").setLevel(logging.WARNING)
     logging.getLogger("alembic").setLevel(logging.WARNING)
-    database = local_folder(home) / "mlflow.db"
-    if "MLFLOW_TRACKING_URI" not in os.environ and not database.exists():
+    if "MLFLOW_TRACKING_URI" not in os.environ:
         require_sqlite_folder(home)
-        # Made aside and moved into place: a half-made database would be unusable for good.
+        database = local_folder(home) / "mlflow.db"
         database.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(database.with_suffix(".lock")):
             if not database.exists():
+                # Made aside and moved into place: a half-made database would be unusable for good.
                 with atomic(database) as temporary:
-                    _create_database(temporary)
-                    with atomic(database.with_suffix(".id")) as identity:
-                        identity.write_text(uuid.uuid4().hex)
+                    MlflowClient(f"sqlite:///{temporary}").search_experiments(max_results=1)
+            _follow_move(database)
     return MlflowClient(tracking_uri(home))
 
 
-def _create_database(path: Path) -> None:
-    from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
-
-    SqlAlchemyStore(f"sqlite:///{path}", (path.parent / "artifacts").as_uri()).engine.dispose()
+def _follow_move(database: Path) -> None:
+    """MLflow records absolute paths, and has no call that changes them. Point them at where the home is now."""
+    artifacts = (database.parent / "artifacts").as_uri()
+    with closing(sqlite3.connect(database, timeout=60)) as connection, connection:
+        experiments = connection.execute("SELECT experiment_id, name, artifact_location FROM experiments").fetchall()
+        for number, name, old in experiments:
+            new = f"{artifacts}/{name}"
+            if old != new and (number == 0 or old.endswith(f"/mlflow/artifacts/{name}")):
+                connection.execute(
+                    "UPDATE experiments SET artifact_location = ? WHERE experiment_id = ?", (new, number)
+                )
+                moved = "UPDATE runs SET artifact_uri = replace(artifact_uri, ?, ?) WHERE experiment_id = ?"
+                connection.execute(moved, (old, new, number))
 
 
 class Tracker:
-    """One study's experiment. Each entry is logged once, under a key, however often it is offered."""
+    """One study's experiment. Each run is logged once, under a key, however often it is offered."""
 
     def __init__(self, store: Store, study: str) -> None:
         self.store, self.study = store, study
         self.uri = tracking_uri(store.home)
+        self._key = digest(self.uri, study)
 
-    def receipt(self, key: str) -> Receipt | None:
-        """Where the entry with this key is, if it has been logged."""
-        return self.store.get(Receipt, self._receipt_key(key))
-
-    def connect(self) -> None:
-        """Fail now if MLflow cannot be reached. Also closes the runs that a killed process left open."""
+    @cached_property
+    def logged(self) -> Logged:
+        """Refuses if MLflow cannot be reached. The caller holds the study's turn."""
+        known = self.store.get(Logged, self._key)
+        if known and known.database and known.database == self._database_stamp():
+            return known
         with self._reaching():
-            _ = self._finished
+            experiment_id = self._open_experiment()
+            return self._note(Logged(experiment_id, self._finished_runs(experiment_id)))
 
-    def log(self, key: str, entry: Run) -> Receipt:
+    def log(self, runs: Mapping[str, Run]) -> None:
+        """Add runs, given by key."""
         with self._reaching():
-            run_id = self._finished.get(key) or self._write(key, entry)
-        receipt = Receipt(run_id, self._experiment)
-        self.store.put(self._receipt_key(key), receipt)
-        return receipt
+            for key, run in runs.items():
+                self.logged.run_ids[key] = self._write(key, run)
+        if runs:
+            self._note(self.logged)
 
-    def _receipt_key(self, key: str) -> str:
-        database = local_folder(self.store.home) / "mlflow.db"
-        if "MLFLOW_TRACKING_URI" in os.environ:
-            return digest(self.uri, self.study, key)
-        identity = database.with_suffix(".id")
-        return digest(database.exists() and identity.exists() and identity.read_bytes(), self.study, key)
+    def page(self, run_id: str) -> str:
+        """The path of a run in MLflow's UI."""
+        return f"/#/experiments/{self.logged.experiment_id}/runs/{run_id}"
+
+    def runs_page(self) -> str:
+        """The path of the study's list of runs."""
+        with self._reaching():
+            return f"/#/experiments/{self._open_experiment()}/runs"
+
+    def _note(self, logged: Logged) -> Logged:
+        self.store.put(self._key, Logged(logged.experiment_id, logged.run_ids, self._database_stamp()))
+        return logged
+
+    def _database_stamp(self) -> str:
+        found = "MLFLOW_TRACKING_URI" not in os.environ and stamp(local_folder(self.store.home) / "mlflow.db")
+        return json.dumps(found) if found else ""
 
     @cached_property
     def _client(self) -> Any:
         return open_client(self.store.home)
 
-    @cached_property
-    def _experiment(self) -> str:
-        if experiment := self._client.get_experiment_by_name(self.study):
-            if experiment.lifecycle_stage == "deleted":
-                self._client.restore_experiment(experiment.experiment_id)
-            return str(experiment.experiment_id)
-        local = (local_folder(self.store.home) / "artifacts" / self.study).as_uri()
-        return str(self._client.create_experiment(self.study, None if self.uri.startswith("http") else local))
+    def _open_experiment(self) -> str:
+        if (experiment := self._client.get_experiment_by_name(self.study)) is None:
+            local = (local_folder(self.store.home) / "artifacts" / self.study).as_uri()
+            location = None if self.uri.startswith("http") else local
+            return str(self._client.create_experiment(self.study, location, MODEL_TRAINING))
+        if experiment.lifecycle_stage == "deleted":
+            self._client.restore_experiment(experiment.experiment_id)
+        for name in MODEL_TRAINING.keys() - experiment.tags.keys():
+            self._client.set_experiment_tag(experiment.experiment_id, name, MODEL_TRAINING[name])
+        return str(experiment.experiment_id)
 
-    @cached_property
-    def _finished(self) -> dict[str, str]:
-        """Run ids by key. The caller holds the study's turn, so any open run of this store is an orphan."""
+    def _finished_runs(self, experiment_id: str) -> dict[str, str]:
+        """Run ids by key. An open run of this store was left by a killed process, and is closed."""
         found: dict[str, str] = {}
         token = None
         while True:
-            page = self._client.search_runs([self._experiment], page_token=token)
+            page = self._client.search_runs([experiment_id], page_token=token)
             for run in page:
                 if run.info.status == "FINISHED" and "key" in run.data.tags:
                     found[run.data.tags["key"]] = run.info.run_id
@@ -141,31 +175,37 @@ class Tracker:
             if not (token := page.token):
                 return found
 
+    @cached_property
+    def _deleted(self) -> dict[str, str]:
+        from mlflow.entities import ViewType
+
+        runs = self._client.search_runs([self.logged.experiment_id], "status = 'FINISHED'", ViewType.DELETED_ONLY)
+        return {run.data.tags.get("key"): run.info.run_id for run in runs}
+
     @property
     def _store_tag(self) -> str:
         return digest(str(self.store.home))[:16]
 
-    def _write(self, key: str, entry: Run) -> str:
-        from tempfile import TemporaryDirectory
-
+    def _write(self, key: str, run: Run) -> str:
+        """Returns the run's id. A deleted run is restored, since the `trials` table holds its id."""
         from mlflow.entities import Metric, Param
 
+        if key in self._deleted:
+            self._client.restore_run(self._deleted[key])
+            return self._deleted[key]
         now = int(time.time() * 1000)
-        tags = {**entry.tags, "key": key, "store": self._store_tag}
-        run = self._client.create_run(self._experiment, now - int(entry.seconds * 1000), tags, entry.name)
-        run_id = str(run.info.run_id)
+        tags = {**run.tags, "key": key, "store": self._store_tag}
+        created = self._client.create_run(self.logged.experiment_id, now - int(run.seconds * 1000), tags, run.name)
+        run_id = str(created.info.run_id)
         metrics = [
-            Metric(name, value, now, step)
-            for name, values in entry.metrics.items()
-            for step, value in enumerate(values)
+            Metric(name, value, now, step) for name, values in run.metrics.items() for step, value in enumerate(values)
         ]
-        self._client.log_batch(run_id, metrics, [Param(name, str(value)) for name, value in entry.params.items()])
+        self._client.log_batch(run_id, metrics, [Param(name, str(value)) for name, value in run.params.items()])
         with TemporaryDirectory() as folder:
-            for name, content in entry.files.items():
+            for name, content in run.files.items():
                 Path(folder, name).write_bytes(content)
             self._client.log_artifacts(run_id, folder)
         self._client.set_terminated(run_id)
-        self._finished[key] = run_id
         return run_id
 
     @contextmanager

@@ -3,5 +3,9 @@ telemetry:
   enabled: false
 nux:
   enabled: false
+retention:
+  sensor:
+    purge_after_days:
+      skipped: 1
 run_queue:
   dequeue_interval_seconds: 1

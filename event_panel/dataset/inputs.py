@@ -11,8 +11,10 @@ from typing import Any, Self
 import numpy as np
 
 from event_panel import sources
-from event_panel.core.digest import SOURCE, digest, file_digest
+from event_panel.core.digest import digest, file_digest
 from event_panel.core.errors import Fault, Faults, Refusal
+from event_panel.core.files import stamp
+from event_panel.core.provenance import dataset_code
 from event_panel.core.series import PRICE_COLUMNS, Bars, Calendar, StreamRows
 from event_panel.core.store import Store
 from event_panel.core.workers import Workers
@@ -62,6 +64,7 @@ class Inputs:
     rules: tuple[CompiledRule, ...]
     macro_rules: tuple[CompiledRule, ...]
     read_again: Callable[[], object]
+    frozen: str | None = None  # the last day that the study's lock has frozen
 
     @cached_property
     def first_day(self) -> np.datetime64:
@@ -74,7 +77,18 @@ class Inputs:
     @cached_property
     def last_known(self) -> np.datetime64:
         """The last close. Whatever became known later is not yet part of the study."""
-        return np.datetime64(self.calendar.close[self.calendar.index(self.last_day)], "us")
+        return self.calendar.close_of(self.last_day)
+
+    @cached_property
+    def macro_through(self) -> np.datetime64 | None:
+        """The last day that all the macro calendars cover. None without a calendar, or if none states an end."""
+        covered = self.announced and self.announced.covers_through
+        return np.datetime64(covered, "D") if covered else None
+
+    @cached_property
+    def span_key(self) -> str:
+        """A digest of the calendar and the last day, which all assets share."""
+        return digest(self.calendar, self.last_day)
 
     def bars(self, asset: str) -> Bars:
         key = self.histories[asset].key
@@ -182,28 +196,31 @@ def _read_panel(recipe: Recipe, store: Store, workers: Workers) -> tuple[PanelSu
     return PanelSummary(summary.kept, calendar, tuple(summary.left_out), tuple(summary.spells)), summary.calendar
 
 
+def own_files(recipe: Recipe) -> list[Path]:
+    """The data files that are the user's, and did not come with this package or its libraries."""
+    bundled = Path(__file__).parent.parent / "data"
+    example = sources.input_files(recipe.prices, recipe.folder) if recipe.prices.example else []
+    return [path for path in input_paths(recipe) if not path.is_relative_to(bundled) and path not in example]
+
+
+def files_digest(recipe: Recipe) -> str:
+    """A digest of the bytes of the user's files, whatever their names."""
+    return digest(sorted(_contents(own_files(recipe))))
+
+
 def _key(sections: list[FileSection | None], folder: Path, *more: Any) -> str:
     files = [path for section in sections if section for path in sources.input_files(section, folder)]
+    return digest(dataset_code(), sections, [path.name for path in files], _contents(files), more)
+
+
+def _contents(files: list[Path]) -> list[str]:
     try:
         with ThreadPoolExecutor(4) as readers:
-            contents = list(readers.map(lambda path: (path.name, _content(path, _stamp(path))), files))
+            return list(readers.map(lambda path: _content(path, stamp(path)), files))
     except OSError as error:
         raise Refusal(Fault(f"cannot be read: {error.strerror}. Allow reading it", error.filename)) from None
-    return digest(_reader_version(), sections, contents, more)
-
-
-def _stamp(path: Path) -> tuple[int, int]:
-    status = path.stat()
-    return status.st_size, status.st_ctime_ns
 
 
 @cache
-def _content(path: Path, stamp: tuple[int, int]) -> str:
+def _content(path: Path, changed: object) -> str:
     return file_digest(path)
-
-
-@cache
-def _reader_version() -> tuple[str, str]:
-    from importlib.metadata import version
-
-    return SOURCE, version("exchange_calendars")

@@ -8,7 +8,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from event_panel.core.errors import Refusal
 from event_panel.core.series import Array
 
 SCOPES = ("asset", "macro")
@@ -85,14 +84,6 @@ def combine(first: Events, second: Events) -> Events:
         np.concatenate([first.value, second.value]),
         np.concatenate([first.is_macro, second.is_macro]),
     )
-
-
-def merge(asset: str, own: Events, macro: Events, last_known: np.datetime64) -> Events:
-    """One asset's sequence: its own events and the macro calendar, known by the end of the data."""
-    sequence = combine(own, macro)
-    if broken := broken_invariants(sequence, macro, last_known):
-        raise Refusal(*(f"the sequence of {asset!r} breaks 6.2.3: {detail}" for detail in broken.values()))
-    return sequence
 
 
 def broken_invariants(sequence: Events, macro: Events, last_known: np.datetime64) -> dict[str, str]:

@@ -10,9 +10,10 @@ from event_panel.core.series import PRICE_COLUMNS, Array
 from event_panel.dataset.dataset import Dataset
 from event_panel.dataset.folds import PARTS
 from event_panel.dataset.labels import REASONS
-from event_panel.dataset.sequences import SCOPES
+from event_panel.dataset.sequences import SCOPES, Events
 
-Pieces = Iterator[dict[str, Any]]
+Pieces = Iterator[dict[str, Any] | pa.RecordBatch]
+PREVIEW = 5
 INSTANT = pa.timestamp("us", "UTC")
 
 
@@ -29,17 +30,26 @@ def _prices(dataset: Dataset, assets: Sequence[str]) -> Pieces:
         yield {"asset": pa.repeat(bars.asset, len(bars.date)), "date": bars.date, **columns, "member": bars.member}
 
 
-def _sequences(dataset: Dataset, assets: Sequence[str]) -> Pieces:
-    for asset in assets:
-        sequence = dataset.sequence(asset)
-        yield {
-            "asset": pa.repeat(asset, len(sequence)),
-            "known_at": pa.array(sequence.known_at, INSTANT),
-            "event": _text(sequence.names, sequence.code),
-            "value": pa.array(sequence.value, from_pandas=True),
-            "scope": _text(SCOPES, sequence.is_macro.astype(np.int8)),
-            "position": np.arange(len(sequence)),
+def events_table(asset: str, events: Events) -> pa.RecordBatch:
+    return pa.record_batch(
+        {
+            "asset": pa.repeat(asset, len(events)),
+            "known_at": pa.array(events.known_at, INSTANT),
+            "event": _text(events.names, events.code),
+            "value": pa.array(events.value, from_pandas=True),
+            "scope": _text(SCOPES, events.is_macro.astype(np.int8)),
+            "position": np.arange(len(events)),
         }
+    )
+
+
+def preview(table: pa.Table | pa.RecordBatch) -> list[dict[str, Any]]:
+    """The first and last few rows."""
+    return table[:PREVIEW].to_pylist() + table[max(PREVIEW, len(table) - PREVIEW) :].to_pylist()
+
+
+def _sequences(dataset: Dataset, assets: Sequence[str]) -> Pieces:
+    return (events_table(asset, dataset.sequence(asset)) for asset in assets)
 
 
 def _labels(dataset: Dataset, assets: Sequence[str]) -> Pieces:

@@ -7,8 +7,8 @@ from typing import Any
 
 from event_panel.core.digest import digest
 from event_panel.core.errors import Fault, Refusal, unknown_format
-from event_panel.core.store import atomic
-from event_panel.core.text import decode
+from event_panel.core.files import atomic
+from event_panel.core.text import counted, decode
 
 FORMAT = 1
 Entry = dict[str, Any]
@@ -34,16 +34,12 @@ def checked(entries: list[Any], file: Path) -> list[Entry]:
     previous = None
     for line, entry in enumerate(entries, start=1):
         content = {name: each for name, each in entry.items() if name != "hash"} if isinstance(entry, dict) else {}
-        require_format(content.get("version", FORMAT), FORMAT, file)
+        if content.get("version", FORMAT) != FORMAT:
+            raise unknown_format(content["version"], FORMAT, file)
         if not content or content.get("previous") != previous or digest(content) != entry.get("hash"):
             raise Damaged(Fault(f"entry {line} of the ledger was edited, or one before it was removed", file))
         previous = entry["hash"]
     return entries
-
-
-def require_format(found: Any, known: int, file: Path) -> None:
-    if found != known:
-        raise unknown_format(found, known, file)
 
 
 def read_ledger(file: Path) -> list[Entry]:
@@ -64,23 +60,67 @@ def write_ledger(file: Path, entries: list[Entry]) -> None:
         temporary.write_text("".join(json.dumps(entry) + "\n" for entry in entries))
 
 
+def lock_entries(entries: list[Entry]) -> list[Entry]:
+    """The entries that put a lock in force: the first, and each extension and amendment."""
+    return [entry for entry in entries if "lock" in entry]
+
+
+def locked_digest(entries: list[Entry]) -> str | None:
+    """The digest of the lock that a ledger says is in force."""
+    return next((entry["lock"] for entry in reversed(lock_entries(entries))), None)
+
+
+def since_last_amendment(entries: list[Entry]) -> list[Entry]:
+    """The last amendment and what follows it, or else all the entries."""
+    return entries[max((at for at, entry in enumerate(entries) if entry["kind"] == "amendment"), default=0) :]
+
+
+def is_mark(entry: Entry) -> bool:
+    """Whether this is an amendment that may have been steered by test results, and so counts against the study."""
+    return entry["kind"] == "amendment" and entry["test_seen"] is not False and entry.get("bears_on_results", True)
+
+
+def looks(entries: list[Entry]) -> int:
+    """How often the question has been asked: again with each new fold, and after each mark."""
+    asked, marks = set(), 0
+    for entry in entries:
+        marks += is_mark(entry)
+        if entry["kind"] == "verdicts":
+            asked.add((marks, *entry["folds"]))
+    return len(asked)
+
+
 def describe(entry: Entry) -> str:
     match entry["kind"]:
         case "lock":
-            return f"Locked, with data through {entry['through']}."
+            return f"Locked, with data through {entry['through']}{_frozen(entry)}."
         case "extension":
-            return f"Data through {entry['through']} was frozen in turn."
+            return f"Data through {entry['through']} was taken in{_frozen(entry)}."
         case "amendment":
-            seen = {True: "after", False: "before", None: "perhaps after"}[entry["test_seen"]]
-            return f"Amended {seen} test results were seen: {entry['reason']}. {'. '.join(entry['changes'])}."
+            return f"{_amended(entry)}: {entry['reason'].rstrip('.')}. {'. '.join(entry['changes'])}."
         case "rescaling":
             return (
                 f"The vendor rescaled {', '.join(entry['assets'])}. Returns agree within rounding; the locked past"
                 " stands."
             )
+        case "revision":
+            return f"The files were revised. {'. '.join(entry['changes'])}."
         case "scoring":
             return f"The test window {entry['fold']} was scored."
         case "verdicts":
             verdicts = ", ".join(f"{claim} {verdict.replace('_', ' ')}" for claim, verdict in entry["verdicts"].items())
-            return f"Verdicts on {len(entry['folds'])} test windows: {verdicts}."
+            return f"Verdicts on {counted(len(entry['folds']), 'test window')}: {verdicts}."
     return str(entry["detail"])
+
+
+def _frozen(entry: Entry) -> str:
+    return f", frozen through {entry.get('frozen', entry['through'])}"
+
+
+def _amended(entry: Entry) -> str:
+    if entry.get("upgrade"):
+        return "Amended for a new release, with the recipe and the locked data unchanged"
+    seen = {True: "after", False: "before", None: "perhaps after"}[entry["test_seen"]]
+    if entry["test_seen"] is not False and not is_mark(entry):
+        return f"Amended {seen} test results were seen, in data that no scored fold uses"
+    return f"Amended {seen} test results were seen"

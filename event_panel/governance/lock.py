@@ -1,41 +1,63 @@
 """The lock file's format: JSON with the settings, the hashes of the data, and the ledger up to then."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
 from event_panel.core.digest import digest
-from event_panel.core.errors import Fault
-from event_panel.core.store import atomic
+from event_panel.core.errors import Fault, unknown_format
+from event_panel.core.files import atomic
 from event_panel.core.text import decode
-from event_panel.governance.ledger import Damaged, Entry, checked, require_format
+from event_panel.governance.late_rows import LateRow
+from event_panel.governance.ledger import Damaged, Entry, checked, locked_digest
 from event_panel.governance.settings import Settings
 from event_panel.governance.snapshot import Snapshot
 
-FORMAT = 1
+FORMAT = 2
+FORMAT_1_DEFAULTS = Path(__file__).parent.parent / "data" / "format_1_defaults.json"
+# What a key means to a lock that is older than the key, where that is not the key's default.
+BEFORE_THE_KEY: dict[str, Any] = {}
 
 
 @dataclass(frozen=True)
 class Lock:
     settings: Settings
     data: Snapshot
+    # Format 1 has none of the following.
+    method: int = 1
+    amendments: int = 0
+    defaults: dict[str, Any] = field(default_factory=dict)
+    late_rows: list[LateRow] = field(default_factory=list)
+    version: int = 1
 
     @property
     def content(self) -> dict[str, Any]:
-        return {"version": FORMAT, "settings": self.settings, "data": vars(self.data)}
+        data = {name: each for name, each in vars(self.data).items() if each is not None}
+        content = {"version": self.version, "settings": self.settings, "data": data}
+        if self.version == 1:
+            return content
+        later = ("method", "amendments", "defaults", "late_rows")
+        return content | {name: getattr(self, name) for name in later}
 
     @cached_property
     def digest(self) -> str:
         return digest(self.content)
 
+    @property
+    def meanings(self) -> dict[str, Any]:
+        """The value of each key that the recipe does not write."""
+        return BEFORE_THE_KEY | (json.loads(FORMAT_1_DEFAULTS.read_bytes()) if self.version == 1 else self.defaults)
+
     @classmethod
     def read(cls, file: Path) -> tuple[Self, list[Entry]]:
         try:
             content = json.loads(decode(file.read_bytes()))
-            require_format(content["version"], FORMAT, file)
-            lock, entries = (cls(content["settings"], Snapshot(**content["data"])), checked(content["ledger"], file))
+            if content["version"] not in range(1, FORMAT + 1):
+                raise unknown_format(content["version"], FORMAT, file)
+            entries = checked(content.pop("ledger"), file)
+            lock = cls(**content | {"data": Snapshot(**content["data"])})
         except (ValueError, KeyError, TypeError):
             raise Damaged(Fault("is not a whole lock file", file)) from None
         if lock.digest != locked_digest(entries):
@@ -46,8 +68,3 @@ class Lock:
         with atomic(file, durable=True) as temporary:
             text = json.dumps(self.content | {"ledger": entries}, indent=1, ensure_ascii=False)
             temporary.write_text(text + "\n", encoding="utf-8")
-
-
-def locked_digest(entries: list[Entry]) -> str | None:
-    """The digest of the lock that a ledger says is in force."""
-    return next((entry["lock"] for entry in reversed(entries) if "lock" in entry), None)

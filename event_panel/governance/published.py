@@ -1,14 +1,15 @@
-"""Finished work for people and other programs to open: a folder of plain files with a manifest."""
+"""A study's results: sets of plain files for people and other programs to open. They are only ever added."""
 
 import json
-import shutil
+import uuid
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from event_panel.core.digest import file_digest
+from event_panel.core.digest import digest, file_digest
 from event_panel.core.errors import unknown_format
-from event_panel.core.store import atomic
+from event_panel.core.files import atomic
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -17,39 +18,48 @@ FORMAT = 1
 MANIFEST = "manifest.json"
 
 
-class Shelf:
-    """The folder appears whole or not at all, and one with a damaged file counts as missing."""
+@dataclass(frozen=True)
+class Folder:
+    """A folder with a manifest. It appears whole or not at all, and one with a damaged file counts as missing."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    path: Path
 
     def manifest(self) -> dict[str, Any] | None:
         try:
-            manifest: dict[str, Any] = json.loads((self.folder / MANIFEST).read_bytes())
+            manifest: dict[str, Any] = json.loads((self.path / MANIFEST).read_bytes())
             if manifest["version"] > FORMAT:
-                raise unknown_format(manifest["version"], FORMAT, self.folder)
-            is_whole = all(file_digest(self.folder / name) == checksum for name, checksum in manifest["files"].items())
+                raise unknown_format(manifest["version"], FORMAT, self.path)
+            is_whole = all(file_digest(self.path / name) == checksum for name, checksum in manifest["files"].items())
         except (OSError, ValueError, KeyError, TypeError):
             return None
         return manifest if is_whole else None
 
-    def holds(self, key: str) -> bool:
-        return (self.manifest() or {}).get("key") == key
-
-    def put(self, key: str, write: Callable[[Path], object], about: Mapping[str, Any]) -> None:
-        with atomic(self.folder) as temporary:
+    def publish(self, write: Callable[[Path], object], about: Mapping[str, Any]) -> None:
+        """Fill the folder. What is left of an earlier one is set aside, since someone may have edited it."""
+        with atomic(self.path) as temporary:
             temporary.mkdir()
             write(temporary)
-            files = {
-                str(path.relative_to(temporary)): file_digest(path) for path in temporary.rglob("*") if path.is_file()
-            }
-            (temporary / MANIFEST).write_text(
-                json.dumps({"version": FORMAT, "key": key, **about, "files": files}, indent=1)
-            )
-            shutil.rmtree(self.folder, ignore_errors=True)
+            written = sorted(path for path in temporary.rglob("*") if path.is_file())
+            files = {str(path.relative_to(temporary)): file_digest(path) for path in written}
+            manifest = {"version": FORMAT, "key": digest(about, files), **about, "files": files}
+            (temporary / MANIFEST).write_text(json.dumps(manifest, indent=1))
+            if self.path.exists():
+                self.path.rename(self.path.with_name(f"{self.path.name}.damaged-{uuid.uuid4().hex[:8]}"))
 
     def table(self, name: str) -> "pa.Table":
         import pyarrow.parquet as pq
 
-        with (self.folder / f"{name}.parquet").open("rb") as file:
+        with (self.path / f"{name}.parquet").open("rb") as file:
             return pq.ParquetFile(file).read()
+
+
+class ResultSet:
+    """The tables and the report that were published under one lock."""
+
+    def __init__(self, home: Path, study: str, lock: str) -> None:
+        self.lock, self.folder = lock, home / "results" / study / lock[:16]
+        self.tables, self.report = Folder(self.folder / "tables"), Folder(self.folder / "report")
+        self.page = self.report.path / "report.html"
+
+    def table(self, name: str) -> "pa.Table":
+        return self.tables.table(name)

@@ -7,6 +7,8 @@ from typing import Any
 from event_panel.arms.experiment import Experiment
 from event_panel.core.errors import Fault, Key
 from event_panel.inference.claims import CLAIMS, PRIMARY
+from event_panel.recipe import Recipe
+from event_panel.recipe.defaults import Defaults, is_default
 
 Settings = dict[str, Any]
 
@@ -43,13 +45,16 @@ def frozen_settings(experiment: Experiment) -> Settings:
     }
 
 
-def setting_changes(locked: Any, now: Any, key: Key = ()) -> Iterator[Fault]:
+def setting_changes(locked: Any, now: Any, recipe: Recipe, defaults: Defaults, key: Key = ()) -> Iterator[Fault]:
+    """A key that came with a later release than the lock is a change only if the recipe gives it another meaning."""
     if isinstance(locked, dict) and isinstance(now, dict):
         for name in locked | now:
-            if name not in locked or name not in now:
-                yield Fault(f"was {'added' if name in now else 'removed'} after the lock", key=(*key, name))
-            else:
-                yield from setting_changes(locked[name], now[name], (*key, name))
+            if name in locked and name in now:
+                yield from setting_changes(locked[name], now[name], recipe, defaults, (*key, name))
+            elif name in locked:
+                yield Fault("was removed after the lock", key=(*key, name))
+            elif not is_default(recipe, (*key, name), now[name], defaults):
+                yield Fault("was added after the lock", key=(*key, name))
     elif locked != now:
         was, given = (json.dumps(each, ensure_ascii=False) for each in (locked, now))
         yield Fault(f"is locked as {was}, and is now {given}", key=key)

@@ -1,13 +1,13 @@
 """Hashes of the dataset by asset and year, and where two datasets part. They give away no prices."""
 
 import hashlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from event_panel.core.digest import SOURCE, digest
+from event_panel.core.digest import digest
 from event_panel.core.errors import Fault
 from event_panel.core.series import Array
 from event_panel.dataset.dataset import Dataset
@@ -22,65 +22,79 @@ _NOTHING = "-"
 
 @dataclass(frozen=True)
 class Snapshot:
-    """Each asset has `through`, `sequence_hash`, and for each year the hashes of KINDS."""
+    """Each asset has its `sequence_hash` and, for each year up to its `through`, the hashes of KINDS."""
 
-    through: str
+    through: str  # the last day of the prices
     macro: dict[str, str]
     assets: dict[str, dict[str, Any]]
+    frozen: str | None = None  # the last day that may no longer change, if that is before `through`
+    macro_frozen: str | None = None  # the same for the macro calendar, if it ends even earlier
+
+    @property
+    def last_frozen(self) -> str:
+        return self.frozen or self.through
 
 
 def snapshot(dataset: Dataset) -> Snapshot:
     def of_asset(asset: str) -> dict[str, Any]:
         own_last = np.datetime64(dataset.inputs.histories[asset].last)
-        through = str(own_last if last - own_last <= LAG else last)
-        years = _asset_years(dataset, asset, through)
-        return {"through": through, "sequence_hash": built[asset]["sequence_hash"], "years": years}
+        through = min(frozen, own_last if last - own_last <= LAG else last)
+        years, labels = _asset_years(dataset, asset, str(through)), dataset.labels(asset)
+        hashes = {"through": str(through), "sequence_hash": built[asset]["sequence_hash"], "years": years}
+        if frozen < last:
+            hashes["settling"] = digest(rounded(labels.forward_return[labels.end_date > frozen]))[:16]
+        return hashes
 
     def take() -> Snapshot:
-        return Snapshot(str(last), _event_years(dataset.macro), dataset.each(of_asset, "hashes"))
+        covered = min(frozen, dataset.inputs.macro_through or frozen)
+        macro = _event_years(dataset.macro.through(dataset.calendar.close_of(str(covered))))
+        ends = str(frozen) if frozen < last else None, str(covered) if covered < frozen else None
+        return Snapshot(str(last), macro, dataset.each(of_asset, "hashes"), *ends)
 
-    last, built = dataset.inputs.last_day, dataset.build()
-    key = digest(SOURCE, dataset.digest, dataset.recipe.samples)
-    return dataset.store.remember(Snapshot, key, take)
+    last, frozen, built = dataset.inputs.last_day, dataset.frozen, dataset.build()
+    return dataset.remember(Snapshot, take, frozen)
 
 
-def data_changes(locked: Snapshot, dataset: Dataset, old_events: Mapping[str, Events]) -> Iterator[Fault]:
-    """Where the dataset's past is not the locked one. `old_events` has the macro calendar under ''."""
+def data_changes(
+    locked: Snapshot, dataset: Dataset, old_events: Callable[[str], Events | None], cells: Mapping[str, list[str]]
+) -> Iterator[Fault]:
+    """Where the dataset's frozen past is not the locked one.
+
+    `old_events` gives an asset's locked events if they are at hand, and the macro calendar for ''. `cells` names
+    each asset's prices that differ.
+    """
     now = snapshot(dataset)
-    if now == locked:
+    if now.through < locked.last_frozen:
+        yield Fault(f"the prices end on {now.through}, and were frozen through {locked.last_frozen}", key=("prices",))
         return
-    if now.through < locked.through:
-        yield Fault(f"the prices end on {now.through}, and were locked through {locked.through}", key=("prices",))
-        return
-    macro = dataset.macro.through(_close(dataset, locked.through))
-    if years := _differing(locked.macro, _event_years(macro)):
-        yield Fault(f"the calendar differs in {_listed(years)}{_first(old_events.get(''), macro)}", key=("macro",))
+    close = dataset.calendar.close_of(locked.macro_frozen or locked.last_frozen)
+    if years := _differing(locked.macro, _event_years(dataset.macro.through(close))):
+        first = _first(old_events(""), dataset.macro, close)
+        yield Fault(f"the calendar differs in {_listed(years)}{first}", key=("macro",))
+    moved = [asset for asset, was in locked.assets.items() if now.assets.get(asset, was) != was]
+    found = dataset.each(lambda asset: _differences(dataset, asset, locked.assets[asset], old_events), "lock", moved)
     for asset in sorted(locked.assets | now.assets):
         if asset not in now.assets:
             yield Fault(f"{asset}: was locked, and has no prices now")
         elif asset not in locked.assets:
             bars = dataset.inputs.bars(asset)
-            if bars.member[bars.date <= np.datetime64(locked.through)].any():
+            if bars.member[bars.date <= np.datetime64(locked.last_frozen)].any():
                 yield Fault(f"{asset}: was added after the lock, with prices from {bars.date[0]}")
-        elif (was := locked.assets[asset]) != now.assets[asset]:
-            yield from _asset_changes(dataset, asset, was, old_events)
+        elif differences := [*found.get(asset, []), *cells.get(asset, [])]:
+            yield Fault(f"{asset}: {'; '.join(differences)}")
 
 
-def _asset_changes(dataset: Dataset, asset: str, was: dict[str, Any], old: Mapping[str, Events]) -> Iterator[Fault]:
+def _differences(
+    dataset: Dataset, asset: str, was: dict[str, Any], old_events: Callable[[str], Events | None]
+) -> list[str]:
     now, found = _asset_years(dataset, asset, was["through"]), []
     for at, kind in enumerate(KINDS):
         before, after = ({year: row.split()[at] for year, row in each.items()} for each in (was["years"], now))
         if years := _differing(before, after):
             found.append(f"{kind} differ in {_listed(years)}")
             if kind == "events":
-                found[-1] += _first(old.get(asset), dataset.events(asset).through(_close(dataset, was["through"])))
-    if found:
-        yield Fault(f"{asset}: {'; '.join(found)}")
-
-
-def _close(dataset: Dataset, day: str) -> np.datetime64:
-    calendar = dataset.calendar
-    return np.datetime64(calendar.close.take(calendar.index(np.datetime64(day)), mode="clip"), "us")
+                found[-1] += _first(old_events(asset), dataset.events(asset), dataset.calendar.close_of(was["through"]))
+    return found
 
 
 def _asset_years(dataset: Dataset, asset: str, through: str) -> dict[str, str]:
@@ -91,7 +105,7 @@ def _asset_years(dataset: Dataset, asset: str, through: str) -> dict[str, str]:
     records["label"], records["forward_return"] = labels.label[ended], rounded(labels.forward_return[ended])
     sampled = samples.date[samples.end_date <= last]
     kinds = (
-        _event_years(dataset.events(asset).through(_close(dataset, through))),
+        _event_years(dataset.events(asset).through(dataset.calendar.close_of(through))),
         _by_year(labels.date[ended], records.tobytes()),
         _by_year(sampled, sampled.view(np.int64).astype("<i8").tobytes()),
     )
@@ -121,12 +135,12 @@ def _listed(years: list[str]) -> str:
     return f"every year from {years[0]} to {years[-1]}" if is_run else ", ".join(years)
 
 
-def _first(old: Events | None, new: Events) -> str:
+def _first(old: Events | None, new: Events, close: np.datetime64) -> str:
     if old is None:
         return ""
     before, after = (
         set(zip(each.known_at.astype("M8[m]").astype(str).tolist(), each.event, map(str, each.value), strict=True))
-        for each in (old, new)
+        for each in (old.through(close), new.through(close))
     )
     if before == after:
         return ""

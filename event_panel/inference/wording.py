@@ -19,10 +19,10 @@ def verdict(row: Mapping[str, Any]) -> str:
 
 def figures(row: Mapping[str, Any]) -> str:
     """Of a row of the verdicts. Empty where nothing was measured."""
-    if not _is_known(row["gain"]):
+    if not is_known(row["gain"]):
         return ""
     text = f"Gain {row['gain']:+.4f} nats"
-    if _is_known(row["p_value"]):
+    if is_known(row["p_value"]):
         chance = "p < 0.001" if row["p_value"] < 0.001 else f"p = {row['p_value']:.3f}"
         text += (
             f" ({row['level']:.0%} interval {row['low']:+.4f} to {row['high']:+.4f}, {chance}; detectable"
@@ -57,9 +57,9 @@ def cell(value: Any) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, float):
-        return f"{value:.4f}" if _is_known(value) else "n/a"
+        return f"{value:.4f}" if is_known(value) else "n/a"
     return "n/a" if value is None else str(value)
 
 
-def _is_known(value: float | None) -> bool:
+def is_known(value: float | None) -> bool:
     return value is not None and not math.isnan(value)

@@ -145,10 +145,8 @@ def _folds(pipeline: Pipeline, asset: str, row: int) -> Iterator[str]:
     for fold in dataset.folds:
         unused = "purged: its label crosses a border" if fold.train_start <= day[0] < fold.test_start else "not used"
         yield f"  {fold.name}  {next((part for part in PARTS if fold.holds(part, day, end)[0]), unused)}"
-    if pipeline.has_results():
-        rows = pipeline.results.table("predictions").filter(
-            (pc.field("asset") == asset) & (pc.field("date") == day[0].item())
-        )
+    if published := pipeline.published:
+        rows = published.table("predictions").filter((pc.field("asset") == asset) & (pc.field("date") == day[0].item()))
         if len(rows):
             yield f"\n{'Forecasts:':<22}  down   flat     up"
             yield from (

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from event_panel.arms.experiment import recipe_arms
-from event_panel.audits import refuse_leaky_rules
-from event_panel.core.errors import Faults
+from event_panel.core.errors import Faults, Refusal
 from event_panel.core.workers import Workers
 from event_panel.recipe import salvage_recipe
+from event_panel.stages.catalog.lock import require_checks
 from event_panel.stages.pipeline import Pipeline
 
 
@@ -62,7 +62,7 @@ def check(path: Path, home: Path, workers: Workers) -> Overview:
             recipe_arms(recipe)
         with faults.gather():
             pipeline.dataset.build()
-            refuse_leaky_rules(pipeline.dataset)
+            require_checks(pipeline)
         if is_whole and recipe.folds:
             with Faults().gather():  # without a dataset its faults are listed already
                 pipeline.dataset.build()
@@ -77,10 +77,12 @@ def _plans(pipeline: Pipeline) -> Iterator[str]:
     yield f"fits      {fits.total():,}{_listed(fits)}" if fits else "fits      0: training needs folds"
     if not pipeline.ledger() and not pipeline.record.lock_file.exists():
         yield "lock      none yet: the first run writes it"
-    elif changes := pipeline.changes():
-        yield f"lock      broken, so `run` would refuse:\n{pipeline.record.refusal(changes)}"
     else:
-        yield "lock      holds"
+        try:
+            pipeline.require_agreement()
+            yield "lock      holds"
+        except Refusal as refusal:
+            yield f"lock      broken, so `run` would refuse:\n{refusal}"
     yield "No faults in the recipe or the data."
 
 

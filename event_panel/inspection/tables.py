@@ -7,6 +7,7 @@ import pyarrow as pa
 from event_panel.audits import findings_table
 from event_panel.core.errors import Fault, Refusal, suggest
 from event_panel.dataset.tables import DATASET_TABLES, dataset_table
+from event_panel.stages.catalog.risk_audit import audit
 from event_panel.stages.pipeline import Pipeline
 
 RESULT_TABLES = (
@@ -30,11 +31,11 @@ def table(pipeline: Pipeline, name: str) -> pa.Table:
     if name in DATASET_TABLES:
         return dataset_table(pipeline.dataset, name)
     if name == "findings":
-        return findings_table(pipeline.audit())
-    if not pipeline.has_results():
+        return findings_table(audit(pipeline))
+    if pipeline.published is None:
         message = f"has no {name} for its present settings and data. Make them with `event-panel run`"
         raise Refusal(Fault(message, pipeline.recipe.path))
-    return pipeline.results.table(name)
+    return pipeline.published.table(name)
 
 
 def query(pipeline: Pipeline, sql: str) -> pa.Table:
@@ -46,7 +47,7 @@ def query(pipeline: Pipeline, sql: str) -> pa.Table:
         connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
         wanted = []
         if re.search(r"show\s+(all\s+)?tables|information_schema", sql, re.IGNORECASE):
-            wanted = [name for name in TABLES if name not in RESULT_TABLES or pipeline.has_results()]
+            wanted = [name for name in TABLES if name not in RESULT_TABLES or pipeline.published]
         loaded: set[str] = set()
         try:
             result = pa.table({})

@@ -4,8 +4,4 @@ import warnings
 
 from dagster import BetaWarning
 
-from event_panel.orchestration.execution import execute
-
-__all__ = ["execute"]
-
 warnings.filterwarnings("ignore", "Parameter `backfill_policy`", BetaWarning)

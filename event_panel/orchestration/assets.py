@@ -1,4 +1,4 @@
-"""One study as software-defined assets. Each body calls the pipeline, which enforces the lock and freshness itself."""
+"""A study's assets and jobs, generated from the list of stages. Each asset does its own stage's work."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -6,19 +6,16 @@ from typing import Any
 
 import dagster as dg
 
-from event_panel.audits import PROBES, leak_findings
-from event_panel.core.errors import Refusal
-from event_panel.dataset.sequences import INVARIANTS, broken_invariants
-from event_panel.orchestration import metadata, partitions
+from event_panel.core.errors import Refusal, suggest
+from event_panel.orchestration import partitions
 from event_panel.orchestration.instance import close_orphans, process_tags
+from event_panel.orchestration.metadata import as_metadata
+from event_panel.orchestration.outline import Node, Outline
+from event_panel.stages.catalog import STAGES
 from event_panel.stages.pipeline import Pipeline
+from event_panel.stages.stage import Selection, Stage
 
-ONE_RUN = dg.BackfillPolicy.single_run()
-TICKER_STAGES = {
-    "asset_events": "One row is an event that a rule found in a ticker's own data (6.2.1).",
-    "sequences": "One row is an event in a ticker's history, merged with the macro calendar (6.2.3).",
-    "labels": "One row is a day's forward return and its class, or the reason it has none (6.3).",
-}
+VERSION = "version"  # the entry of the metadata by which a record is known to be current
 
 
 class Failed(dg.Failure):
@@ -30,184 +27,102 @@ class Failed(dg.Failure):
 
 
 @contextmanager
-def working(pipeline: Pipeline, context: Any) -> Iterator[None]:
+def working(present: Callable[[], Pipeline], context: Any) -> Iterator[Pipeline]:
+    """The study's pipeline, during its turn."""
     context.instance.add_run_tags(context.run.run_id, process_tags())
     try:
+        pipeline = present()
         with pipeline.turn():
-            close_orphans(context.instance)
-            yield
+            close_orphans(context.instance, pipeline.recipe.name)
+            yield pipeline
     except Refusal as refusal:
         raise Failed(refusal) from None
 
 
-class StudyAssets:
-    """`dataset` holds the assets up to the panel, and `evaluation` those from the folds on."""
+def selection_of(node: Node, group: list[str]) -> Selection:
+    return Selection(group, [node.member] if node.member else [])
 
-    def __init__(self, pipeline: Pipeline) -> None:
-        self.pipeline, self.name = pipeline, pipeline.recipe.name
-        self.groups = partitions.ticker_groups(pipeline.dataset.assets)
-        self.tickers, self.windows = (dg.StaticPartitionsDefinition(list(self.groups)), partitions.windows(self.name))
-        self.dataset = [
-            self._plain("raw_streams", "The validated prices, universe and streams (6.1).", [], metadata.raw_streams),
-            self._plain(
-                "macro_calendar",
-                "One row is a macro event that all tickers share (6.2.2).",
-                ["raw_streams"],
-                metadata.macro_calendar,
-            ),
-            self._ticker_stage("asset_events", ["raw_streams"]),
-            self._ticker_stage("sequences", ["asset_events", "macro_calendar"]),
-            self._ticker_stage("labels", ["raw_streams"]),
-            self._panel(),
-        ]
-        self.evaluation = [self._folds(), self._arms(), *self._conclusions()]
 
-    def key(self, name: str) -> dg.AssetKey:
-        return dg.AssetKey([self.name, name])
+def job_of(stage: Stage) -> str:
+    """A job holds one kind of partition, so there are two: the dataset, and all from the lock on."""
+    is_later = stage.name == "lock" or stage.by == "window"
+    return "evaluation" if is_later or any(job_of(STAGES[read]) == "evaluation" for read in stage.reads) else "dataset"
 
-    def arm_key(self, arm: str) -> dg.AssetKey:
-        return dg.AssetKey([self.name, "arms", arm])
 
-    def _asset(self, name: str, description: str, deps: list[Any], **more: Any) -> Any:
-        deps = [self.key(each) if isinstance(each, str) else each for each in deps]
-        return dg.asset(key=self.key(name), group_name=self.name, description=description, deps=deps, **more)
+def study_assets(outline: Outline, present: Callable[[], Pipeline]) -> list[dg.AssetsDefinition]:
+    """`present` gives the pipeline of the files as they are when a step runs."""
+    nodes = outline.nodes()
+    return [_asset(outline.name, stage, nodes, present) for stage in STAGES.values()]
 
-    def _plain(
-        self, name: str, description: str, deps: list[Any], work: Callable[[Pipeline], metadata.Metadata]
-    ) -> Any:
-        @self._asset(name, description, deps)
-        def body(context: dg.AssetExecutionContext) -> dg.MaterializeResult:
-            with working(self.pipeline, context):
-                return dg.MaterializeResult(metadata=work(self.pipeline))
 
-        return body
+def asset_jobs(outline: Outline) -> list[Any]:
+    jobs = []
+    for job in ("dataset", "evaluation"):
+        nodes = [node for node in outline.nodes() if job_of(node.stage) == job]
+        selection = dg.AssetSelection.assets(*(node.key for node in nodes)).without_checks()
+        if checks := [dg.AssetCheckKey(node.key, name) for node in nodes for name in node.stage.checks]:
+            selection |= dg.AssetSelection.checks(*checks)
+        jobs.append(dg.define_asset_job(f"{outline.name}_{job}", selection, executor_def=dg.in_process_executor))
+    return jobs
 
-    def _ticker_stage(self, stage: str, deps: list[str]) -> Any:
-        @self._asset(stage, TICKER_STAGES[stage], deps, partitions_def=self.tickers, backfill_policy=ONE_RUN)
-        def body(context: dg.AssetExecutionContext) -> None:
-            with working(self.pipeline, context):
-                keys = context.partition_keys
-                built = self.pipeline.dataset.build([ticker for key in keys for ticker in self.groups[key]])
-                for key in keys:
-                    own = {ticker: built[ticker] for ticker in self.groups[key]}
-                    context.add_asset_metadata(metadata.ticker_stage(self.pipeline, stage, own), partition_key=key)
 
-        return body
+def _asset(study: str, stage: Stage, nodes: list[Node], present: Callable[[], Pipeline]) -> dg.AssetsDefinition:
+    """One step makes all the selected members of a stage, so that their work shares the cores."""
+    own, kinds = [node for node in nodes if node.stage is stage], {node.key: node.stage.by for node in nodes}
+    has_members = own[0].member is not None
 
-    def _panel(self) -> Any:
-        checks = [
-            dg.AssetCheckSpec(name, asset=self.key("panel"), description=text, blocking=True)
-            for name, text in (INVARIANTS | PROBES).items()
-        ]
-        description = (
-            "One row is a ticker with the hash of its sequence (6.8). Its checks are the invariants and leak probes."
+    def dependency(key: dg.AssetKey) -> dg.AssetDep:
+        reads_all = {kinds[key], stage.by} == {"ticker", "window"}
+        return dg.AssetDep(key, partition_mapping=dg.AllPartitionMapping() if reads_all else None)
+
+    specs = [
+        dg.AssetSpec(
+            node.key,
+            deps=list(map(dependency, node.reads)),
+            description=node.description,
+            group_name=study,
+            partitions_def=partitions.definition(study, stage.by),
+            skippable=has_members,
         )
+        for node in own
+    ]
+    checks = [
+        dg.AssetCheckSpec(name, asset=own[0].key, description=check.description) for name, check in stage.checks.items()
+    ]
+    policy = None if stage.by == "study" else dg.BackfillPolicy.single_run()
 
-        @self._asset("panel", description, ["sequences", "labels"], check_specs=checks)
-        def body(context: dg.AssetExecutionContext) -> dg.MaterializeResult:
-            with working(self.pipeline, context):
-                dataset = self.pipeline.dataset
-                partitions.register_windows(self.pipeline, context.instance)
-                faults = {name: [each.detail for each in leak_findings(dataset, name)] for name in PROBES}
-                for ticker in dataset.assets:
-                    for name, detail in broken_invariants(
-                        dataset.sequence(ticker), dataset.macro, dataset.inputs.last_known
-                    ).items():
-                        faults.setdefault(name, []).append(f"{ticker}: {detail}")
-                results = [
-                    dg.AssetCheckResult(
-                        check_name=check.name,
-                        passed=not faults.get(check.name),
-                        metadata={"faults": faults.get(check.name, [])},
-                    )
-                    for check in checks
-                ]
-                shown = {"hash": dataset.digest, "dagster/row_count": len(dataset.assets)}
-                return dg.MaterializeResult(
-                    metadata=shown, check_results=results, data_version=dg.DataVersion(dataset.digest)
-                )
+    @dg.multi_asset(
+        name=f"{study}__{stage.name}", specs=specs, check_specs=checks, can_subset=has_members, backfill_policy=policy
+    )
+    def step(context: dg.AssetExecutionContext) -> Iterator[dg.MaterializeResult]:
+        with working(present, context) as pipeline:
+            results = _materialize(pipeline, [node for node in own if node.key in context.selected_asset_keys], context)
+        yield from results
 
-        return body
+    return step
 
-    def _folds(self) -> Any:
-        # Without the direct edges, "Materialize all" would not wait for the tickers.
-        deps = [
-            "panel",
-            *(
-                dg.AssetDep(self.key(each), partition_mapping=dg.AllPartitionMapping())
-                for each in ("sequences", "labels")
-            ),
+
+def _materialize(pipeline: Pipeline, nodes: list[Node], context: Any) -> list[dg.MaterializeResult]:
+    stage = nodes[0].stage
+    if job_of(stage) == "evaluation":
+        pipeline.lock()  # a study that no longer matches is told so, whichever partition was asked for
+    present = partitions.groups(pipeline, stage.by)
+    keys = [None] if stage.by == "study" else context.partition_keys
+    if gone := [key for key in keys if key not in present]:
+        raise Refusal(f"the study has no {stage.by} {gone[0]!r} now. {suggest(str(gone[0]), map(str, present))}")
+    members = [node.member for node in nodes if node.member]
+    pipeline.make(stage.name, [each for key in keys for each in present[key]], members)
+    results = []
+    for node in nodes:
+        for key in keys:
+            selection = selection_of(node, present[key])
+            version = pipeline.version(stage.name, selection)
+            context.add_asset_metadata(as_metadata(stage.show(pipeline, selection)) | {VERSION: version}, node.key, key)
+        faults = {name: check.faults(pipeline) for name, check in stage.checks.items()}
+        checked = [
+            dg.AssetCheckResult(check_name=name, passed=not found, metadata={"faults": found[:50]})
+            for name, found in faults.items()
         ]
-        description = (
-            "One row is a sample in the train, validation or test part of a window, purged at both borders (6.5)."
-        )
-
-        @self._asset("folds", description, deps, partitions_def=self.windows, backfill_policy=ONE_RUN)
-        def body(context: dg.AssetExecutionContext) -> None:
-            with working(self.pipeline, context):
-                self.pipeline.lock()
-                for window in context.partition_keys:
-                    context.add_asset_metadata(metadata.fold(self.pipeline, window), partition_key=window)
-
-        return body
-
-    def _arms(self) -> Any:
-        """One step makes all the selected arms, so that their fits share the cores."""
-        arms = {self.arm_key(name): name for name in self.pipeline.experiment.arms}
-        specs = [
-            dg.AssetSpec(
-                key,
-                deps=[self.key("folds")],
-                description=self.pipeline.experiment.arms[name].description,
-                group_name=self.name,
-                partitions_def=self.windows,
-                skippable=True,
-            )
-            for key, name in arms.items()
-        ]
-
-        @dg.multi_asset(name=f"{self.name}__arms", specs=specs, can_subset=True, backfill_policy=ONE_RUN)
-        def body(context: dg.AssetExecutionContext) -> Iterator[dg.MaterializeResult]:
-            chosen = {key: name for key, name in arms.items() if key in context.selected_asset_keys}
-            with working(self.pipeline, context):
-                windows = [self.pipeline.dataset.fold(window).name for window in context.partition_keys]
-                outcomes = self.pipeline.train(list(chosen.values()), windows)
-                for key, arm in chosen.items():
-                    for window in windows:
-                        own = {trial: outcomes[trial] for trial in self.pipeline.experiment.trials(arm, window)}
-                        context.add_asset_metadata(metadata.arm_window(self.pipeline, own), key, window)
-            yield from (dg.MaterializeResult(asset_key=key) for key in chosen)
-
-        return body
-
-    def _conclusions(self) -> list[Any]:
-        def results(pipeline: Pipeline) -> metadata.Metadata:
-            pipeline.score()
-            return metadata.results(pipeline)
-
-        arms = [self.arm_key(name) for name in self.pipeline.experiment.arms]
-        return [
-            self._plain(
-                "results", "One row is a claim with its verdict (6.6), from all windows' scores.", arms, results
-            ),
-            self._plain(
-                "risk_audit",
-                "One row is a finding of the risk appendix (6.9).",
-                ["panel", "results"],
-                lambda pipeline: metadata.risk_audit(pipeline.audit()),
-            ),
-            self._plain(
-                "report",
-                "One HTML file, with its tables and figures beside it.",
-                ["results", "risk_audit"],
-                metadata.report,
-            ),
-        ]
-
-    def jobs(self) -> list[Any]:
-        """A job holds one kind of partition, so there are two."""
-        halves = {"dataset": self.dataset, "evaluation": self.evaluation}
-        return [
-            dg.define_asset_job(f"{self.name}_{half}", dg.AssetSelection.assets(*assets))
-            for half, assets in halves.items()
-        ]
+        data_version = dg.DataVersion(version) if stage.by == "study" else None
+        results.append(dg.MaterializeResult(asset_key=node.key, check_results=checked, data_version=data_version))
+    return results

@@ -2,6 +2,7 @@
 
 import os
 import socket
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -12,10 +13,11 @@ from filelock import FileLock
 from sqlalchemy.exc import SQLAlchemyError
 
 from event_panel.core.errors import Fault, Refusal
-from event_panel.core.store import atomic, require_sqlite_folder
+from event_panel.core.files import atomic, require_sqlite_folder
 
 SETTINGS = Path(__file__).parent.parent / "data" / "dagster.yaml"
 PROCESS_TAG = "event_panel/process"
+UNDER_WAY = [dg.DagsterRunStatus[name] for name in ("NOT_STARTED", "STARTING", "STARTED", "CANCELING")]
 
 
 def dagster_home(home: Path) -> Path:
@@ -55,14 +57,19 @@ def process_tags() -> dict[str, str]:
 
 
 def open_runs(instance: dg.DagsterInstance) -> list[dg.DagsterRun]:
-    status = dg.DagsterRunStatus
-    statuses = [status.QUEUED, status.NOT_STARTED, status.STARTING, status.STARTED, status.CANCELING]
-    return list(instance.get_runs(dg.RunsFilter(statuses=statuses)))
+    return list(instance.get_runs(dg.RunsFilter(statuses=[dg.DagsterRunStatus.QUEUED, *UNDER_WAY])))
 
 
-def close_orphans(instance: dg.DagsterInstance) -> None:
-    for run in open_runs(instance):
-        if PROCESS_TAG in run.tags and _has_ended(*run.tags[PROCESS_TAG].rsplit(" ", 2)):
+def close_orphans(instance: dg.DagsterInstance, study: str) -> None:
+    """A run names its process in its first step. One of the study's that never gets there was killed as it started."""
+    for record in instance.get_run_records(dg.RunsFilter(statuses=UNDER_WAY)):
+        run = record.dagster_run
+        if PROCESS_TAG in run.tags:
+            is_orphan = _has_ended(*run.tags[PROCESS_TAG].rsplit(" ", 2))
+        else:
+            waited = time.time() - record.update_timestamp.timestamp()
+            is_orphan = run.job_name == f"{study}_study" and waited > instance.run_monitoring_start_timeout_seconds
+        if is_orphan:
             instance.report_run_failed(run, "Its process ended without a word. The next run goes on from its work.")
 
 

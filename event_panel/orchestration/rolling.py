@@ -1,38 +1,47 @@
-"""The job that runs a whole study, and the schedule and sensor that launch it on new data."""
+"""The job that runs a whole study, and the schedule and sensor that launch it."""
 
+from itertools import takewhile
 from typing import Any
 
 import dagster as dg
 
+from event_panel.core.digest import SOURCE, digest
 from event_panel.core.errors import Refusal
-from event_panel.orchestration import partitions
+from event_panel.dataset.inputs import files_digest
+from event_panel.governance.commitment import command
 from event_panel.orchestration.assets import working
 from event_panel.orchestration.execution import execute
+from event_panel.orchestration.freshness import Records
 from event_panel.orchestration.instance import close_orphans, open_runs
+from event_panel.orchestration.loaded import SENSOR_SECONDS, LoadedStudy
 from event_panel.recipe.schema import Schedule
 from event_panel.stages.pipeline import Pipeline
-from event_panel.study import Study
 
-SENSOR_SECONDS = 30
+STATE_TAG = "event_panel/state"
+ATTEMPTS = 3  # for the same files, if a run is killed or fails for a cause outside them
 
 
-def study_job(study: Study, name: str) -> dg.JobDefinition:
+def study_job(study: LoadedStudy) -> dg.JobDefinition:
+    name = study.outline.name
+
     @dg.op(name=f"{name}__run")
     def run(context: dg.OpExecutionContext) -> None:
-        pipeline = study.pipeline
-        with working(pipeline, context):
+        with working(study.pipeline, context) as pipeline:
             context.log.info("Report: %s", execute(pipeline, context.instance))
 
-    @dg.job(name=f"{name}_study", description="The dataset job and then the evaluation job, as `event-panel run` does.")
+    description = "Materializes every asset that is not current, as `event-panel run` does."
+
+    @dg.job(name=f"{name}_study", description=description, executor_def=dg.in_process_executor)
     def job() -> None:
         run()
 
     return job
 
 
-def triggers(study: Study, name: str, spec: Schedule | None, job: dg.JobDefinition) -> tuple[list[Any], list[Any]]:
-    """The schedules and the sensors. Those that launch runs start switched on if the recipe has a schedule."""
-    when, status = spec or Schedule(), "RUNNING" if spec else "STOPPED"
+def triggers(study: LoadedStudy, job: dg.JobDefinition) -> tuple[dg.ScheduleDefinition, dg.SensorDefinition]:
+    """Both start switched on if the recipe has a schedule."""
+    name, given = study.outline.name, study.outline.schedule
+    when, status = Schedule(**given or {}), "RUNNING" if given else "STOPPED"
 
     @dg.schedule(
         when.cron,
@@ -41,9 +50,9 @@ def triggers(study: Study, name: str, spec: Schedule | None, job: dg.JobDefiniti
         execution_timezone=when.timezone,
         default_status=dg.DefaultScheduleStatus[status],
     )
-    def rolling(context: dg.ScheduleEvaluationContext) -> dg.RunRequest | dg.SkipReason:
-        """Looks for new data at the recipe's times."""
-        return _decide(study, job.name, context.instance, once=False)
+    def rolling(context: dg.ScheduleEvaluationContext) -> Any:
+        """Looks for new data at the recipe's times, and tries again whatever has failed."""
+        return _if_busy(study, context.instance) or _decide(study, context.instance, may_give_up=False)
 
     @dg.sensor(
         name=f"{name}_new_data",
@@ -51,43 +60,49 @@ def triggers(study: Study, name: str, spec: Schedule | None, job: dg.JobDefiniti
         minimum_interval_seconds=SENSOR_SECONDS,
         default_status=dg.DefaultSensorStatus[status],
     )
-    def new_data(context: dg.SensorEvaluationContext) -> dg.RunRequest | dg.SkipReason:
-        """Looks for new data whenever the input files change."""
-        return _decide(study, job.name, context.instance, once=True)
+    def new_data(context: dg.SensorEvaluationContext) -> Any:
+        """Looks for new data whenever the recipe, its files or its lock change."""
+        return _if_busy(study, context.instance) or study.unless_unchanged(
+            context, lambda: _decide(study, context.instance, may_give_up=True)
+        )
 
-    @dg.sensor(
-        name=f"{name}_windows", minimum_interval_seconds=SENSOR_SECONDS, default_status=dg.DefaultSensorStatus.RUNNING
-    )
-    def windows(context: dg.SensorEvaluationContext) -> dg.SkipReason:
-        """Keeps the matured windows registered as partitions. It launches nothing."""
-        try:
-            partitions.register_windows(study.pipeline, context.instance)
-        except Refusal as refusal:
-            return dg.SkipReason(str(refusal))
-        return dg.SkipReason("Every matured window is registered.")
-
-    return [rolling], [new_data, windows]
+    return rolling, new_data
 
 
-def _decide(study: Study, job: str, instance: dg.DagsterInstance, once: bool) -> dg.RunRequest | dg.SkipReason:
-    """With `once`, a run that fails is not launched again for the same data."""
-    close_orphans(instance)
-    if any(run.job_name == job for run in open_runs(instance)):
-        return dg.SkipReason("A run of the study is under way.")
+def _if_busy(study: LoadedStudy, instance: dg.DagsterInstance) -> dg.SkipReason | None:
+    name = study.outline.name
+    close_orphans(instance, name)
+    if runs := [run for run in open_runs(instance) if run.job_name == f"{name}_study"]:
+        return dg.SkipReason(f"The run {runs[0].run_id[:8]} of the study is under way.")
+    return None
+
+
+def _decide(study: LoadedStudy, instance: dg.DagsterInstance, may_give_up: bool) -> dg.RunRequest | dg.SkipReason:
+    """A study that will be refused is launched once all the same: the run turns red, and says why."""
     try:
-        pipeline = study.pipeline
-        if not pipeline.ledger():
+        pipeline = study.pipeline()
+        if not (ledger := pipeline.ledger()):
             return dg.SkipReason("The study is not locked yet. Run or lock it once.")
-        if _is_current(pipeline):
-            last = pipeline.dataset.inputs.last_day
-            return dg.SkipReason(f"Nothing new: the data ends on {last}, and every matured window is scored.")
+        amendments = sum(entry["kind"] == "amendment" for entry in ledger)
+        state = digest(SOURCE, pipeline.recipe.text, files_digest(pipeline.recipe), amendments)[:16]
     except Refusal as refusal:
         return dg.SkipReason(str(refusal))
-    # A changed past is launched too: the run fails, and says what changed.
-    return dg.RunRequest(run_key=pipeline.question.digest if once else None)
+    fault = None
+    try:
+        pipeline.require_agreement()
+        if not any(Records(node, instance).due(pipeline) for node in study.outline.nodes()):
+            return dg.SkipReason(_nothing_new(pipeline))
+    except Refusal as refusal:
+        fault = str(refusal)
+    latest = instance.get_runs(dg.RunsFilter(job_name=f"{study.outline.name}_study"), limit=ATTEMPTS)
+    tried = list(takewhile(lambda run: run.tags.get(STATE_TAG) == state, latest))
+    if may_give_up and fault and tried:
+        return dg.SkipReason(f"The last run met these same files, and was refused.\n{fault}")
+    if may_give_up and len(tried) == ATTEMPTS:
+        run = command(pipeline.home, "run", pipeline.recipe.path)
+        return dg.SkipReason(f"{ATTEMPTS} runs on these files did not finish. See why in their logs, and then: {run}")
+    return dg.RunRequest(tags={STATE_TAG: state})
 
 
-def _is_current(pipeline: Pipeline) -> bool:
-    lock = pipeline.record.read().lock
-    is_locked = lock is not None and lock.digest == pipeline.question.digest and not pipeline.continued[1]
-    return is_locked and pipeline.report_shelf.manifest() is not None
+def _nothing_new(pipeline: Pipeline) -> str:
+    return f"Nothing new: the data ends on {pipeline.dataset.inputs.last_day}, and every matured window is scored."

@@ -3,10 +3,11 @@
 import json
 import logging
 import os
+import shutil
 import signal
 import socket
 import subprocess
-import sys
+import sysconfig
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -20,10 +21,10 @@ import psutil
 
 from event_panel.core import tracking
 from event_panel.core.errors import Fault, Refusal
+from event_panel.core.store import Store
 from event_panel.orchestration.instance import close_orphans, dagster_home, open_instance
-from event_panel.orchestration.location import recipe_files
-from event_panel.orchestration.partitions import register_windows
-from event_panel.study import Study
+from event_panel.orchestration.location import load_studies, recipe_files
+from event_panel.orchestration.status import refresh
 
 HOST = "127.0.0.1"
 STOP_SECONDS = 3  # after which it is killed, which loses no finished work
@@ -31,7 +32,7 @@ log = logging.getLogger("event_panel")
 
 
 class Server(NamedTuple):
-    command: list[str]  # for `python -m`
+    command: list[str]
     is_ready: Callable[[], bool]
 
 
@@ -45,14 +46,12 @@ def serve(recipes: Sequence[Path], home: Path, port: int, mlflow_port: int) -> N
         raise Refusal(*(Fault("there is no such recipe. Check the path", path) for path in missing))
     if recipes:
         os.environ["EVENT_PANEL_RECIPES"] = os.pathsep.join(map(str, recipes))
-    _prepare(home)
-    mlflow_url = f"http://{HOST}:{mlflow_port}" if own_mlflow else uri
+    if own_mlflow or "EVENT_PANEL_MLFLOW_URL" not in os.environ:
+        os.environ["EVENT_PANEL_MLFLOW_URL"] = f"http://{HOST}:{mlflow_port}" if own_mlflow else uri
+    os.environ["EVENT_PANEL_HOME"] = str(home)
+    studies, runs_page = _prepare(home)
     environment = tracking.SETTINGS | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"} | dict(os.environ)
-    environment |= {
-        "EVENT_PANEL_HOME": str(home),
-        "DAGSTER_HOME": str(dagster_home(home)),
-        "EVENT_PANEL_MLFLOW_URL": mlflow_url,
-    }
+    environment |= {"DAGSTER_HOME": str(dagster_home(home)), "EVENT_PANEL_DAGSTER_URL": f"http://{HOST}:{port}"}
     running: dict[str, subprocess.Popen[bytes]] = {}
     with suppress(KeyboardInterrupt), TemporaryDirectory() as scratch, ExitStack() as stack:
         code, *others = _dagster(Path(scratch), port).items()
@@ -61,11 +60,12 @@ def serve(recipes: Sequence[Path], home: Path, port: int, mlflow_port: int) -> N
                 running[name] = stack.enter_context(_process(server.command, environment, _log(home, name)))
             while not all(server.is_ready() for _, server in group):
                 _watch(running, home)
-        print(f"Dagster: http://{HOST}:{port}\nMLflow:  {mlflow_url}\nCtrl-C stops both.", flush=True)
+        print(f"Dagster: http://{HOST}:{port}\nMLflow:  {runs_page}\nCtrl-C stops both.", flush=True)
         while True:
             _watch(running, home)
     with open_instance(home) as instance:
-        close_orphans(instance)
+        for name in studies:
+            close_orphans(instance, name)
 
 
 def _dagster(scratch: Path, port: int) -> dict[str, Server]:
@@ -74,32 +74,55 @@ def _dagster(scratch: Path, port: int) -> dict[str, Server]:
     workspace.write_text(
         json.dumps({"load_from": [{"grpc_server": {"socket": str(address), "location_name": "event_panel"}}]})
     )
-    code = ["dagster", "code-server", "start", "--socket", str(address), "--module-name", "event_panel.definitions"]
-    web = ["dagster_webserver", "--workspace", str(workspace), "--host", HOST, "--port", str(port)]
+    code = [
+        _script("dagster"),
+        "code-server",
+        "start",
+        "--socket",
+        str(address),
+        "--module-name",
+        "event_panel.definitions",
+    ]
+    web = [_script("dagster-webserver"), "--workspace", str(workspace), "--host", HOST, "--port", str(port)]
     return {
         "code": Server(code, address.exists),
         "webserver": Server(web, partial(_answers, port, "/server_info")),
-        "daemon": Server(["event_panel.orchestration.daemon", "run", "--workspace", str(workspace)], lambda: True),
+        "daemon": Server([_script("dagster-daemon"), "run", "--workspace", str(workspace)], lambda: True),
     }
 
 
 def _mlflow(home: Path, port: int) -> Server:
-    command = ["mlflow", "server", "--host", HOST, "--port", str(port), "--workers", "1", "--no-serve-artifacts"]
+    command = [
+        _script("mlflow"),
+        "server",
+        "--host",
+        HOST,
+        "--port",
+        str(port),
+        "--workers",
+        "1",
+        "--no-serve-artifacts",
+    ]
     command += ["--backend-store-uri", tracking.tracking_uri(home)]
     command += ["--default-artifact-root", (tracking.local_folder(home) / "artifacts").as_uri()]
     return Server(command, partial(_answers, port, "/health"))
 
 
-def _prepare(home: Path) -> None:
-    """Without registered windows the UI would offer nothing to launch."""
-    tracking.open_client(home)
+def _script(name: str) -> str:
+    """A library's command, from the environment that this package is in."""
+    return shutil.which(name, path=os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", "")])) or name
+
+
+def _prepare(home: Path) -> tuple[list[str], str]:
+    """Bring the graph up to date before it is seen. Returns the studies, and the first one's page in MLflow."""
+    studies = load_studies(recipe_files())
     with open_instance(home) as instance:
-        close_orphans(instance)
-        for path in recipe_files():
-            try:
-                register_windows(Study(path).pipeline, instance)
-            except Refusal as refusal:
-                log.warning(f"{refusal}\nThe other recipes are not affected.")
+        for study in studies:
+            close_orphans(instance, study.outline.name)
+            if news := refresh(study, instance):
+                log.warning(f"{study.outline.name}: {news}")
+    names = [study.outline.name for study in studies]
+    return names, tracking.ui_url() + tracking.Tracker(Store(home), names[0]).runs_page()
 
 
 def _require_free(option: str, port: int) -> None:
@@ -137,9 +160,7 @@ def _watch(running: dict[str, subprocess.Popen[bytes]], home: Path) -> None:
 def _process(command: list[str], environment: dict[str, str], log_file: Path) -> Iterator[subprocess.Popen[bytes]]:
     log_file.parent.mkdir(exist_ok=True)
     with log_file.open("wb") as output:
-        process = subprocess.Popen(
-            [sys.executable, "-m", *command], env=environment, stdout=output, stderr=output, start_new_session=True
-        )
+        process = subprocess.Popen(command, env=environment, stdout=output, stderr=output, start_new_session=True)
     try:
         yield process
     finally:

@@ -43,7 +43,7 @@ def salvage_recipe(path: Path | str) -> tuple[Recipe | None, Faults]:
             recipe = Recipe.model_validate(_STAND_INS | _without(settings, invalid.errors()))
     faults.sort(key=lambda fault: fault.line or 0)
     if recipe is not None:
-        recipe._path, recipe._text, recipe._lines = path, content, lines
+        recipe._path, recipe._text, recipe._lines, recipe._written = path, content, lines, settings
     return recipe, faults
 
 

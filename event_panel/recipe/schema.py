@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, NonNegativeInt, PrivateAttr, model_validator
+from pydantic import AfterValidator, Field, NonNegativeInt, PrivateAttr, ValidationInfo, model_validator
 
 from event_panel.core.errors import Fault, Key, Refusal
 from event_panel.recipe.inference import Inference
@@ -104,6 +104,7 @@ class Recipe(Section):
     _path: Path = PrivateAttr(default_factory=lambda: Path("study.yaml"))
     _text: str = PrivateAttr("")
     _lines: dict[Key, int] = PrivateAttr(default_factory=dict)
+    _written: dict[str, Any] = PrivateAttr(default_factory=dict)
 
     @model_validator(mode="after")
     def _is_within_limits(self) -> Self:
@@ -116,9 +117,9 @@ class Recipe(Section):
         return self
 
     @model_validator(mode="after")
-    def _has_macro_for_its_arm(self) -> Self:
-        # The macro arm is a default only where there is a calendar to give it.
-        if self.macro is None and "arms" not in self.model_fields_set:
+    def _has_macro_for_its_arm(self, info: ValidationInfo) -> Self:
+        # The macro arm is a default only where there is a calendar to give it. The context holds the written keys.
+        if self.macro is None and "arms" not in (info.context or self.model_fields_set):
             self.__dict__["arms"] = tuple(arm for arm in self.arms if arm != "transformer_macro")
         return self
 
@@ -136,6 +137,11 @@ class Recipe(Section):
     def text(self) -> str:
         """The recipe as the user wrote it."""
         return self._text
+
+    @property
+    def written(self) -> dict[str, Any]:
+        """The keys that the user wrote, with their values as text."""
+        return self._written
 
     def locate(self, fault: Fault) -> Fault:
         return locate(fault, self._path, self._lines)

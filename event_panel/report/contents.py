@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 from event_panel.arms.experiment import Experiment
 from event_panel.audits import Audit
-from event_panel.governance import Entry
-from event_panel.governance.published import Shelf
+from event_panel.governance.ledger import Entry
+from event_panel.governance.published import ResultSet
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class Contents:
     experiment: Experiment
-    results: Shelf
+    results: ResultSet
     audits: dict[str, Audit]
     ledger: list[Entry]
     looks: int

@@ -6,6 +6,7 @@ from typing import Any
 
 from event_panel.audits import RISKS
 from event_panel.core.spreadsheets import csv_chunks
+from event_panel.governance.ledger import is_mark
 from event_panel.inference import wording
 from event_panel.report.contents import Contents
 from event_panel.report.methods import methods
@@ -30,7 +31,7 @@ def write_report(contents: Contents, folder: Path) -> None:
         dataset=experiment.dataset,
         contents=contents,
         verdicts=contents.results.table("verdicts").to_pylist(),
-        late_amendments=sum(each["kind"] == "amendment" and each["test_seen"] is not False for each in contents.ledger),
+        late_amendments=sum(map(is_mark, contents.ledger)),
         tables=tables,
         figures=figures,
         risks=RISKS,

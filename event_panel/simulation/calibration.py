@@ -9,15 +9,13 @@ from typing import Any
 
 import pandas as pd
 
-from event_panel.arms.experiment import Experiment
 from event_panel.core.digest import SOURCE, digest
 from event_panel.core.store import Store
 from event_panel.core.workers import Workers
-from event_panel.dataset.dataset import Dataset
-from event_panel.dataset.inputs import read_inputs
 from event_panel.inference.decision import SUPPORTED
 from event_panel.recipe import load_recipe
 from event_panel.simulation import Design, simulate
+from event_panel.stages.pipeline import Pipeline
 from event_panel.stages.scoring import forecasts, judge
 
 
@@ -49,7 +47,7 @@ def run_world(world: tuple[Design, int]) -> Judged:
     with TemporaryDirectory() as folder:
         recipe = load_recipe(simulate(folder=folder, seed=seed, **asdict(design)))
         workers = Workers(1, progress=False).local()
-        experiment = Experiment(Dataset(recipe, read_inputs(recipe, Store(Path(folder)), workers), workers))
+        experiment = Pipeline(recipe, Path(folder), workers).experiment
         verdicts = judge(experiment, forecasts(experiment, experiment.train())).verdicts
     return Judged(tuple(json.loads(verdicts.to_json(orient="records"))))
 

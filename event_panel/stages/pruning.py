@@ -1,25 +1,53 @@
-"""The store's size, and pruning what no lock refers to."""
+"""What each lock refers to in the store, and deleting the rest."""
 
-import shutil
+import json
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import ExitStack
+from collections.abc import Iterable
+from contextlib import ExitStack, suppress
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from filelock import Timeout
 
-from event_panel.arms.trials import Outcome
 from event_panel.core.errors import Fault, Refusal
 from event_panel.core.exclusive import turn_lock
-from event_panel.core.series import Bars
-from event_panel.core.store import Store
-from event_panel.dataset.labels import Labels
-from event_panel.dataset.sequences import Events
-from event_panel.governance.record import read_references
-from event_panel.sources import StreamTable
+from event_panel.core.files import atomic, remove
+from event_panel.core.store import Store, mentioned_keys
 
-# The other kinds are a few kilobytes a study.
-PRUNED = (Bars, Events, Labels, StreamTable, Outcome, bytes)
+FILE = "cached.json"
+
+
+@dataclass(frozen=True)
+class References:
+    """The keys in the store behind a lock."""
+
+    lock: str
+    amendments: int
+    data: list[str]
+    fits: list[str]
+    version: int = 1
+
+
+def read_references(folder: Path) -> References | None:
+    with suppress(OSError, ValueError, TypeError):
+        return References(**json.loads((folder / FILE).read_bytes()))
+    return None
+
+
+def refer(folder: Path, store: Store, now: References) -> None:
+    """Record a lock's keys. New data replaces the old at once, so that a nightly feed does not fill the disk."""
+    before = read_references(folder) or now
+    is_amended, is_extended = before.amendments != now.amendments, before.lock != now.lock
+    data = now.data if is_extended else sorted({*before.data, *now.data})
+    fits = now.fits if is_amended else sorted({*before.fits, *now.fits})
+    with atomic(folder / FILE) as temporary:
+        temporary.write_text(json.dumps(asdict(References(now.lock, now.amendments, data, fits))))
+    if is_extended and not is_amended:
+        files = _files(store.home)
+        with suppress(Refusal):
+            for key in _with_mentioned(before.data, files) - _referenced(store.home, files):
+                for file in files.get(key, ()):
+                    remove(file)
 
 
 def sizes(home: Path) -> dict[str, int]:
@@ -31,17 +59,9 @@ def sizes(home: Path) -> dict[str, int]:
 
 
 def unreferenced(home: Path) -> list[Path]:
-    """Results, reports, ledgers and the records of MLflow and Dagster are never among them."""
-    store, wanted = Store(home), set()
-    for copies in home.glob("studies/*"):
-        if (references := read_references(copies)) is None:
-            raise Refusal(Fault("does not say what its lock refers to. Run `event-panel lock` on its recipe", copies))
-        wanted |= {*references.source.values(), *references.bars.values(), *references.events.values()}
-        wanted |= {*references.others, *references.placebos}
-    for file in _files(store, Outcome):
-        if file.stem in wanted and (outcome := store.get(Outcome, file.stem)) and outcome.weights:
-            wanted.add(outcome.weights)
-    stale = [file for kind in PRUNED for file in _files(store, kind) if file.stem not in wanted]
+    """Results, reports, ledgers, locked prices and the records of MLflow and Dagster are never among them."""
+    files = _files(home)
+    stale = [file for key in files.keys() - _referenced(home, files) for file in files[key]]
     return stale + [path for folder in ("store", "results", "studies") for path in (home / folder).rglob(".*.tmp")]
 
 
@@ -60,10 +80,31 @@ def prune(home: Path) -> int:
         paths = unreferenced(home)
         freed = size_of(paths)
         for path in paths:
-            shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
+            remove(path)
     return freed
 
 
-def _files(store: Store, kind: type) -> Iterator[Path]:
-    pattern = store.path(kind, "*")
-    return pattern.parent.glob(pattern.name)
+def _files(home: Path) -> dict[str, list[Path]]:
+    """The store's files by key, those of earlier formats included."""
+    files: dict[str, list[Path]] = {}
+    for file in home.glob("store/*/*/[!.]*"):
+        files.setdefault(file.stem, []).append(file)
+    return files
+
+
+def _referenced(home: Path, files: dict[str, list[Path]]) -> set[str]:
+    keys: set[str] = set()
+    for folder in home.glob("studies/*"):
+        if found := read_references(folder):
+            keys |= {*found.data, *found.fits}
+        elif (folder / "references.json").exists():  # in format 1 the store alone holds the locked prices
+            old = json.loads((folder / "references.json").read_bytes())
+            keys |= {*old["source"].values(), *old["bars"].values()}
+        elif (folder / "lock").exists():
+            raise Refusal(Fault("does not say what its lock refers to. Run `event-panel lock` on its recipe", folder))
+    return _with_mentioned(keys, files)
+
+
+def _with_mentioned(keys: Iterable[str], files: dict[str, list[Path]]) -> set[str]:
+    """An object needs those that it names, as a fit needs its weights."""
+    return {*keys, *(other for key in keys for file in files.get(key, ()) for other in mentioned_keys(file))}

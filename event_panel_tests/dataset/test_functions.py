@@ -51,7 +51,7 @@ def test_each_function_equals_its_slow_version(name, window):
     np.testing.assert_allclose(compute(name, values, window), SLOW[name](pd.Series(values), window), 1e-7, 1e-9)
 
 
-@pytest.mark.parametrize("name", [name for name, each in FUNCTIONS.items() if not each.identity])
+@pytest.mark.parametrize("name", [name for name, each in FUNCTIONS.items() if not each.fingerprint])
 def test_case_17_no_function_depends_on_later_rows(name):
     for seed in range(10):
         random, values = np.random.default_rng(seed), prices(seed)

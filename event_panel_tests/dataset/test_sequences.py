@@ -6,8 +6,8 @@ from itertools import permutations
 import numpy as np
 import pandas as pd
 
-from event_panel.dataset.sequences import broken_invariants, combine, make_events, merge, sequence_hash
-from event_panel_tests.support import refusal, trainable
+from event_panel.dataset.sequences import broken_invariants, combine, make_events, sequence_hash
+from event_panel_tests.support import trainable
 
 NOON, END = np.datetime64("2020-01-02T12:00", "us"), np.datetime64("2021-01-01", "us")
 
@@ -39,11 +39,11 @@ def test_case_23_the_hash_is_the_documented_form_whatever_the_types():
 
 def test_each_invariant_can_fail():
     macro = make_events(["m"], [NOON], macro=True)
-    sequence = merge("A", make_events(["a"], [NOON + 5]), macro, END)
+    sequence = combine(make_events(["a"], [NOON + 5]), macro)
     assert broken_invariants(sequence, macro, END) == {}
     assert [*broken_invariants(replace(sequence, known_at=sequence.known_at - [0, 9]), macro, END)] == ["time_order"]
     assert [*broken_invariants(sequence.take([1]), macro, END)] == ["same_macro"]
-    assert "not known when the data ends" in refusal(lambda: merge("A", make_events(["a"], [END + 1]), macro, END))
+    assert [*broken_invariants(combine(make_events(["a"], [END + 1]), macro), macro, END)] == ["no_retroactive"]
 
 
 def test_every_asset_has_the_same_macro_events_in_time_order():

@@ -4,30 +4,33 @@ import pandas as pd
 import pytest
 
 from event_panel import Study
-from event_panel.core.store import Store, atomic
+from event_panel.core.files import atomic
+from event_panel.core.store import Store
 from event_panel.dataset.sequences import make_events
 from event_panel_tests.support import RULES, TRAINABLE, cli, refusal, study, trainable, walks
 
 
 def stored():
-    return {file: file.stat().st_mtime_ns for file in Path(".event_panel/store").rglob("*.parquet")}
+    return {file: file.stat().st_mtime_ns for file in Path(".event_panel/store").rglob("*.arrow")}
 
 
 def written_by(action):
     before = stored()
     action()
     kinds = [file.parent.name for file, time in stored().items() if before.get(file) != time]
-    return {kind: kinds.count(kind) for kind in ("bars", "events", "labels", "outcome") if kind in kinds}
+    return {
+        kind: kinds.count(kind) for kind in ("bars", "asset_events", "sequences", "labels", "outcome") if kind in kinds
+    }
 
 
 def test_a_change_redoes_only_what_it_touches():
     prices = walks(3, 200)
-    assert written_by(study(prices, events=RULES).build) == {"bars": 3, "events": 3, "labels": 3}
+    assert written_by(study(prices, events=RULES).build) == {"bars": 3, "asset_events": 3, "sequences": 3, "labels": 3}
     assert written_by(study(prices, events=RULES).build) == {}
-    assert written_by(study(prices, events={"drop": RULES["drop"]}).build) == {"events": 3}
+    assert written_by(study(prices, events={"drop": RULES["drop"]}).build) == {"asset_events": 3, "sequences": 3}
     assert written_by(study(prices, events=RULES, label={"horizon": 9, "up": 1, "down": -1}).build) == {"labels": 3}
     prices.loc[5, "close"] += 1
-    assert written_by(study(prices, events=RULES).build) == {"bars": 3, "events": 1, "labels": 1}
+    assert written_by(study(prices, events=RULES).build) == {"bars": 3, "asset_events": 1, "sequences": 1, "labels": 1}
 
 
 def test_case_24_stale_partitions_never_pass_as_current():
@@ -53,10 +56,10 @@ def test_a_damaged_fit_is_made_again_and_no_other():
     made = trainable(walks(2))
     made.pipeline.score()
     before = made.predictions
-    next(Path(".event_panel/store/v1/outcome").iterdir()).write_bytes(b"PAR1")
-    assert written_by(made.pipeline.score) == {"outcome": 1}
-    next(Path(".event_panel/store/v1/bytes").iterdir()).write_bytes(b"{}")
-    assert written_by(made.pipeline.score) == {"outcome": 1}
+    next(Path(".event_panel/store/v2/outcome").iterdir()).write_bytes(b"PAR1")
+    assert written_by(made.pipeline.train) == {"outcome": 1}
+    next(Path(".event_panel/store/v2/bytes").iterdir()).write_bytes(b"{}")
+    assert written_by(made.pipeline.train) == {"outcome": 1}
     pd.testing.assert_frame_equal(made.predictions, before)
 
 
@@ -94,8 +97,10 @@ def test_pruning_keeps_all_that_a_lock_refers_to():
     trainable(label={"horizon": 3, "up": 0.1, "down": -0.1}).run(validation_only=True)
     made = trainable()
     made.pipeline.score()
-    before = len(stored())
+    before = [file.parent.name for file in stored()]
     assert "No lock refers to" in cli("store")
     assert "Freed" in cli("store", "--prune")
-    assert len(stored()) == before - 6 - 2  # the other labels, and the exploring fits
+    after = [file.parent.name for file in stored()]
+    pruned = {kind: before.count(kind) - after.count(kind) for kind in ("bars", "sequences", "labels", "outcome")}
+    assert pruned == {"bars": 0, "sequences": 0, "labels": 6, "outcome": 2}  # the other labels, and the exploring fits
     assert written_by(lambda: (Study(made.path).pipeline.train(), Study(made.path).labels)) == {}

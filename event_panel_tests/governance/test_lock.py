@@ -28,7 +28,7 @@ def test_the_lock_is_readable_holds_the_defaults_and_no_prices():
     text = made.lock().read_text()
     lock = json.loads(text)
     assert (lock["version"], lock["settings"]["training"]["context"], lock["settings"]["primary_claim"]) == (
-        1,
+        2,
         16,
         "macro",
     )
@@ -61,10 +61,10 @@ def test_the_lock_is_readable_holds_the_defaults_and_no_prices():
 def test_a_change_to_a_setting_or_the_past_is_refused_and_named(change, named):
     before = trainable(PRICES).lock().read_text()
     changed = trainable(**{"prices": PRICES} | change)
-    assert named in refusal(changed.run)
-    assert named in cli("run", "study.yaml", status=1)
+    assert named in refusal(changed.pipeline.score)
+    assert named in cli("lock", "study.yaml", status=1)
     assert Path("study.lock").read_text() == before
-    assert not Path(".event_panel/store/v1/outcome").exists()
+    assert not Path(".event_panel/store/v2/outcome").exists()
 
 
 def test_comments_order_spacing_and_moved_files_do_not_disturb_it():
@@ -169,7 +169,7 @@ def test_tampering_is_refused_until_an_amendment_records_it(name, edit, message)
 
 def test_a_lock_of_a_later_release_is_refused_as_such():
     lock = trainable(PRICES).lock()
-    lock.write_text(lock.read_text().replace('"version": 1', '"version": 2', 1))
+    lock.write_text(lock.read_text().replace('"version": 2', '"version": 3', 1))
     assert "Upgrade event-panel" in refusal(Study("study.yaml").lock)
 
 

@@ -70,7 +70,7 @@ def test_the_stacks_commands_run_a_whole_study():
         text = re.sub(r"\$\{POSTGRES_PASSWORD.*\}", PASSWORD, text).replace(
             "${EVENT_PANEL_CLUSTER:-}", "tcp://scheduler:8786"
         )
-        text = re.sub(r"\b(postgres|mlflow|scheduler)(?=:\d)|0\.0\.0\.0|(?<=host: )code", "127.0.0.1", text)
+        text = re.sub(r"\b(postgres|mlflow|scheduler|webserver)(?=:\d)|0\.0\.0\.0|(?<=host: )code", "127.0.0.1", text)
         text = re.sub(rf"\b({'|'.join(ports)})\b", lambda match: str(ports[match[0]]), text)
         return re.sub(r"(?<![\w/])/(state|recipes|artifacts|app)\b", lambda match: f"{here}{match[0]}", text)
 

@@ -15,7 +15,7 @@ MANY = {"seeds": list(range(6)), "training": {"penalties": [0.1], "epochs": 12}}
 
 
 def fits():
-    return {file: file.stat().st_mtime_ns for file in Path(".event_panel/store/v1/outcome").glob("*.parquet")}
+    return {file: file.stat().st_mtime_ns for file in Path(".event_panel/store/v2/outcome").glob("*.arrow")}
 
 
 def test_after_kill_9_and_ctrl_c_two_runs_at_once_finish_the_study():

@@ -77,7 +77,7 @@ def test_the_daemon_rolls_a_study_forward_and_then_finds_nothing_new():
     recipe = small("a", PRICES[PRICES["date"] < "2013-07-01"], schedule={"cron": "* * * * *"})
     study = Study(recipe, progress=False)
     study.run()
-    before = {file: file.stat().st_mtime_ns for file in Path(".event_panel/store/v1/outcome").iterdir()}
+    before = {file: file.stat().st_mtime_ns for file in Path(".event_panel/store/v2/outcome").iterdir()}
     port = free_port()
 
     def skips(name):
@@ -96,7 +96,7 @@ def test_the_daemon_rolls_a_study_forward_and_then_finds_nothing_new():
         until(lambda: has_succeeded(port, "study_study"), pause=1)
         until(lambda: "Nothing new: the data ends on 2014-02-05" in skips("study_rolling"), pause=1)
         assert statuses(port, "study_study") == ["SUCCESS"]
-    after = {file: file.stat().st_mtime_ns for file in Path(".event_panel/store/v1/outcome").iterdir()}
+    after = {file: file.stat().st_mtime_ns for file in Path(".event_panel/store/v2/outcome").iterdir()}
     assert (len(after), before.items() <= after.items()) == (2 * len(before), True)
     assert [entry["kind"] for entry in study.ledger()] == [
         "lock",

@@ -162,9 +162,10 @@ def _call(name: str, arguments: list[Node]) -> Node:
         raise Refusal(f"{name} is given {len(arguments)} arguments. Write {name}({', '.join(form)})")
     window = tuple(_window(name, each, function.least or 0) for each in rest)
     text = f"{name}({', '.join(each.text for each in (*series, *rest))})"
-    kind: Type = "any" if function.identity else series[0].type if name == "lag" else "number"
+    kind: Type = "any" if function.fingerprint else series[0].type if name == "lag" else "number"
     inputs = tuple(map(_numeric, series))
-    return Node(text, kind, operation=function.compute, inputs=inputs, window=window, identity=function.identity)
+    identity = str(function.fingerprint or "")
+    return Node(text, kind, operation=function.compute, inputs=inputs, window=window, identity=identity)
 
 
 def _window(name: str, node: Node, least: int) -> int:

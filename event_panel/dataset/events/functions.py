@@ -10,7 +10,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from event_panel.core.errors import Refusal
-from event_panel.core.fingerprint import fingerprint
+from event_panel.core.fingerprint import Fingerprint
 from event_panel.core.series import Array
 from event_panel.dataset.events.operators import difference, finite
 
@@ -23,7 +23,7 @@ class Function:
     series: int = 1  # how many series it takes
     least: int | None = 1  # the least window that may follow them; None if it takes no window
     default: int | None = None
-    identity: str = ""  # of a registered function's code
+    fingerprint: Fingerprint | None = None  # of a registered function
 
 
 def lag(values: Array, bars: int) -> Array:
@@ -157,4 +157,4 @@ def register_function(name: str, function: Callable[..., Array], *, series: int 
             )
         return finite(result)
 
-    FUNCTIONS[name] = Function(checked, series, 1 if window else None, identity=fingerprint(function))
+    FUNCTIONS[name] = Function(checked, series, 1 if window else None, fingerprint=Fingerprint(function))
