@@ -27,8 +27,8 @@ $(VENV)/installed: pyproject.toml constraints.txt
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"
 	touch $@
 
-# Qlib gets an environment of its own, with the same versions of the libraries that both use.
+# The packages to compare with get an environment of their own, with the same versions of the libraries that all use.
 .venv-bench/installed:
 	$(PYTHON) -m venv .venv-bench
-	.venv-bench/bin/pip install --quiet $$(grep -iE '^(numpy|pandas|torch)==' constraints.txt) pyqlib==0.9.7
+	.venv-bench/bin/pip install --quiet $$(grep -iE '^(numpy|pandas|torch)==' constraints.txt) pyqlib==0.9.7 eventstudy==0.1a12 statsmodels
 	touch $@

@@ -5,12 +5,13 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks.dataset import dataset, scaling
+from benchmarks.effects import effects
 from benchmarks.kills import kills
 from benchmarks.studies import commands, example, large
 from benchmarks.training import training
 from benchmarks.ui import ui
 
-PARTS = {part.__name__: part for part in (dataset, scaling, training, example, large, commands, ui, kills)}
+PARTS = {part.__name__: part for part in (dataset, scaling, training, effects, example, large, commands, ui, kills)}
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)} (default: all)")

@@ -1,6 +1,6 @@
 """The Python API."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
@@ -20,6 +20,7 @@ from event_panel.governance.ledger import Entry
 from event_panel.inspection import tables
 from event_panel.inspection.explain import explain
 from event_panel.inspection.overview import Overview, check, overview
+from event_panel.stages.catalog import effects
 from event_panel.stages.catalog.arms import explore
 from event_panel.stages.catalog.lock import amend
 from event_panel.stages.catalog.risk_audit import audit
@@ -121,6 +122,30 @@ class Study:
         self.report()
         return self.table("verdicts")
 
+    def effects(self, validation_only: bool = False) -> "pd.DataFrame":
+        """The table `effects`. It locks the study, and the ledger records the look. Nothing is trained.
+
+        With `validation_only` it locks nothing, and uses only returns that end before `first_test`.
+        """
+        if validation_only:
+            return _frame(effects.explore(self.pipeline)["effects"])
+        return _frame(effects.measure(self.pipeline).effects.table("effects"))
+
+    def plot_effects(self, event: str | Sequence[str], validation_only: bool = False) -> "Figure":
+        """The mean path with its band, for one or several events. A rule's name or `name.*` gives all its states.
+
+        It draws the test period only once `effects` or `run` has measured it. A study without folds holds nothing
+        back, and is locked by this call.
+        """
+        from event_panel.report.effect_figures import chosen_paths
+
+        pipeline = self.pipeline
+        if validation_only or (pipeline.recipe.folds and not pipeline.published_effects):
+            paths = effects.explore(pipeline)["effect_paths"]
+        else:
+            paths = (pipeline.published_effects or effects.measure(pipeline)).effects.table("effect_paths")
+        return chosen_paths(paths.to_pandas(), [event] if isinstance(event, str) else event)
+
     def report(self) -> Path:
         """The report's HTML file, after running whatever it needs."""
         from event_panel.orchestration.execution import execute
@@ -176,7 +201,7 @@ class Study:
         return self.table(name)
 
     def __dir__(self) -> list[str]:
-        return [*super().__dir__(), *tables.TABLES]
+        return sorted({*super().__dir__(), *tables.TABLES})
 
     def __repr__(self) -> str:
         return f"Study({str(self.path)!r})"

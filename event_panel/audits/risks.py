@@ -1,9 +1,10 @@
-"""The five risks of 6.9, and the leak probes, as one audit."""
+"""The five risks of 6.9, streams that are dated too early, and the leak probes, as one audit."""
 
 from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
+from event_panel.audits.early_stamps import early_stamps
 from event_panel.audits.finding import Audit, Finding, remembered
 from event_panel.audits.leaks import leak_audit
 from event_panel.audits.missing_events import missing_events
@@ -33,6 +34,9 @@ RISKS = {
     ),
     "missing_events": Risk(
         "Missing events", "A gap in the data reads as a time when nothing happened.", missing_events
+    ),
+    "early_stamps": Risk(
+        "Streams dated too early", "A row that is stamped before its news was out leaks the future.", early_stamps
     ),
     "redundancy": Risk(
         "Redundancy", "Rules that fire together, or an asset given twice, count one fact twice.", redundancy

@@ -5,7 +5,7 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-from event_panel.cli import output
+from event_panel.cli import effects_output, output
 from event_panel.core.errors import Refusal, writing
 from event_panel.core.files import default_home
 from event_panel.core.spreadsheets import csv_chunks
@@ -14,6 +14,7 @@ from event_panel.core.workers import Workers
 from event_panel.governance.ledger import describe, looks
 from event_panel.inspection import tables
 from event_panel.stages import pruning
+from event_panel.stages.catalog import effects as effects_stage
 from event_panel.stages.catalog import risk_audit
 from event_panel.study import Study
 
@@ -50,7 +51,22 @@ def run(options: Namespace) -> None:
 
     pipeline = study.pipeline
     execute(pipeline)
+    if measured := pipeline.published_effects:
+        print(effects_output.brief(measured.effects.table("effects"), pipeline.recipe), end="\n\n")
     print(output.results(pipeline.score(), looks(pipeline.ledger())))
+
+
+def effects(options: Namespace) -> None:
+    pipeline = _study(options).pipeline
+    if options.validation_only:
+        table, ending = effects_stage.explore(pipeline)["effects"], "Nothing was locked, and no later return was read."
+    else:
+        folder = effects_stage.measure(pipeline).effects
+        table, ending = (
+            folder.table("effects"),
+            f"The study is locked, and the ledger has this look.\nTables: {folder.path}",
+        )
+    print(f"{effects_output.full(table, pipeline.recipe)}\n\n{ending}")
 
 
 def lock(options: Namespace) -> None:

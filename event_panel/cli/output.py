@@ -67,7 +67,9 @@ def ledger(entries: list[Entry], sets: list[ResultSet]) -> str:
         lines += ["", "Results, the oldest first:"]
     for each in sets:
         place = each.page if each.page.exists() else f"no report; the tables are in {each.tables.path}"
-        lines.append(f"  lock {each.lock[:16]}, data through {through[each.lock]}: {place}")
+        places = [(each.effects, f"the effects are in {each.effects.path}"), (each.tables, place)]
+        lock = f"lock {each.lock[:16]}, data through {through[each.lock]}"
+        lines += [f"  {lock}: {where}" for folder, where in places if folder.path.exists()]
     return "\n".join(lines)
 
 

@@ -1,6 +1,7 @@
 """Text from bytes, and from counts and lists."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from fnmatch import fnmatchcase
 
 from bs4.dammit import UnicodeDammit
 
@@ -14,6 +15,11 @@ def decode(content: bytes, encoding: str | None = None) -> str:
 def counted(number: int, thing: str) -> str:
     """As in `1 day` and `1,200 days`."""
     return f"{number:,} {thing}" if number == 1 else f"{number:,} {thing}s"
+
+
+def matching(names: Iterable[str], pattern: str) -> list[str]:
+    """The events that a pattern names: one of that name, all states of a rule of that name, or by a `*`."""
+    return [name for name in names if pattern in (name, name.partition(".")[0]) or fnmatchcase(name, pattern)]
 
 
 def first_few(texts: Sequence[str], most: int) -> list[str]:

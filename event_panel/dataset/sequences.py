@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from event_panel.core.series import Array
+from event_panel.core.series import Array, Calendar
 
 SCOPES = ("asset", "macro")
 INVARIANTS = {
@@ -74,6 +74,11 @@ def rounded(value: Array) -> Array:
     with np.errstate(over="ignore", invalid="ignore"):
         single = value if value.dtype == np.float32 else np.round(value.astype(float), 10).astype(np.float32)
     return np.where(np.isfinite(single), single + np.float32(0), np.float32("nan"))
+
+
+def first_session(known_at: Array, calendar: Calendar) -> Array:
+    """The number of the first session whose close sees each event. It is 0 for one from before the calendar."""
+    return np.searchsorted(calendar.close.view(np.int64), known_at.view(np.int64), side="right")
 
 
 def combine(first: Events, second: Events) -> Events:

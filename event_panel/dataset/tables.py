@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from event_panel.core.series import PRICE_COLUMNS, Array
+from event_panel.core.series import PRICE_COLUMNS, Array, Calendar
 from event_panel.dataset.dataset import Dataset
 from event_panel.dataset.folds import PARTS
 from event_panel.dataset.labels import REASONS
-from event_panel.dataset.sequences import SCOPES, Events
+from event_panel.dataset.sequences import SCOPES, Events, first_session
 
 Pieces = Iterator[dict[str, Any] | pa.RecordBatch]
 PREVIEW = 5
@@ -30,7 +30,9 @@ def _prices(dataset: Dataset, assets: Sequence[str]) -> Pieces:
         yield {"asset": pa.repeat(bars.asset, len(bars.date)), "date": bars.date, **columns, "member": bars.member}
 
 
-def events_table(asset: str, events: Events) -> pa.RecordBatch:
+def events_table(asset: str, events: Events, calendar: Calendar) -> pa.RecordBatch:
+    session = first_session(events.known_at, calendar)
+    is_outside = (session == 0) | (session == len(calendar.date))
     return pa.record_batch(
         {
             "asset": pa.repeat(asset, len(events)),
@@ -39,6 +41,7 @@ def events_table(asset: str, events: Events) -> pa.RecordBatch:
             "value": pa.array(events.value, from_pandas=True),
             "scope": _text(SCOPES, events.is_macro.astype(np.int8)),
             "position": np.arange(len(events)),
+            "session": pa.array(calendar.date.take(session, mode="clip"), mask=is_outside),
         }
     )
 
@@ -49,7 +52,7 @@ def preview(table: pa.Table | pa.RecordBatch) -> list[dict[str, Any]]:
 
 
 def _sequences(dataset: Dataset, assets: Sequence[str]) -> Pieces:
-    return (events_table(asset, dataset.sequence(asset)) for asset in assets)
+    return (events_table(asset, dataset.sequence(asset), dataset.calendar) for asset in assets)
 
 
 def _labels(dataset: Dataset, assets: Sequence[str]) -> Pieces:

@@ -22,7 +22,7 @@ from event_panel.governance.ledger import Entry, lock_entries, locked_digest
 from event_panel.governance.lock import FORMAT, Lock
 from event_panel.governance.record import Record, State
 from event_panel.governance.settings import Settings, frozen_settings, setting_changes
-from event_panel.governance.snapshot import data_changes, snapshot
+from event_panel.governance.snapshot import data_changes, past_digest, snapshot
 from event_panel.recipe import Recipe
 from event_panel.recipe.defaults import present_defaults
 
@@ -173,12 +173,14 @@ class Commitment:
             raise Refusal(Fault("agrees with its lock, so there is nothing to amend", self.recipe.path))
         is_ledger_lost = self.record.ledger_file.name in state.losses and not (self.record.folder / "ledger").exists()
         may_have_gaps = state.damage or is_ledger_lost or any(entry.get("may_have_gaps") for entry in state.entries)
-        seen = any(entry["kind"] == "scoring" for entry in state.entries) or (None if may_have_gaps else False)
+        seen = any(entry["kind"] in ("scoring", "effects") for entry in state.entries) or (
+            None if may_have_gaps else False
+        )
         details = {
             "reason": reason,
             "test_seen": seen,
             "upgrade": not self.changes.own,
-            "bears_on_results": bool(self.changes.own) and bool(may_have_gaps or self._touches_scored_folds()),
+            "bears_on_results": bool(self.changes.own) and bool(may_have_gaps or self._touches_what_was_seen()),
             "changes": first_few([_without_folder(fault) for fault in changes], SHOWN),
         }
         lock = replace(self.proposed, amendments=self.proposed.amendments + 1)
@@ -189,6 +191,12 @@ class Commitment:
         if not self.state.entries:
             return "lock"
         return "extension" if self.state.lock and self.has_new_data else "unchanged"
+
+    def _touches_what_was_seen(self) -> bool:
+        measured = (entry for entry in self.state.entries if entry["kind"] == "effects")
+        return self._touches_scored_folds() or any(
+            entry["data"] != past_digest(self.dataset, entry["frozen"]) for entry in measured
+        )
 
     def _touches_scored_folds(self) -> bool:
         lock = self.state.lock

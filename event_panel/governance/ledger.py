@@ -81,12 +81,15 @@ def is_mark(entry: Entry) -> bool:
 
 
 def looks(entries: list[Entry]) -> int:
-    """How often the question has been asked: again with each new fold, and after each mark."""
+    """How often the question has been asked: again with each new fold, and after each mark.
+
+    Effects and verdicts on the same folds are one look. Without folds, effects on later data are another.
+    """
     asked, marks = set(), 0
     for entry in entries:
         marks += is_mark(entry)
-        if entry["kind"] == "verdicts":
-            asked.add((marks, *entry["folds"]))
+        if entry["kind"] in ("verdicts", "effects"):
+            asked.add((marks, *(entry["folds"] or [entry["through"]])))
     return len(asked)
 
 
@@ -107,6 +110,8 @@ def describe(entry: Entry) -> str:
             return f"The files were revised. {'. '.join(entry['changes'])}."
         case "scoring":
             return f"The test window {entry['fold']} was scored."
+        case "effects":
+            return f"The effects were measured, on returns through {entry['through']}."
         case "verdicts":
             verdicts = ", ".join(f"{claim} {verdict.replace('_', ' ')}" for claim, verdict in entry["verdicts"].items())
             return f"Verdicts on {counted(len(entry['folds']), 'test window')}: {verdicts}."

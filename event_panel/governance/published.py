@@ -54,11 +54,12 @@ class Folder:
 
 
 class ResultSet:
-    """The tables and the report that were published under one lock."""
+    """The tables, the effects and the report that were published under one lock."""
 
     def __init__(self, home: Path, study: str, lock: str) -> None:
         self.lock, self.folder = lock, home / "results" / study / lock[:16]
         self.tables, self.report = Folder(self.folder / "tables"), Folder(self.folder / "report")
+        self.effects = Folder(self.folder / "effects")
         self.page = self.report.path / "report.html"
 
     def table(self, name: str) -> "pa.Table":

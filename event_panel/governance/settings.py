@@ -40,6 +40,7 @@ def frozen_settings(experiment: Experiment) -> Settings:
         "seeds": sorted(recipe.seeds),
         "training": unordered(given["training"]),
         "inference": given["inference"],
+        "effects": unordered({name: each for name, each in given["effects"].items() if name != "in_run"}),
         "claims": {claim.name: f"{claim.challenger} beats {claim.baseline}" for claim in CLAIMS},
         "primary_claim": PRIMARY,
     }

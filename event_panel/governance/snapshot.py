@@ -55,6 +55,13 @@ def snapshot(dataset: Dataset) -> Snapshot:
     return dataset.remember(Snapshot, take, frozen)
 
 
+def past_digest(dataset: Dataset, through: str) -> str:
+    """Of all the events and labels up to a day. Later data and later assets leave it alone."""
+    years = dataset.each(lambda asset: _asset_years(dataset, asset, through), "hashes")
+    macro = _event_years(dataset.macro.through(dataset.calendar.close_of(through)))
+    return digest({asset: own for asset, own in years.items() if own}, macro)
+
+
 def data_changes(
     locked: Snapshot, dataset: Dataset, old_events: Callable[[str], Events | None], cells: Mapping[str, list[str]]
 ) -> Iterator[Fault]:

@@ -7,7 +7,9 @@ import pyarrow as pa
 from event_panel.audits import findings_table
 from event_panel.core.errors import Fault, Refusal, suggest
 from event_panel.dataset.tables import DATASET_TABLES, dataset_table
+from event_panel.inference.effects.tables import EFFECT_TABLES
 from event_panel.stages.catalog.risk_audit import audit
+from event_panel.stages.explored import read_explored
 from event_panel.stages.pipeline import Pipeline
 
 RESULT_TABLES = (
@@ -21,7 +23,7 @@ RESULT_TABLES = (
     "confidence_set",
     "placebos",
 )
-TABLES = (*DATASET_TABLES, *RESULT_TABLES, "findings")
+TABLES = (*DATASET_TABLES, *RESULT_TABLES, *EFFECT_TABLES, "findings")
 
 
 def table(pipeline: Pipeline, name: str) -> pa.Table:
@@ -32,10 +34,22 @@ def table(pipeline: Pipeline, name: str) -> pa.Table:
         return dataset_table(pipeline.dataset, name)
     if name == "findings":
         return findings_table(audit(pipeline))
-    if pipeline.published is None:
-        message = f"has no {name} for its present settings and data. Make them with `event-panel run`"
+    if (found := made_table(pipeline, name)) is None:
+        command = "effects" if name in EFFECT_TABLES else "run"
+        message = f"has no {name} for its present settings and data. Make them with `event-panel {command}`"
         raise Refusal(Fault(message, pipeline.recipe.path))
-    return pipeline.published.table(name)
+    return found
+
+
+def made_table(pipeline: Pipeline, name: str) -> pa.Table | None:
+    """A table of results or effects as it was published, or else as a validation-only run left it."""
+    if name in EFFECT_TABLES:
+        if published := pipeline.published_effects:
+            return published.effects.table(name)
+        return (read_explored(pipeline, "effects") or {}).get(name)
+    if pipeline.published:
+        return pipeline.published.table(name)
+    return (read_explored(pipeline, "arms") or {}).get(name)
 
 
 def query(pipeline: Pipeline, sql: str) -> pa.Table:
@@ -47,7 +61,8 @@ def query(pipeline: Pipeline, sql: str) -> pa.Table:
         connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
         wanted = []
         if re.search(r"show\s+(all\s+)?tables|information_schema", sql, re.IGNORECASE):
-            wanted = [name for name in TABLES if name not in RESULT_TABLES or pipeline.published]
+            made = (*RESULT_TABLES, *EFFECT_TABLES)
+            wanted = [name for name in TABLES if name not in made or made_table(pipeline, name) is not None]
         loaded: set[str] = set()
         try:
             result = pa.table({})

@@ -19,6 +19,8 @@ QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 def execute(pipeline: Pipeline, instance: dg.DagsterInstance | None = None) -> Path:
     """Returns the report."""
+    if pipeline.recipe.folds is None:  # refused before anything is locked
+        pipeline.experiment.require_samples()
     outline = Outline.of(pipeline.recipe)
     definitions = dg.Definitions(study_assets(outline, lambda: pipeline), jobs=asset_jobs(outline))
     with pipeline.turn():

@@ -1,5 +1,6 @@
 """The recipe: one strict, frozen description of a study."""
 
+from event_panel.recipe.effects import Effects
 from event_panel.recipe.inference import Inference
 from event_panel.recipe.inputs import Macro, Prices, Stream, Universe
 from event_panel.recipe.load import load_recipe, salvage_recipe
@@ -8,6 +9,7 @@ from event_panel.recipe.schema import Folds, Label, Recipe, Samples
 from event_panel.recipe.training import Grid, Training
 
 __all__ = [
+    "Effects",
     "Folds",
     "Grid",
     "Inference",

@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, NonNegativeInt, PrivateAttr, ValidationInfo, model_validator
 
 from event_panel.core.errors import Fault, Key, Refusal
+from event_panel.recipe.effects import Effects
 from event_panel.recipe.inference import Inference
 from event_panel.recipe.inputs import Macro, Prices, Stream, Universe, Zone
 from event_panel.recipe.rules import Rule, RuleName
@@ -99,6 +100,7 @@ class Recipe(Section):
     seeds: Annotated[tuple[NonNegativeInt, ...], Distinct] = (0, 1)
     training: Training = Field(default_factory=Training)
     inference: Inference = Field(default_factory=lambda: Inference())
+    effects: Effects = Field(default_factory=Effects)
     schedule: Schedule | None = None
 
     _path: Path = PrivateAttr(default_factory=lambda: Path("study.yaml"))

@@ -1,7 +1,9 @@
 """One look for every figure."""
 
+import textwrap
 import warnings
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -13,7 +15,8 @@ from matplotlib.rcsetup import cycler
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#7F7F7F", "#000000", "#B8A800")
 MARKERS = "osD^vP*Xd<>"
 GREY = "#9AA0A6"
-WIDTH = 8.4
+WIDTH, NARROW = 8.4, 4.2  # inches: for a page, and for a phone
+LONGEST = 32
 SETTINGS: dict[Any, Any] = {
     "text.parse_math": False,  # users' names stay text
     "text.usetex": False,
@@ -46,5 +49,13 @@ def figure(height: float) -> Figure:
 
 
 def short(name: str) -> str:
+    """A long name loses its middle, since names that are alike mostly differ at an end."""
     name = "".join(each if each.isprintable() else " " for each in name)
-    return name if len(name) <= 32 else f"{name[:31]}\u2026"
+    return name if len(name) <= LONGEST else f"{name[: LONGEST // 2 - 1]}\u2026{name[-LONGEST // 2 :]}"
+
+
+def labels(names: Iterable[str]) -> list[str]:
+    """Short names, no two alike. Those that would be are given in full, over several lines."""
+    names = list(names)
+    counts = Counter(map(short, set(names)))
+    return [short(name) if counts[short(name)] == 1 else textwrap.fill(name, LONGEST) for name in names]

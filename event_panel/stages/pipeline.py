@@ -1,6 +1,6 @@
 """One reading of a study's files, and the stages that follow from it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from functools import cached_property
 from pathlib import Path
@@ -20,7 +20,7 @@ from event_panel.dataset.inputs import input_paths, read_inputs
 from event_panel.governance.commitment import Commitment, Held, is_as_locked
 from event_panel.governance.continuation import Continuation, continuation
 from event_panel.governance.ledger import Entry, locked_digest
-from event_panel.governance.published import ResultSet
+from event_panel.governance.published import Folder, ResultSet
 from event_panel.governance.record import Record
 from event_panel.recipe import Recipe, load_recipe
 from event_panel.recipe.defaults import with_defaults
@@ -115,22 +115,30 @@ class Pipeline:
     @property
     def published(self) -> ResultSet | None:
         """The results of the present settings and data, if there are any."""
-        if self._published is None and (candidates := self.record.result_sets(since_amendment=True)):
-            try:
-                self._published = next(filter(self._is_current, reversed(candidates)), None)
-            except Refusal:  # as when a plug-in is missing, or a later release refuses a file
-                if not is_as_locked(self.recipe, self.ledger()):
-                    raise
-                self._published = next((each for each in reversed(candidates) if each.tables.manifest()), None)
+        self._published = self._published or self._current(lambda found: found.tables)
         return self._published
 
-    def _is_current(self, found: ResultSet) -> bool:
-        commitment, manifest = self.commitment, found.tables.manifest()
+    @property
+    def published_effects(self) -> ResultSet | None:
+        """Likewise the set with the effects. They are renewed with each new fold or, without folds, with new data."""
+        return self._current(lambda found: found.effects)
+
+    def _current(self, part: Callable[[ResultSet], Folder]) -> ResultSet | None:
+        candidates = self.record.result_sets(since_amendment=True)[::-1]
+        try:
+            return next((each for each in candidates if self._is_current(each, part(each))), None)
+        except Refusal:  # as when a plug-in is missing, or a later release refuses a file
+            if not is_as_locked(self.recipe, self.ledger()):
+                raise
+            return next((each for each in candidates if part(each).manifest()), None)
+
+    def _is_current(self, found: ResultSet, part: Folder) -> bool:
+        commitment, manifest = self.commitment, part.manifest()
         if manifest is None or commitment.changes.own != commitment.state.damage:
             return False
         if found.lock == locked_digest(commitment.state.entries) and not commitment.has_new_data:
             return True
-        return manifest.get("folds") == self.fold_digests()
+        return bool(manifest.get("folds")) and manifest["folds"] == self.fold_digests()
 
     def require_agreement(self) -> None:
         """Refuse as `run` would, if the study no longer matches its lock."""

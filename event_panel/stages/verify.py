@@ -11,7 +11,9 @@ from event_panel.core.digest import digest
 from event_panel.core.errors import Fault, Refusal
 from event_panel.core.store import Store
 from event_panel.core.text import counted
-from event_panel.governance.ledger import since_last_amendment
+from event_panel.governance.ledger import locked_digest, since_last_amendment
+from event_panel.governance.published import Folder
+from event_panel.inference.effects.tables import effect_tables
 from event_panel.stages.outputs import CACHED
 from event_panel.stages.pipeline import Pipeline
 
@@ -42,6 +44,8 @@ def verify(pipeline: Pipeline, refit: bool = False) -> str:
             *(f"It was locked under another release: {fault.message}." for fault in changes.upgrade),
             *_notes(fresh, locked.last_frozen),
         ]
+        if fresh.published_effects:
+            lines.append(_measure_again(fresh, fresh.published_effects.effects))
         if refit:
             lines.append(_refit(pipeline, fresh))
     return "\n".join(dict.fromkeys(lines))
@@ -76,6 +80,18 @@ def _notes(fresh: Pipeline, frozen: str) -> Iterator[str]:
         )
     if str(used.last_day) > frozen:
         yield f"Later data, through {used.last_day}, is not frozen yet."
+
+
+def _measure_again(fresh: Pipeline, stored: Folder) -> str:
+    manifest = stored.manifest() or {}
+    if manifest["lock"] != locked_digest(fresh.ledger()) or fresh.commitment.has_new_data:
+        return "The effects were not measured again, as later data has come since."
+    again = effect_tables(fresh.dataset, np.datetime64(manifest["through"]))["effects"]
+    numbers = ("events", "mean_bp", "low_bp", "high_bp", "p_value")
+    before, after = (np.array([table[name] for name in numbers], float) for table in (stored.table("effects"), again))
+    if before.shape != after.shape or not np.allclose(before, after, atol=1e-6, equal_nan=True):
+        raise Refusal(Fault("holds other effects than are measured now. Its manifest names the release", stored.path))
+    return f"Measured again: the effects through {manifest['through']}, which equal the published ones."
 
 
 def _refit(pipeline: Pipeline, fresh: Pipeline) -> str:

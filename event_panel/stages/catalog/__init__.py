@@ -13,6 +13,7 @@ NAMES = [
     "labels",
     "panel",
     "lock",
+    "effects",
     "folds",
     "arms",
     "results",

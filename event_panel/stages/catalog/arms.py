@@ -3,12 +3,15 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+import pyarrow as pa
+
 from event_panel.arms.experiment import Experiment, Outcomes, recipe_arms
 from event_panel.arms.logbook import Logbook
 from event_panel.core.digest import digest
 from event_panel.inference import wording
 from event_panel.recipe import Recipe
 from event_panel.stages.catalog import folds, lock
+from event_panel.stages.explored import keep_explored
 from event_panel.stages.stage import Member, MlflowLink, Selection, Shown, Step
 
 if TYPE_CHECKING:
@@ -46,7 +49,9 @@ def explore(pipeline: "Pipeline") -> "pd.DataFrame":
     with pipeline.turn():
         lock.require_checks(pipeline)
         outcomes = logbook.train()
-    return trials_table(outcomes, logbook.run_ids(outcomes))
+    trials = trials_table(outcomes, logbook.run_ids(outcomes))
+    keep_explored(pipeline, "arms", {"trials": pa.Table.from_pandas(trials).replace_schema_metadata()})
+    return trials
 
 
 def members(recipe: Recipe) -> dict[str, Member]:
@@ -78,8 +83,6 @@ def show(pipeline: "Pipeline", selection: Selection) -> Shown:
 
 
 def _scores_and_trials(pipeline: "Pipeline", arm: str, window: str) -> list[list[dict[str, Any]]]:
-    import pyarrow as pa
-
     from event_panel.inference.metrics import scores
     from event_panel.stages.scoring import forecasts, trials_table
 

@@ -26,7 +26,7 @@ def summary(events: Events) -> dict[str, Any]:
 def show(pipeline: "Pipeline", selection: Selection) -> Shown:
     events = [pipeline.dataset.events(ticker) for ticker in selection.partitions]
     counts = total_counts(summary(each)["events"] for each in events)
-    return counts | {"preview": preview(events_table(selection.partitions[0], events[0]))}
+    return counts | {"preview": preview(events_table(selection.partitions[0], events[0], pipeline.dataset.calendar))}
 
 
 STAGE = Cached(

@@ -9,6 +9,7 @@ from event_panel.core.errors import Fault, Faults, Refusal
 from event_panel.core.text import first_few
 from event_panel.governance.commitment import SHOWN, Held
 from event_panel.governance.ledger import describe
+from event_panel.inference.effects.occurrences import require_effect_settings
 from event_panel.stages.pruning import read_references
 from event_panel.stages.stage import Selection, Shown, Step
 
@@ -49,7 +50,8 @@ def require_trainable(pipeline: "Pipeline") -> None:
     with faults.gather():
         recipe_arms(pipeline.recipe)
     with faults.gather():
-        pipeline.experiment.require_samples()
+        if pipeline.recipe.folds:  # without them the study can still be locked, for its effects
+            pipeline.experiment.require_samples()
     with faults.gather():
         require_checks(pipeline)
     faults.refuse()
@@ -57,6 +59,7 @@ def require_trainable(pipeline: "Pipeline") -> None:
 
 def require_checks(pipeline: "Pipeline") -> None:
     refuse_leaky_rules(pipeline.dataset)  # first, as it can name the rule's line
+    require_effect_settings(pipeline.dataset)
     if faults := pipeline.failed_checks():
         raise Refusal(*first_few(faults, SHOWN))
 

@@ -50,7 +50,7 @@ def show(pipeline: "Pipeline", selection: Selection) -> Shown:
 STAGE = Step(
     name="report",
     description="One HTML file, with its tables and figures beside it.",
-    reads=("results", "risk_audit"),
+    reads=("effects", "results", "risk_audit"),
     run=report,
     version=version,
     show=show,

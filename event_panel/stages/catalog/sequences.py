@@ -20,7 +20,7 @@ def show(pipeline: "Pipeline", selection: Selection) -> Shown:
     shown: Shown = {"sequence_hash": hashes[first]} if len(hashes) == 1 else {"sequence_hashes": hashes}
     return shown | {
         "rows": sum(map(len, sequences.values())),
-        "preview": preview(events_table(first, sequences[first])),
+        "preview": preview(events_table(first, sequences[first], pipeline.dataset.calendar)),
     }
 
 

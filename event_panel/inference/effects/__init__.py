@@ -1,0 +1,1 @@
+"""The event study: by how much returns after each type of event differ from the usual."""

@@ -1,0 +1,102 @@
+"""The calendar-time test: sum the abnormal returns of all open events for each day, and take that series' variance.
+
+The variance is the equal-weighted cosine estimate. Its clock runs with the number of open events, so days without
+any take no time, and a busy month counts for as much as it weighs in the mean.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from event_panel.core.series import Array
+
+SPELL = 20  # sessions, or the window's length if that is longer
+LEAST_SPELLS = 10
+TICKS = 1024  # of the clock
+
+
+@dataclass(frozen=True)
+class Estimate:
+    mean: float
+    shocks: Array  # each day's share of the error in the mean
+    clock: Array  # in proportion to the variance expected of each day's shock
+    spells: int
+    is_difference: bool = False
+
+    def less(self, other: "Estimate") -> "Estimate":
+        shocks, clock = self.shocks - other.shocks, self.clock + other.clock
+        return Estimate(self.mean - other.mean, shocks, clock, min(self.spells, other.spells), is_difference=True)
+
+
+class Tested(NamedTuple):
+    """All but the mean are NaN where there are too few spells."""
+
+    mean: float
+    low: float = math.nan
+    high: float = math.nan
+    p_value: float = math.nan  # two-sided
+
+
+def open_windows(opening: Array, length: int) -> Array:
+    """How many windows of that length are open on each day, given how many open on each."""
+    running = opening.cumsum()
+    running[length:] -= running[:-length].copy()
+    return np.asarray(running)
+
+
+def count_spells(opening: Array, length: int) -> int:
+    """How many separate, equally busy spells the windows are worth. Overlap and a dominant burst both lower it."""
+    length = max(length, SPELL)
+    busy = open_windows(np.append(opening, np.zeros(length)), length)
+    return round(busy.sum() ** 2 / (busy @ busy) / length) if busy.any() else 0
+
+
+def asset_estimate(sums: Array, opening: Array, length: int) -> Estimate:
+    """The mean over events of the summed abnormal return. `sums` has each day's total over the open events."""
+    if not (events := opening.sum()):
+        return _nothing(len(sums))
+    mean, share = sums.sum() / events, open_windows(opening, length) / events
+    return Estimate(mean, sums / events - share * (mean / length), share / events, count_spells(opening, length))
+
+
+def market_estimate(returns: Array, is_known: Array, opening: Array, length: int) -> Estimate:
+    """The mean over events of a series' summed return, less what it gives over as many days on average."""
+    if not (events := opening.sum()):
+        return _nothing(len(returns))
+    weight = (open_windows(opening, length) / events - length / is_known.sum()) * is_known
+    mean, clock = weight @ returns, weight**2
+    residual = returns - returns[is_known].mean() - weight * (mean / (clock.sum() or 1))
+    return Estimate(mean, weight * residual, clock, count_spells(opening, length))
+
+
+def tested(estimate: Estimate, alpha: float) -> Tested:
+    """The interval has level 1 - alpha."""
+    from scipy.fft import dct
+    from scipy.special import stdtr, stdtrit
+
+    mean, clock = float(estimate.mean), estimate.clock
+    if estimate.spells < LEAST_SPELLS:
+        return Tested(mean)
+    terms = min(estimate.spells - 1, math.floor(0.4 * (SPELL * estimate.spells) ** (2 / 3)), TICKS // 4)
+    tick = ((clock.cumsum() - clock / 2) * (TICKS / (clock.sum() or 1))).astype(np.intp).clip(max=TICKS - 1)
+    cosines = dct(np.bincount(tick, estimate.shocks, TICKS), norm="ortho")[1 : terms + 1]
+    freedom = terms - 1 if estimate.is_difference else terms  # the second mean uses one up
+    # The floor keeps the rounding in returns that cancel exactly from passing as a steady effect.
+    error = max(math.sqrt(TICKS * (cosines @ cosines) / freedom), 1e-9)
+    margin = float(stdtrit(freedom, 1 - alpha / 2)) * error
+    return Tested(mean, mean - margin, mean + margin, 2 * float(stdtr(freedom, -abs(mean) / error)))
+
+
+def q_values(p_values: Array) -> Array:
+    """Benjamini and Hochberg's false-discovery rate at which each test is a discovery. NaN is no test."""
+    order = np.argsort(p_values)[: np.count_nonzero(~np.isnan(p_values))]
+    scaled = p_values[order] * len(order) / np.arange(1, len(order) + 1)
+    result = np.full(len(p_values), np.nan)
+    result[order] = np.minimum.accumulate(scaled[::-1])[::-1]
+    return result
+
+
+def _nothing(days: int) -> Estimate:
+    return Estimate(math.nan, np.zeros(days), np.zeros(days), 0)

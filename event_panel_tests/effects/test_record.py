@@ -1,0 +1,83 @@
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from event_panel import Study
+from event_panel.governance.ledger import is_mark, looks
+from event_panel_tests.support import TRAINABLE, cli, refusal, trainable, walks
+
+PRICES = walks(3)
+
+
+def through(day):
+    return PRICES[PRICES["date"] <= day]
+
+
+def kinds(made):
+    return [entry["kind"] for entry in made.ledger()]
+
+
+def published():
+    return {file: file.stat().st_mtime_ns for file in Path(".event_panel/results").rglob("*.parquet")}
+
+
+def test_effects_lock_a_study_without_folds_and_folds_added_afterwards_are_a_mark():
+    made = trainable(PRICES, folds=None)
+    assert "folds: is needed to train" in cli("run", made.path, status=1)
+    assert "Give folds: {first_test: DATE}" in cli("effects", made.path, "--validation-only", status=1)
+    assert "Make them with `event-panel effects`" in cli("query", made.path, "FROM effects", status=1)
+    assert made.ledger() == []
+    printed, files = cli("effects", made.path), published()
+    assert (cli("effects", made.path), published(), kinds(made)) == (printed, files, ["lock", "effects"])
+    assert printed.split("Tables: ")[1].strip() in cli("ledger", made.path)
+    assert "the effects" in made.verify()
+    assert "effects.horizons: is locked as" in refusal(trainable(PRICES, folds=None, effects={"horizons": [2]}).effects)
+    made = trainable(PRICES)
+    made.amend("to train")
+    assert is_mark(made.ledger()[-1])
+    made.effects()
+    assert (looks(made.ledger()), files.items() < published().items()) == (2, True)
+
+
+def test_exploring_locks_nothing_and_reads_no_return_from_first_test_on():
+    first = trainable(PRICES).effects(validation_only=True)
+    later = PRICES.assign(close=np.where(PRICES["date"] >= "2012-01-01", walks(3, seed=9)["close"], PRICES["close"]))
+    made = trainable(later)
+    assert "Returns through 2011-12-30" in cli("effects", made.path, "--validation-only")
+    pd.testing.assert_frame_equal(made.table("effects"), first)
+    axes = made.plot_effects("trend").axes[0]
+    assert [text.get_text().split()[0] for text in axes.get_legend().get_texts()] == ["trend.down", "trend.up"]
+    assert axes.get_title("left") == "Returns through 2011-12-30"
+    assert "Did you mean 'drop'?" in refusal(lambda: made.plot_effects("drops"))
+    assert not list(Path().glob("study.l*"))
+    assert "has no effects" in refusal(lambda: trainable(later, effects={"horizons": [2]}).table("effects"))
+
+
+def test_only_a_new_fold_renews_the_effects_of_a_nightly_feed():
+    sets = []
+    for day in ("2013-03-01", "2013-06-03", "2013-09-03"):
+        made = trainable(through(day), folds=TRAINABLE["folds"] | {"test": "6m"}, schedule={})
+        sets.append((str(made.effects()["through"][0].date()), len(published()) // 2, looks(made.ledger())))
+    assert sets == [("2013-01-29", 1, 1), ("2013-01-29", 1, 1), ("2013-08-02", 2, 2)]
+
+
+def test_a_corrected_price_is_a_mark_only_if_the_effects_had_read_it():
+    def corrected(day):
+        prices = through("2013-09-03")
+        made = trainable(prices.assign(close=prices["close"] * np.where(prices["date"] == day, 1.1, 1)))
+        made.amend("a correction")
+        return is_mark(made.ledger()[-1])
+
+    trainable(through("2013-05-01")).effects()
+    trainable(through("2013-09-03")).lock()
+    assert [corrected("2013-06-03"), corrected("2013-03-01")] == [False, True]
+
+
+def test_lost_effects_are_made_again_without_another_look():
+    made = trainable(PRICES)
+    first = made.effects()
+    shutil.rmtree(".event_panel/results")
+    pd.testing.assert_frame_equal(Study(made.path).effects(), first)
+    assert kinds(made) == ["lock", "effects"]
