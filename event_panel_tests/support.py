@@ -54,6 +54,11 @@ def walks(assets=6, days=1030, start="2010-01-04", seed=0):
     return closes(start, **{f"A{at}": (50 * np.exp(each.cumsum())).round(2) for at, each in enumerate(steps)})
 
 
+def edited(prices, asset, day, factor):
+    is_chosen = (prices["asset"] == asset) & (prices["date"] == day)
+    return prices.assign(close=prices["close"] * np.where(is_chosen, factor, 1))
+
+
 def write(folder, files=None, **settings):
     """Write the files and a recipe. A frame, or text with a line end, in the place of a section is its file."""
     folder.mkdir(parents=True, exist_ok=True)

@@ -111,7 +111,7 @@ def test_mlflow_has_a_run_for_each_fit(ran):
         assert (files / "recipe.yaml").read_text() == ran.path.read_text()
         assert json.loads((files / "sequence_hashes.json").read_text()) == dict(ran.hashes.to_numpy().tolist())
         assert (files / "network.pt").exists() == trial.selected
-    report = next(run for run in runs if run.info.run_name.startswith("report to 2013-01-01 lock="))
+    report = next(run for run in runs if re.fullmatch(r"report \w{8} to fold 2013-01-01", run.info.run_name))
     assert Path(client.download_artifacts(report.info.run_id, "report.html")).read_bytes() == ran.report().read_bytes()
 
 

@@ -55,7 +55,7 @@ class Logbook:
             ]
             metrics = {f"{claim}/{name}": [value] for claim, name, value in figures if value is not None}
             folds = list(self.experiment.folds)
-            name, params = f"report to {folds[-1]} lock={lock[:8]}", {"folds": ", ".join(folds)}
+            name, params = f"report {lock[:8]} to fold {folds[-1]}", {"folds": ", ".join(folds)}
             self.tracker.log({key: Run(name, params, tags, metrics, files | {report.name: report.read_bytes()})})
         return self.tracker.logged.run_ids[key]
 

@@ -136,7 +136,7 @@ class Tracker:
     def runs_page(self) -> str:
         """The path of the study's list of runs."""
         with self._reaching():
-            return f"/#/experiments/{self._open_experiment()}/runs"
+            return f"/#/experiments/{self._open_experiment()}/runs?workflowType=machine_learning"
 
     def _note(self, logged: Logged) -> Logged:
         self.store.put(self._key, Logged(logged.experiment_id, logged.run_ids, self._database_stamp()))

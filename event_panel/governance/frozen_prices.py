@@ -52,22 +52,26 @@ def continue_prices(as_read: Bars, in_force: Bars, now: Bars, frozen: np.datetim
 def _compare(name: str, old: Bars, new: Bars, is_frozen: Array) -> tuple[float, Array]:
     """The factor by which the vendor has scaled a column, and the rows that it does not explain."""
     before, after = old.columns[name], new.columns[name]
-    differs = ~np.isclose(before, after, rtol=NOISE, atol=0, equal_nan=True)
-    if name.startswith("raw_") or differs[is_frozen].sum() <= max(3, FEW * is_frozen.sum()):
+    differs, few = ~np.isclose(before, after, rtol=NOISE, atol=0, equal_nan=True), max(3, FEW * is_frozen.sum())
+    if name.startswith("raw_") or differs[is_frozen].sum() <= few:
         return 1, differs
-    old_slack, new_slack = _slack(name, old), _slack(name, new)
+    # An adjusted close of many decimals may have been worked out from a close in cents.
+    for more in (0, CENT / 2):
+        factor, unexplained = _best_factor(before, after, _slack(name, old) + more, _slack(name, new) + more, is_frozen)
+        if unexplained[is_frozen].sum() <= few:
+            break
+    is_rescaled = factor > 0 and 2 * unexplained[is_frozen].sum() < differs[is_frozen].sum()
+    return (factor, unexplained) if is_rescaled else (1, differs)
+
+
+def _best_factor(before: Array, after: Array, old_slack: Array, new_slack: Array, rows: Array) -> tuple[float, Array]:
+    """Each row allows a range of factors. Returns one that most of `rows` allow, and all the rows that do not."""
     with np.errstate(divide="ignore", invalid="ignore"):
         low, high = (after - new_slack) / (before + old_slack), (after + new_slack) / np.maximum(before - old_slack, 0)
-    known = is_frozen & ~np.isnan(low + high)
-    if not known.any():
-        return 1, differs
-    # Each row allows a range of factors. Take the one that the most rows allow.
-    lows, highs = np.sort(low[known]), np.sort(high[known])
+    known = rows & ~np.isnan(low + high)
+    lows, highs = np.sort(np.append(low[known], 0)), np.sort(np.append(high[known], 0))
     best = lows[np.argmax(np.arange(len(lows)) - np.searchsorted(highs, lows))]
-    unexplained = ~((low <= best) & (best <= high)) & ~(np.isnan(before) & np.isnan(after))
-    if best <= 0 or 2 * unexplained[is_frozen].sum() >= differs[is_frozen].sum():
-        return 1, differs
-    return float(best), unexplained
+    return float(best), ~((low <= best) & (best <= high)) & ~(np.isnan(before) & np.isnan(after))
 
 
 def _slack(name: str, bars: Bars) -> Array:

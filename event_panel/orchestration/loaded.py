@@ -15,7 +15,7 @@ from event_panel.inspection.overview import check
 from event_panel.orchestration.outline import Outline
 from event_panel.stages.pipeline import Pipeline, StudyFiles
 
-SENSOR_SECONDS = 15
+SENSOR_SECONDS = 10
 
 
 @dataclass(frozen=True)

@@ -38,6 +38,6 @@ def _table(rows: Sequence[Mapping[str, Any]]) -> str:
     return "\n".join([line(rows[0]), "|" + " --- |" * len(rows[0]), *(line(row.values()) for row in rows)])
 
 
-def as_code(text: str) -> str:
+def as_code(text: str) -> dg.MetadataValue:
     """Markdown that shows the text as it is."""
-    return "\n".join(f"    {line}" for line in text.splitlines())
+    return dg.MetadataValue.md("\n".join(f"    {line}" for line in text.splitlines()))

@@ -19,6 +19,8 @@ from event_panel.orchestration.assets import job_of
 from event_panel.orchestration.freshness import Records
 from event_panel.orchestration.loaded import SENSOR_SECONDS, LoadedStudy
 from event_panel.orchestration.metadata import as_code
+from event_panel.orchestration.outline import Node
+from event_panel.stages.pipeline import Pipeline
 
 CHECK = "is_current"
 
@@ -28,33 +30,37 @@ class Status(NamedTuple):
     why: str  # why the asset is not current, ending in the remedy. Empty if it is
 
 
-def statuses(study: LoadedStudy, instance: dg.DagsterInstance) -> list[Status]:
-    records = [Records(node, instance) for node in study.outline.nodes()]
-    home, path = study.files.home, study.files.path
+def statuses(study: LoadedStudy, nodes: list[Node], instance: dg.DagsterInstance) -> list[Status]:
+    records = [Records(node, instance) for node in nodes]
     try:
         pipeline = study.pipeline()
-        pipeline.dataset.build()
+        mismatch = _mismatch(pipeline)
+        return [Status(each, _why_not_current(each, pipeline, mismatch)) for each in records]
     except Refusal as refusal:
-        why = (
-            f"{study.all_faults(refusal)}\nMend this, and then see that nothing is left: {command(home, 'check', path)}"
-        )
+        check = command(study.files.home, "check", study.files.path)
+        why = f"{study.all_faults(refusal)}\nMend this, and then see that nothing is left: {check}"
         return [Status(each, why) for each in records]
-    mismatch = ""
-    try:
-        pipeline.require_agreement()
-    except Refusal as refusal:
-        mismatch = str(refusal)
-    found = []
-    for each in records:
-        if mismatch and job_of(each.node.stage) == "evaluation":
-            found.append(Status(each, mismatch))
-        elif outdated := each.outdated(pipeline):
-            which = f" for {', '.join(first_few(list(map(str, outdated)), 5))}" if outdated != [None] else ""
-            remedy = mismatch or f"Bring it up to date: {command(home, 'run', path)}"
-            found.append(Status(each, f"What is shown{which} was made from other data, settings or code.\n{remedy}"))
-        else:
-            found.append(Status(each, ""))
-    return found
+
+
+def _mismatch(pipeline: Pipeline) -> str:
+    """How the study differs from its lock. Files that cannot be read are refused."""
+    commitment = pipeline.commitment
+    if commitment.changes.own or commitment.changes.upgrade:
+        try:
+            pipeline.require_agreement()
+        except Refusal as refusal:
+            return str(refusal)
+    return ""
+
+
+def _why_not_current(records: Records, pipeline: Pipeline, mismatch: str) -> str:
+    if mismatch and job_of(records.node.stage) == "evaluation":
+        return mismatch
+    if not (outdated := records.outdated(pipeline)):
+        return ""
+    which = "" if outdated == [None] else f" for {', '.join(first_few(list(map(str, outdated)), 5))}"
+    remedy = mismatch or f"Bring it up to date: {command(pipeline.home, 'run', pipeline.recipe.path)}"
+    return f"What is shown{which} was made from other data, settings or code.\n{remedy}"
 
 
 def currency_checks(study: LoadedStudy) -> dg.AssetChecksDefinition:
@@ -64,20 +70,21 @@ def currency_checks(study: LoadedStudy) -> dg.AssetChecksDefinition:
 
     @dg.multi_asset_check(name=f"{study.outline.name}__{CHECK}", specs=specs, can_subset=True)
     def evaluate(context: dg.AssetCheckExecutionContext) -> Iterator[dg.AssetCheckResult]:
-        for status in statuses(study, context.instance):
-            if dg.AssetCheckKey(status.records.node.key, CHECK) in context.selected_asset_check_keys:
-                yield dg.AssetCheckResult(**_evaluation(status))
+        keys = {check.asset_key for check in context.selected_asset_check_keys}
+        for status in statuses(study, [node for node in study.outline.nodes() if node.key in keys], context.instance):
+            yield dg.AssetCheckResult(**_evaluation(status))
 
     return evaluate
 
 
 def _evaluation(status: Status) -> dict[str, object]:
-    description = as_code(status.why) if status.why else None
+    """Dagster shows a description as one line, so the metadata has the same text line by line."""
     return {
         "asset_key": status.records.node.key,
         "check_name": CHECK,
         "passed": not status.why,
-        "description": description,
+        "description": status.why.replace("\n", " | ") or None,
+        "metadata": {"why": as_code(status.why)} if status.why else {},
     }
 
 
@@ -86,7 +93,7 @@ def refresh(study: LoadedStudy, instance: dg.DagsterInstance) -> str:
     with suppress(Refusal):
         for by in ("ticker", "window"):
             partitions.register(study.pipeline(), by, instance)
-    found = statuses(study, instance)
+    found = statuses(study, study.outline.nodes(), instance)
     for status in found:
         is_relinked = _relink(status.records, instance)
         if (status.why or status.records.latest) and (is_relinked or not _is_reported(status, instance)):

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from event_panel import Study
-from event_panel_tests.support import RULES, TRAINABLE, cli, closes, refusal, study, trainable, walks, write
+from event_panel_tests.support import RULES, TRAINABLE, cli, closes, edited, refusal, study, trainable, walks, write
 
 PRICES = walks(3)
 EARLY = PRICES[PRICES["date"] <= "2013-06-28"]
@@ -15,12 +15,6 @@ EARLY = PRICES[PRICES["date"] <= "2013-06-28"]
 
 def kinds(made):
     return [entry["kind"] for entry in made.ledger()]
-
-
-def edited(prices, asset, day, factor):
-    return prices.assign(
-        close=prices["close"] * np.where((prices["asset"] == asset) & (prices["date"] == day), factor, 1)
-    )
 
 
 def test_the_lock_is_readable_holds_the_defaults_and_no_prices():

@@ -1,0 +1,158 @@
+"""What a study has locked or published outlives new keys, new releases and the cache."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from pydantic import create_model
+
+from event_panel import Study
+from event_panel.core.method import METHOD
+from event_panel.dataset import inputs
+from event_panel.governance import commitment, lock
+from event_panel.governance.ledger import is_mark, looks
+from event_panel.recipe import Recipe, Samples, load
+from event_panel.recipe import defaults as defaults_module
+from event_panel_tests.support import TRAINABLE, cli, edited, refusal, trainable, walks
+
+PRICES = walks(2, 800)  # one fold
+
+
+def published():
+    files = (file for file in Path(".event_panel/results").rglob("*") if file.is_file())
+    return {file: (file.read_bytes(), file.stat().st_mtime_ns) for file in files}
+
+
+@pytest.fixture
+def next_release(monkeypatch):
+    """Gives `samples` other fields."""
+
+    def install(**fields):
+        samples = create_model("Samples", __base__=Samples, **fields)
+        recipe = create_model("Recipe", __base__=Recipe, samples=(samples, samples()))
+        for module in (load, defaults_module):
+            monkeypatch.setattr(module, "Recipe", recipe)
+
+    return install
+
+
+def test_a_new_key_and_a_changed_default_leave_a_lock_standing(next_release, monkeypatch):
+    trainable(PRICES).lock()
+    next_release(every=(int, 3), plain=(int, 1), bold=(bool, True))
+    monkeypatch.setitem(lock.BEFORE_THE_KEY, "samples.bold", False)
+    pipeline = trainable(PRICES).pipeline
+    assert pipeline.lock() == "unchanged"
+    assert (pipeline.recipe.samples.every, pipeline.recipe.samples.plain, pipeline.recipe.samples.bold) == (5, 1, False)
+    assert trainable(PRICES, samples={"every": 5, "bold": False}).pipeline.lock() == "unchanged"
+    assert "samples.bold: was added" in refusal(trainable(PRICES, samples={"bold": True}).lock)
+    assert "samples.every: is locked as 5, and is now 3" in refusal(trainable(PRICES, samples={"every": 3}).lock)
+
+    amended = trainable(PRICES, seeds=[4])
+    assert len(amended.amend("another seed")) == 1
+    assert (amended.pipeline.recipe.samples.every, amended.pipeline.recipe.samples.bold) == (5, False)
+
+
+def test_removing_a_written_key_is_a_change():
+    trainable(PRICES, samples={"every": 4}).lock()
+    assert "samples.every: is locked as 4, and is now 5" in refusal(trainable(PRICES).lock)
+
+
+def test_results_are_only_ever_added_and_the_ledger_lists_each_set():
+    made = trainable(PRICES)
+    first, before = made.pipeline.make("report"), published()
+    shutil.rmtree(".event_panel/store")
+    made.path.write_text("# a note\n" + made.path.read_text())
+    assert made.pipeline.make("report") == first
+    assert trainable(walks(2, 810)).pipeline.make("report") == first  # later data, and no new fold
+    assert (published(), Path(".event_panel/store/v2/outcome").exists()) == (before, False)
+
+    reports = [first]
+    for seeds in ([1], [0]):  # and back again
+        made = trainable(walks(2, 810), seeds=seeds)
+        made.amend("another seed")
+        reports.append(made.pipeline.make("report"))
+    assert before.items() < published().items()
+    assert [line.rpartition(": ")[2] for line in cli("ledger", made.path).splitlines()[-3:]] == list(map(str, reports))
+    assert (len(set(reports)), looks(made.ledger())) == (3, 3)
+
+
+def test_verdicts_after_a_data_amendment_are_another_look():
+    trainable(PRICES).pipeline.score()
+    made = trainable(edited(PRICES, "A1", "2012-03-01", 1.2))
+    made.amend("a bad tick")
+    made.pipeline.score()
+    assert (looks(made.ledger()), sum(map(is_mark, made.ledger()))) == (2, 1)
+
+
+def test_an_amendment_of_data_that_no_scored_fold_uses_is_no_mark():
+    prices = walks(2, 900)
+    trainable(prices).pipeline.score()
+    made = trainable(edited(prices, "A1", "2013-04-01", 1.2))
+    made.amend("a bad tick")
+    made.pipeline.score()
+    assert (looks(made.ledger()), sum(map(is_mark, made.ledger()))) == (1, 0)
+    assert "in data that no scored fold uses: a bad tick" in cli("ledger", made.path)
+
+
+def test_a_new_method_leaves_results_standing_and_takes_one_amendment_to_go_on(monkeypatch):
+    before = trainable(PRICES).pipeline.score().table("verdicts")
+    monkeypatch.setattr(commitment, "METHOD", METHOD + 1)
+    assert trainable(PRICES).pipeline.score().table("verdicts").equals(before)
+    assert f"the method was version {METHOD}" in trainable(PRICES).verify()
+    assert "install the release" in refusal(lambda: trainable(PRICES).verify(refit=True))
+    made = trainable(walks(2, 810))
+    assert "at no cost to its standing: event-panel lock" in refusal(made.lock)
+    made.amend("A new release")
+    made.pipeline.score()
+    assert (looks(made.ledger()), sum(map(is_mark, made.ledger()))) == (1, 0)
+    assert json.loads(Path("study.lock").read_text())["method"] == METHOD + 1
+
+
+def test_a_mended_reader_is_an_upgrade_only_while_the_files_are_unchanged(monkeypatch):
+    made = trainable(PRICES)
+    before, keep = made.pipeline.score().table("verdicts"), inputs.History.keep
+
+    def mended(bars, store):
+        return keep(bars.take(bars.date != pd.Timestamp("2011-06-01").to_datetime64()), store)
+
+    monkeypatch.setattr(inputs.History, "keep", mended)
+    for module in (inputs, commitment):
+        monkeypatch.setattr(module, "dataset_code", lambda: "the next release")
+    assert Study(made.path).pipeline.score().table("verdicts").equals(before)
+    assert "this release reads them otherwise" in refusal(Study(made.path).verify)
+    assert "the study is locked. Undo this" in refusal(trainable(edited(PRICES, "A1", "2011-03-01", 1.2)).lock)
+    made = trainable(PRICES)
+    made.amend("A new release")
+    assert (made.ledger()[-1]["upgrade"], is_mark(made.ledger()[-1])) == (True, False)
+
+
+def test_locked_prices_survive_deleting_the_cache():
+    first = trainable(PRICES)
+    first.lock()
+    before = first.prices
+    shutil.rmtree(".event_panel/store")
+    made = trainable(PRICES.assign(close=(PRICES["close"] / 3).round(2)))
+    made.lock()
+    shutil.rmtree(".event_panel/store")
+    pd.testing.assert_frame_equal(Study(made.path).prices, before)
+
+
+def test_from_frames_leaves_a_locked_studys_files_alone_unless_it_is_told_to_amend():
+    def from_frames(prices, **changes):
+        return Study.from_frames(prices, name="mine", **TRAINABLE | changes)
+
+    def files():
+        return {
+            file: file.read_bytes() for file in Path().rglob("*") if file.is_file() and file.parts[0] != ".event_panel"
+        }
+
+    from_frames(PRICES).lock()
+    before = files()
+    assert "seeds: is locked as [0]" in refusal(lambda: from_frames(PRICES, seeds=[1]))
+    assert "close on 2011-06-01 was" in refusal(lambda: from_frames(edited(PRICES, "A1", "2011-06-01", 1.2)))
+    assert from_frames(PRICES).pipeline.lock() == "unchanged"
+    assert files() == before
+    assert from_frames(walks(2, 810)).pipeline.lock() == "extension"
+    assert from_frames(walks(2, 810), seeds=[1], amend="a slip").ledger()[-1]["reason"] == "a slip"
