@@ -18,6 +18,7 @@ from event_panel.dataset.folds import PARTS, Part
 from event_panel.dataset.samples import FoldData
 from event_panel.governance.ledger import Entry
 from event_panel.inspection import tables
+from event_panel.inspection.display import Ledger, Text, study_summary
 from event_panel.inspection.explain import explain
 from event_panel.inspection.overview import Overview, check, overview
 from event_panel.stages.catalog import effects
@@ -143,7 +144,7 @@ class Study:
         if validation_only or (pipeline.recipe.folds and not pipeline.published_effects):
             paths = effects.explore(pipeline)["effect_paths"]
         else:
-            paths = (pipeline.published_effects or effects.measure(pipeline)).effects.table("effect_paths")
+            paths = effects.measure(pipeline).effects.table("effect_paths")
         return chosen_paths(paths.to_pandas(), [event] if isinstance(event, str) else event)
 
     def report(self) -> Path:
@@ -153,17 +154,17 @@ class Study:
         return execute(self.pipeline)
 
     def verify(self, refit: bool = False) -> str:
-        return verify(self.pipeline, refit)
+        return Text(verify(self.pipeline, refit))
 
     def audit(self, training: bool = True) -> "pd.DataFrame":
         """The findings. `training` adds the leak probe that fits each arm."""
         return findings_table(audit(self.pipeline, training)).to_pandas(date_as_object=False)
 
     def ledger(self) -> list[Entry]:
-        return self.pipeline.ledger()
+        return Ledger(self.pipeline.ledger())
 
     def explain(self, asset: str, day: date | str, events: int = 16) -> str:
-        return explain(self.pipeline, asset, day, events)
+        return Text(explain(self.pipeline, asset, day, events))
 
     def table(self, name: str) -> "pd.DataFrame":
         return _frame(tables.table(self.pipeline, name))
@@ -204,7 +205,7 @@ class Study:
         return sorted({*super().__dir__(), *tables.TABLES})
 
     def __repr__(self) -> str:
-        return f"Study({str(self.path)!r})"
+        return study_summary(self.path, self.home)
 
 
 def _home(given: Path | str | None) -> Path:

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from event_panel.audits import Audit
-from event_panel.governance.ledger import Entry, describe, lock_entries
+from event_panel.governance.ledger import Entry, lock_entries
 from event_panel.governance.published import ResultSet
 from event_panel.inference import wording
+from event_panel.inspection.display import Ledger
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -61,7 +62,7 @@ def results(published: ResultSet, looks: int) -> str:
 
 
 def ledger(entries: list[Entry], sets: list[ResultSet]) -> str:
-    lines = [f"{each['at']}  {each['hash'][:12]}  {describe(each)}" for each in entries] or ["Not locked yet."]
+    lines = [repr(Ledger(entries))]
     through = {each["lock"]: each["through"] for each in lock_entries(entries)}
     if sets:
         lines += ["", "Results, the oldest first:"]
