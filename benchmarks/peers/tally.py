@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-MACRO = pd.read_csv(Path(__file__).parents[2] / "event_panel" / "data" / "us_macro.csv")
+MACRO = pd.read_csv(Path(__file__).parents[2] / "event_panel" / "data" / "us.csv")
 MACRO_TIMES = pd.to_datetime(MACRO["announced_at"], format="ISO8601").to_numpy().astype("M8[us]")
 # The first row on which each indicator has a whole window. Qlib gives values before that.
 WARM_UP = {

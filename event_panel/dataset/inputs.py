@@ -76,6 +76,12 @@ class Inputs:
         """The last close. Whatever became known later is not yet part of the study."""
         return np.datetime64(self.calendar.close[self.calendar.index(self.last_day)], "us")
 
+    @cached_property
+    def macro_through(self) -> np.datetime64 | None:
+        """The last day that all the macro calendars cover. None without a calendar, or if none states an end."""
+        covered = self.announced and self.announced.covers_through
+        return np.datetime64(covered, "D") if covered else None
+
     def bars(self, asset: str) -> Bars:
         key = self.histories[asset].key
         if (bars := self.store.get(Bars, key)) is None:

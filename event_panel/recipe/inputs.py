@@ -2,10 +2,10 @@
 
 import codecs
 import re
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import AfterValidator, Field, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, field_serializer, field_validator, model_validator
 
 from event_panel.core.errors import suggest
 from event_panel.recipe.rules import Rule, RuleName
@@ -33,7 +33,12 @@ def _lag(lag: str) -> str:
     return lag
 
 
+def _listed(given: Any) -> Any:
+    return [given] if isinstance(given, str) else given
+
+
 Zone = Annotated[str, AfterValidator(_zone)]
+Calendars = Annotated[tuple[Literal["us", "us_releases", "euro_area", "uk"], ...], BeforeValidator(_listed), Distinct]
 
 
 class FileSettings(Section):
@@ -111,11 +116,19 @@ class Stream(FileSettings):
 class Macro(FileSettings):
     roles = ("announced_at", "event", "source", "value")
 
-    calendar: Literal["us"] | None = None
+    calendar: Calendars | None = None
     path: str | None = None
     timezone: Zone | None = None
     covers_through: Day | None = None
+    new_events: tuple[str, ...] = ()  # names in `path` that resemble a bundled event's and are no slip
     events: dict[RuleName, Rule] = Field(default_factory=dict, max_length=500)
+
+    @field_serializer("calendar")
+    def _as_locked(self, names: tuple[str, ...] | None) -> str | list[str] | None:
+        """One calendar is its name alone, and the order of several does not count."""
+        if names is None:
+            return None
+        return names[0] if len(names) == 1 else sorted(names)
 
     @model_validator(mode="after")
     def _has_events(self) -> Self:

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, model_validator
 from event_panel.recipe.section import Distinct, Section
 
 Kind = Literal["when", "cross", "state", "release"]
-KINDS: tuple[Kind, ...] = ("when", "cross", "state", "release")
+KINDS: tuple[Kind, ...] = ("release", "when", "cross", "state")  # a release may have a `when`, so it comes first
 
 
 def _rule_name(name: str) -> str:
@@ -36,9 +36,9 @@ class Rule(Section):
     @model_validator(mode="after")
     def _is_one_kind(self) -> Self:
         given = [kind for kind in KINDS if getattr(self, kind) is not None]
-        if len(given) != 1:
+        if len(given) != 1 and given != ["release", "when"]:
             found = " and ".join(given) or "none"
-            raise ValueError(f"a rule takes exactly one of {', '.join(KINDS)}, and this has {found}")
+            raise ValueError(f"a rule takes exactly one of when, cross, state, release, and this has {found}")
         if self.state is None and (self.edges or self.names):
             raise ValueError("edges and names belong to a state rule. Remove them")
         if self.edges and any(low >= high for low, high in pairwise(self.edges)):

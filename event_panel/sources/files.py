@@ -7,9 +7,8 @@ from pathlib import Path
 
 from event_panel.core.errors import Fault, Key, Refusal, suggest
 from event_panel.recipe import Macro, Prices, Recipe, Stream, Universe
+from event_panel.sources.bundled import BUNDLED
 from event_panel.sources.cells.formats import SUFFIXES
-
-US_CALENDAR = Path(__file__).parent.parent / "data" / "us_macro.csv"
 
 
 def input_files(spec: Prices | Universe | Stream | Macro, folder: Path) -> list[Path]:
@@ -18,7 +17,7 @@ def input_files(spec: Prices | Universe | Stream | Macro, folder: Path) -> list[
     if isinstance(spec, Prices) and spec.example:
         files.append(example_file())
     if isinstance(spec, Macro) and spec.calendar:
-        files.append(US_CALENDAR)
+        files += [BUNDLED[name].file for name in spec.calendar]
     return sorted(files)
 
 

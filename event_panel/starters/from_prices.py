@@ -16,7 +16,7 @@ from event_panel.core.series import Array, Bars, Calendar
 from event_panel.core.workers import Workers
 from event_panel.recipe import Prices, Universe
 from event_panel.sources.actions import Contradiction
-from event_panel.sources.announcements import US
+from event_panel.sources.bundled import BUNDLED
 from event_panel.sources.exchanges import sessions
 from event_panel.sources.files import matches, required, stem
 from event_panel.sources.prices import WrongExchange, read_prices
@@ -157,7 +157,7 @@ def _recipe(
         return json.dumps(os.path.relpath(full.resolve(), folder) if is_near else str(full), ensure_ascii=False)
 
     days = np.concatenate([np.empty(0, "M8[D]"), *(each for each, _ in spans)])
-    covered = np.datetime64(US.covers_through)
+    covered = np.datetime64(BUNDLED["us"].covers_through)
     has_macro = not len(days) or bool(days.max() <= covered)
     macro = "macro: {calendar: us}  # FOMC decisions, balance-sheet programmes, recession calls and circuit breakers"
     if not has_macro:

@@ -13,7 +13,7 @@ LAST = np.datetime64("2025-12-31")
 
 @pytest.fixture(scope="module")
 def real():
-    table = pd.read_csv(files("event_panel") / "data" / "us_macro.csv")
+    table = pd.read_csv(files("event_panel") / "data" / "us.csv").query("announced_at < '2026'")
     known_at = pd.to_datetime(table["announced_at"], format="ISO8601").to_numpy()
     return make_events(table["event"], known_at, table["value"].to_numpy(), macro=True)
 

@@ -38,7 +38,7 @@ def test_init_finds_raw_prices_the_exchange_and_the_universe():
 
 
 def test_init_leaves_out_a_calendar_that_ends_too_soon_and_folds_that_do_not_fit():
-    walks(1, 30, "2025-12-15").to_csv("p.csv", index=False)
+    walks(1, 30, "2026-09-15").to_csv("p.csv", index=False)
     cli("init", "p.csv")
     recipe = load_recipe("study.yaml")
     assert (recipe.macro, recipe.folds) == (None, None)

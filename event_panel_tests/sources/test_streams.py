@@ -1,4 +1,3 @@
-import pandas as pd
 import pytest
 
 from event_panel_tests.support import closes, days, refusal, study
@@ -103,19 +102,17 @@ def test_a_macro_row_needs_a_source_and_one_value():
     assert "macro.timezone" in refusal(macro("2021-03-02,a,s,\n", timezone=None).build)
 
 
-def test_prices_past_the_bundled_calendar_need_it_extended():
-    late = closes("2025-12-29", A=[1] * 30)
-    for settings in ({}, {"covers_through": "2027-01-01"}):
-        assert "covers announcements through 2025-12-31" in refusal(
-            study(late, macro={"calendar": "us", **settings}).build
-        )
-    events = macro("2026-01-28 14:00,fomc_meeting,s,\n", late, calendar="us", covers_through="2026-03-01").sequences
-    assert (len(events), events["known_at"].iloc[-1]) == (399, pd.Timestamp("2026-01-28 19:00Z"))
-
-
 def test_macro_events_can_be_derived_from_a_market_wide_stream():
     files = {"vix.csv": "known_at,level\n2021-03-01 16:15,20\n2021-03-02 16:15,35\n2021-03-03 16:15,25\n"}
     rules = {"events": {"fear": {"cross": ["vix.level", 30]}}}
     made = study(PRICES, files, streams={"vix": {"path": "vix.csv", **NEW_YORK}}, macro=rules)
     assert times(made) == ["03-02 21:15", "03-03 21:15"]
     assert made.sequences[["event", "scope"]].to_numpy().tolist() == [["fear.up", "macro"], ["fear.down", "macro"]] * 2
+
+
+def test_case_31_when_filters_a_release_and_each_passing_row_fires():
+    text = "asset,known_at,kind,x\nA,2021-03-02,Earnings,1\nA,2021-03-09,Call,\nA,2021-03-16,Earnings,2\n"
+    text += "A,2021-03-23,Earnings,-1\nA,2021-03-30,Earnings,\n"
+    for condition, values in {"x > 0": [1, 2], "kind == 'Earnings' and x < lag(x)": [-1]}.items():
+        assert stream(text, {"release": "s", "when": condition, "value": "x"}).sequences["value"].tolist() == values
+    assert "events.e.when: s.x + 1" in refusal(stream(text, {"release": "s", "when": "x + 1"}).build).replace("(", "")

@@ -17,6 +17,10 @@ def turns_true(condition: Array) -> Firings:
     return {None: np.flatnonzero((condition[:-1] == 0) & (np.abs(condition[1:]) > 0)) + 1}
 
 
+def is_true(condition: Array) -> Firings:
+    return {None: np.flatnonzero(np.abs(condition) > 0)}
+
+
 def crossings(first: Array, second: Array) -> Firings:
     """Touching is not passing: a crossing is a change of side, however long the two were level."""
     side = np.sign(difference(first, second))

@@ -47,7 +47,7 @@ class Vocabulary:
 class CompiledRule:
     key: Key  # its place in the recipe
     spec: Rule
-    inputs: tuple[Node, ...]  # the condition, the two series that cross, or the state; none for a release
+    inputs: tuple[Node, ...]  # the condition, the two series that cross, or the state; a release's `when`, if any
     value: Node | None
 
     @property
@@ -66,8 +66,9 @@ class CompiledRule:
     @cached_property
     def meaning(self) -> dict[str, object]:
         """All that decides the rule's events, whatever its spacing and brackets."""
+        texts = [node.text for node in self.inputs]
         settings = {
-            self.spec.kind: [node.text for node in self.inputs] or self.spec.release,
+            **({"release": self.spec.release, "when": texts} if self.spec.release else {self.spec.kind: texts}),
             "value": self.value and self.value.text,
             "edges": self.spec.edges and list(self.spec.edges),
             "names": self.spec.names and list(self.spec.names),
@@ -86,7 +87,7 @@ class CompiledRule:
                 return firing.band_changes(series[0], self.spec.edges, self.spec.names)
             case "state":
                 return firing.state_changes(series[0], self.inputs[0].type == "condition")
-        return {None: np.arange(len(timeline.known_at))}
+        return firing.is_true(*series) if series else {None: np.arange(len(timeline.known_at))}
 
 
 def compile_rules(rules: Mapping[str, Rule], vocabulary: Vocabulary, key: Key) -> tuple[CompiledRule, ...]:
@@ -98,7 +99,7 @@ def compile_rules(rules: Mapping[str, Rule], vocabulary: Vocabulary, key: Key) -
 
 def _compile(spec: Rule, vocabulary: Vocabulary, key: Key, faults: Faults) -> CompiledRule:
     def resolve(stream: str | None, name: str) -> Node:
-        # In a release's value a bare name is the stream's column, unless only the prices have it.
+        # In a release's `when` and `value` a bare name is the stream's column, unless only the prices have it.
         columns = vocabulary.streams.get(spec.release or "") or ()
         is_released = column_key(name) in columns or name not in vocabulary.prices
         if stream is None and spec.release in vocabulary.streams and is_released:
@@ -113,6 +114,9 @@ def _compile(spec: Rule, vocabulary: Vocabulary, key: Key, faults: Faults) -> Co
         else:
             inputs = [parse(text, resolve) for text in spec.cross or [getattr(spec, spec.kind)]]
             _check_inputs(spec, inputs)
+    with faults.gather(), _at((*key, "when")):
+        if spec.when is not None and spec.release in vocabulary.streams:
+            inputs = [condition(parse(spec.when, resolve))]
     with faults.gather(), _at((*key, "value")):
         if spec.value is not None and (spec.release is None or spec.release in vocabulary.streams):
             value = parse(spec.value, resolve)

@@ -1,0 +1,36 @@
+"""The macro calendars that come with the package."""
+
+from dataclasses import dataclass
+from datetime import date
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Bundled:
+    name: str
+    timezone: str
+    covers_through: date
+    holds: str
+    # Where an earlier release's copy ended. Studies of that release listed the later announcements themselves.
+    once_ended: date | None = None
+
+    @property
+    def file(self) -> Path:
+        return Path(__file__).parent.parent / "data" / f"{self.name}.csv"
+
+
+BUNDLED = {
+    each.name: each
+    for each in (
+        Bundled(
+            "us",
+            "America/New_York",
+            date(2026, 9, 30),
+            "FOMC decisions, balance-sheet programmes, recession calls and circuit breakers",
+            once_ended=date(2025, 12, 31),
+        ),
+        Bundled("us_releases", "America/New_York", date(2026, 10, 31), "US inflation and employment releases"),
+        Bundled("euro_area", "Europe/Berlin", date(2025, 12, 31), "ECB decisions"),
+        Bundled("uk", "Europe/London", date(2026, 3, 31), "Bank of England decisions"),
+    )
+}
