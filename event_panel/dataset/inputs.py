@@ -20,6 +20,7 @@ from event_panel.dataset.events import CompiledRule, Vocabulary, compile_rules
 from event_panel.recipe import Macro, Prices, Recipe, Stream, Universe
 from event_panel.sources import MacroTable, StreamTable
 from event_panel.sources.exchanges import trading_calendar
+from event_panel.sources.streams import PERIOD
 
 FileSection = Prices | Universe | Stream | Macro
 
@@ -145,8 +146,10 @@ def read_inputs(recipe: Recipe, store: Store, workers: Workers) -> Inputs:
         with faults.gather():
             macro_rules = compile_rules(recipe.macro.events, Vocabulary((), market), ("macro", "events"))
     used = {node.column for rule in (*rules, *macro_rules) for node in rule.nodes}
+    latest = {column for rule in (*rules, *macro_rules) for column in rule.latest}
     for name, stream in streams.items():
-        faults.extend(Fault(flaw) for column, flaws in stream.flaws.items() if (name, column) in used for flaw in flaws)
+        for flaws, needed in ((stream.flaws, used), (stream.conflicts, latest)):
+            faults.extend(Fault(flaw) for column, own in flaws.items() if (name, column) in needed for flaw in own)
     with recipe.located():
         faults.refuse()
     assert panel is not None and calendar is not None
@@ -155,7 +158,8 @@ def read_inputs(recipe: Recipe, store: Store, workers: Workers) -> Inputs:
 
 
 def _types(stream: StreamTable) -> dict[str, Any]:
-    return {name: "text" if values.dtype == object else "any" for name, values in stream.columns.items()}
+    named = {name: values for name, values in stream.columns.items() if name != PERIOD}
+    return {name: "text" if values.dtype == object else "any" for name, values in named.items()}
 
 
 def _any_calendar(exchange: str) -> Calendar:

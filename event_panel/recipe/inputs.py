@@ -88,11 +88,14 @@ class Universe(FileSettings):
 
 
 class Stream(FileSettings):
-    roles = ("asset",)
+    roles = ("asset", "time")
 
     path: str
     known_at: str | None = None
+    trust_known_at: bool = False  # although its dates look like periods
     session: str | None = None  # the column that says "before the open" or "after the close"
+    flags: dict[str, Literal["before_open", "after_close"]] = Field(default_factory=dict)
+    keep: Literal["first", "last", "all"] | None = None  # of the rows of one time and period
     period: str | None = None
     lag: Annotated[str, AfterValidator(_lag)] | None = None
     unrevised: bool = False
@@ -101,10 +104,8 @@ class Stream(FileSettings):
 
     @model_validator(mode="after")
     def _has_one_clock(self) -> Self:
-        if self.lag and (self.known_at or self.session):
+        if self.lag and (self.known_at or self.session or "time" in self.columns):
             raise ValueError("give either known_at, or period and lag, but not both")
-        if self.period and not self.lag:
-            raise ValueError("period needs lag, the time from that date to publication, such as 45d")
         if self.lag and not self.unrevised:
             raise ValueError(
                 "a lag on figures that were later revised puts the revisions into the past (6.2.1). If the series "

@@ -19,7 +19,7 @@ from event_panel.sources.cells.dates import read_stamps
 from event_panel.sources.cells.formats import read_table
 from event_panel.sources.cells.numbers import Numbers, is_empty
 from event_panel.sources.files import required
-from event_panel.sources.known_at import zone
+from event_panel.sources.known_at import placed
 
 
 @dataclass(frozen=True)
@@ -100,7 +100,7 @@ def _rows(file: Path, spec: Macro) -> list[_Row]:
     )
     valued = table.role("value")
     values = np.full(len(table), np.nan) if valued is None else Numbers(table).read(valued)
-    instants = stamps.instants(zone(table, stamps, spec.timezone))
+    instants = placed(table, stamps.without_false_times(spec.timezone), spec.timezone)
     table.faults.refuse()
     places = [file] * len(table), table.lines.tolist(), stamps.day.tolist()
     return list(map(_Row, instants, names, values.tolist(), sources.to_pylist(), *places))

@@ -1,9 +1,8 @@
 """Stream files -> rows stamped with the time they became known."""
 
 import re
-from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -12,24 +11,25 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from event_panel.core.errors import Fault, Faults, Refusal, suggest
+from event_panel.core.errors import Fault, Faults, Key, Refusal, suggest
 from event_panel.core.series import Array, Calendar, StreamRows
 from event_panel.recipe import Stream
-from event_panel.sources.cells.dates import looks_like_date, read_stamps
+from event_panel.sources import repeats
 from event_panel.sources.cells.formats import read_table
-from event_panel.sources.cells.headers import column_key
-from event_panel.sources.cells.numbers import Numbers, is_empty
-from event_panel.sources.cells.table import Table, mask
+from event_panel.sources.cells.headers import SPELLINGS, squeezed
+from event_panel.sources.exchanges import Holidays
 from event_panel.sources.files import required, stem
-from event_panel.sources.known_at import known_at
+from event_panel.sources.periods import one_vintage_a_row
+from event_panel.sources.repeats import Rows
+from event_panel.sources.stream_rows import FileRows, file_rows
 
 Spans = Mapping[str, tuple[np.datetime64, np.datetime64]]  # each asset's first and last day
-_TRUE, _FALSE = ["true", "yes"], ["false", "no"]
+PERIOD = "@period"  # the column, in a stream of vintages, of each row's period in days. No rule can name it
 
 
 @dataclass(frozen=True)
 class StreamTable:
-    """Rows sorted by asset, then by the time they became known."""
+    """Rows sorted by asset, then by the time they became known, then by period."""
 
     market_wide: bool
     asset: Array  # empty text throughout a market-wide stream
@@ -37,11 +37,19 @@ class StreamTable:
     columns: dict[str, Array]
     flaws: dict[str, list[str]]  # the faults of a column's cells, which count only if a rule uses it
     left_out: dict[str, int]  # by reason
+    # Why a column has no one latest value. These count only if a rule reads that.
+    conflicts: dict[str, list[str]] = field(default_factory=dict)
 
     @cached_property
     def _places(self) -> dict[str, slice]:
         starts = np.flatnonzero(np.append(True, self.asset[1:] != self.asset[:-1]))[: len(self.asset)].tolist()
         return {self.asset[at]: slice(at, stop) for at, stop in zip(starts, [*starts[1:], None], strict=False)}
+
+    @property
+    def simultaneous(self) -> int:
+        """The number of rows that have the asset and the instant of an earlier row."""
+        tied = np.flatnonzero(self.known_at[1:] == self.known_at[:-1])
+        return int(np.count_nonzero(self.asset[tied] == self.asset[tied + 1]))
 
     def rows_for(self, asset: str | None) -> StreamRows:
         rows = StreamRows(self.known_at, self.columns)
@@ -52,100 +60,125 @@ class StreamTable:
         return replace(self, asset=self.asset[rows], known_at=self.known_at[rows], columns=columns)
 
 
-def read_stream(name: str, spec: Stream, folder: Path, calendar: Calendar, spans: Spans) -> StreamTable:
-    """`spans` is empty where the prices could not be read."""
-    import pandas as pd
+def read_stream(
+    name: str, spec: Stream, folder: Path, calendar: Calendar, spans: Spans, holidays: Holidays = ()
+) -> StreamTable:
+    """`spans` is empty where the prices could not be read. `holidays` are those that the recipe lists."""
+    key = ("streams", name)
+    files = _read_files(spec, key, folder, calendar, spans, holidays)
+    flaws: dict[str, list[str]] = {}
+    for each in files:
+        for column, faults in each.flaws.items():
+            flaws.setdefault(column, []).extend(faults)
+    market_wide = files[0].asset is None
+    assets, rows = _joined(files, spans, spec, flaws)
+    left_out = {}
+    if spans and len(rows) and not market_wide:
+        has_prices = np.array([asset in spans for asset in assets])[rows.asset]
+        if not has_prices.any():
+            first = assets[rows.asset[0]]
+            remedy = "Name them as the prices do; prices.file_names takes a vendor's words off the names of files"
+            raise Refusal(
+                Fault(f"none of its assets, such as {first!r}, has prices. {suggest(first, spans)} {remedy}", key=key)
+            )
+        if not has_prices.all():
+            left_out["its asset has no prices"] = int((~has_prices).sum())
+            rows = rows.take(np.flatnonzero(has_prices))
+    _refuse_other_years(rows, spans, key)
+    rows, repeated = repeats.ordered(rows, spec.keep)
+    period = next((each.period_header for each in files if each.period_header), None)
+    conflicts = _conflicts(rows, spec, period, ".".join(key))
+    columns = {column: values.to_numpy(zero_copy_only=False) for column, values in rows.columns.items()}
+    if spec.period and not spec.lag:
+        columns[PERIOD] = rows.period.astype(float)
+    left_out = {reason: count for reason, count in (left_out | repeated).items() if count}
+    return StreamTable(market_wide, assets[rows.asset], rows.known_at, columns, flaws, left_out, conflicts)
 
-    key, faults = ("streams", name), Faults()
+
+def _read_files(
+    spec: Stream, key: Key, folder: Path, calendar: Calendar, spans: Spans, holidays: Holidays
+) -> list[FileRows]:
+    faults, found = Faults(), []
     files = required(spec.path, folder, key)
     by_file_name = not (folder / spec.path).is_file() and (not spans or any(stem(file) in spans for file in files))
-    frames = []
-    flaws: dict[str, list[str]] = {}
     for file in files:
         with faults.gather():
-            table = read_table(file, spec, key)
-            frames.append(pd.DataFrame(_rows(table, spec, calendar, stem(file) if by_file_name else None, flaws)))
-    if len({"@asset" in frame for frame in frames}) > 1:
+            table = one_vintage_a_row(read_table(file, spec, key), spec)
+            ticker = spec.asset or (stem(file) if by_file_name else None)
+            found.append(file_rows(table, spec, calendar, holidays, ticker, spans))
+    if len({each.asset is None for each in found}) > 1:
         faults.append(Fault("only some of its files have an asset column. Make them two streams", key=key))
     faults.refuse()
-    frame = pd.concat(frames, ignore_index=True)
-    names = sorted(column for column in frame if not column.startswith("@"))
-    texts = [column for column in names if frame[column].dtype != float]
-    for column in texts:
-        if any(each[column].dtype == float and each[column].notna().any() for each in frames if column in each):
-            flaws.setdefault(column, []).append(f"{spec.path}: {column} is text in some files only. Make them alike")
-        frame[column] = frame[column].astype("str")
-    market_wide, left_out = "@asset" not in frame, Counter[str]()
-    frame["@asset"] = "" if market_wide else _history_names(frame["@asset"], frame["@known"].to_numpy(), spans)
-    if not market_wide and spans:
-        is_known = frame["@asset"].isin(spans)
-        if len(frame) and not is_known.any():
-            first = frame["@asset"].iloc[0]
-            raise Refusal(Fault(f"none of its assets, such as {first!r}, has prices. {suggest(first, spans)}", key=key))
-        left_out["its asset has no prices"], frame = int((~is_known).sum()), frame[is_known]
-    # Rows of one instant go by period and then by value, so the order of the file does not count.
-    ordered = frame.drop_duplicates().sort_values(["@asset", "@known", *["@period"] * ("@period" in frame), *names])
-    left_out["an exact repeat of another row"] = len(frame) - len(ordered)
-    columns = {
-        column: ordered[column].to_numpy(object, na_value=None) if column in texts else ordered[column].to_numpy()
-        for column in names
-    }
-    instants = ordered["@known"].to_numpy().astype("M8[us]")
-    return StreamTable(market_wide, ordered["@asset"].to_numpy(object), instants, columns, flaws, dict(+left_out))
+    return found
 
 
-def _rows(
-    table: Table, spec: Stream, calendar: Calendar, ticker: str | None, flaws: dict[str, list[str]]
-) -> dict[str, Any]:
-    rows: dict[str, Any] = {}
-    asset = table.role("asset")
-    if asset is not None:
-        rows["@asset"] = tickers = table.text(asset).to_numpy(zero_copy_only=False)
-        table.flag(tickers == "", lambda row: f"{table.names[asset]} is empty. Give the ticker")
-    elif spec.asset or ticker:
-        rows["@asset"] = np.full(len(table), spec.asset or ticker, object)
-    rows["@known"], clock = known_at(table, spec, calendar, "@asset" not in rows)
-    table.faults.refuse()
-    if (period := table.role("period")) is not None and len(table) and looks_like_date(table.text(period)[0].as_py()):
-        with Faults().gather():  # it only breaks ties, so any spelling will do
-            rows["@period"] = read_stamps(replace(table, faults=Faults()), period, needed=False).day.astype("M8[s]")
-    numbers = Numbers(table)
-    for at, header in enumerate(table.names):
-        if at in (*clock, asset) or not (name := column_key(header)):
-            continue
-        table.faults.clear()
-        if name in rows:
-            table.faults.append(Fault(f"two columns are called {header!r}. Rename one", table.file, table.header_line))
-        rows[name] = np.full(len(table), np.nan)
-        try:
-            rows[name] = _values(table, numbers, at)
-        except Refusal as refusal:
-            table.faults.extend(refusal.faults)
-        if table.faults:
-            flaws.setdefault(name, []).extend(dict.fromkeys(map(str, table.faults)))
-    return rows
+def _joined(files: list[FileRows], spans: Spans, spec: Stream, flaws: dict[str, list[str]]) -> tuple[Array, Rows]:
+    """The assets' names, sorted, and the rows of all the files. Adds to `flaws` where the files are unlike."""
+    columns = {}
+    for name in sorted({name for each in files for name in each.columns}):
+        pieces = [each.columns.get(name, pa.nulls(len(each.line), pa.float64())) for each in files]
+        kinds = {piece.type for piece in pieces if piece.null_count < len(piece)}
+        if len(kinds) > 1:
+            flaws.setdefault(name, []).append(f"{spec.path}: {name} is text in some files only. Make them alike")
+        kind = pa.string() if pa.string() in kinds else pa.float64()
+        columns[name] = pa.concat_arrays([piece.cast(kind) for piece in pieces])
+    known_at, period, line = (
+        np.concatenate([getattr(each, name) for each in files]) for name in ("known_at", "period", "line")
+    )
+    tickers = pa.concat_arrays([pa.repeat("", len(each.line)) if each.asset is None else each.asset for each in files])
+    coded = _history_names(tickers, known_at, spans).dictionary_encode()
+    assets, rank = np.unique(coded.dictionary.to_numpy(zero_copy_only=False), return_inverse=True)
+    file = np.arange(len(files)).repeat([len(each.line) for each in files])
+    paths = [each.file for each in files]
+    return assets, Rows(rank[coded.indices.to_numpy()], known_at, period.view(np.int64), columns, paths, file, line)
 
 
-def _values(table: Table, numbers: Numbers, column: int) -> Array:
-    """Numbers if most cells are, 1 and 0 for true and false, and otherwise text."""
-    values, bad = numbers.attempt(column)
-    if bad.sum() <= np.count_nonzero(~np.isnan(values)):
-        numbers.flag(column, bad)
-        return values
-    cells = table.text(column)
-    true, false = (mask(pc.is_in(pc.utf8_lower(cells), pa.array(words))) for words in (_TRUE, _FALSE))
-    if (true | false | is_empty(cells)).all():
-        return np.where(true | false, true, np.nan)
-    return np.asarray(pc.if_else(pc.equal(cells, ""), None, cells).to_numpy(zero_copy_only=False))
-
-
-def _history_names(tickers: Any, instants: Array, spans: Spans) -> Array:
+def _history_names(tickers: pa.Array, instants: Array, spans: Spans) -> pa.Array:
     """A reused ticker's rows go to its later history from the middle of the gap on."""
-    names = tickers.to_numpy(object, copy=True)
     reused = sorted((int(match[2]), match[1]) for asset in spans if (match := re.fullmatch(r"(.+)#(\d+)", asset)))
     for number, ticker in reused:
         earlier, later = ticker if number == 2 else f"{ticker}#{number - 1}", f"{ticker}#{number}"
         if earlier in spans:
             ended, began = spans[earlier][1], spans[later][0]
-            names[(names == earlier) & (instants >= ended + 1 + (began - ended) // 2)] = later
-    return np.asarray(names)
+            is_later = pc.and_(pc.equal(tickers, earlier), pa.array(instants >= ended + 1 + (began - ended) // 2))
+            tickers = pc.if_else(is_later, later, tickers)
+    return tickers
+
+
+def _refuse_other_years(rows: Rows, spans: Spans, key: Key) -> None:
+    """Rows that all lie outside the prices' years were misread, or are the wrong file."""
+    if not spans or not len(rows):
+        return
+    years = np.array([*spans.values()]).astype("M8[Y]")
+    first, last = rows.known_at.min().astype("M8[Y]"), rows.known_at.max().astype("M8[Y]")
+    if last < years.min() or first > years.max():
+        message = (
+            f"all its rows are from {first} to {last}, and the prices from {years.min()} to {years.max()}. "
+            f"Check its dates, and set {'.'.join(map(str, key))}.date_format if they are misread"
+        )
+        raise Refusal(Fault(message, key=key))
+
+
+def _conflicts(rows: Rows, spec: Stream, period: str | None, key: str) -> dict[str, list[str]]:
+    """Refuses rows that contradict each other whatever the rules. Returns those that leave no one latest value."""
+    choose = f"Keep one, or set {key}.keep to first or last"
+    give_period = f"Set {key}.period: {period}, and a column's value is that of the latest period then known"
+    is_declared = bool(spec.period or spec.lag)
+    is_sure = is_declared or squeezed(period or "") in SPELLINGS["period"]
+    has_ties = rows.again().any()
+    if period and not is_declared and spec.keep != "all" and len(several := repeats.several_periods(rows)):
+        releases = np.cumsum(~rows.at_once())
+        if not is_sure or len(np.unique(releases[several])) > releases[-1] / 2:
+            raise Refusal(rows.fault(several[0], f"one release gives several periods. {give_period}"))
+    if is_sure and has_ties and spec.keep != "all":
+        remedy = f"for the same period and time. {choose}, or to all if each row is an event"
+        for column in rows.columns:
+            Faults(repeats.conflicts(rows, column, remedy, among_known=False)).refuse()
+    remedy = f"for the same time, and a rule reads its latest value. {choose}"
+    found = {column: repeats.conflicts(rows, column, remedy, among_known=True) for column in rows.columns if has_ties}
+    if period and not is_declared and len(old := repeats.old_periods(rows)):
+        revised = rows.fault(
+            old[0], f"this row revises an older period, and would become the latest value. {give_period}"
+        )
+        found = {column: [revised] for column in rows.columns}
+    return {column: list(map(str, faults)) for column, faults in found.items() if faults}

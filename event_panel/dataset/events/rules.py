@@ -15,6 +15,7 @@ from event_panel.dataset.events.timeline import Sources, Timeline
 from event_panel.dataset.sequences import Events, ordered_events
 from event_panel.recipe import Rule
 from event_panel.sources.cells.headers import column_key
+from event_panel.sources.streams import PERIOD
 
 
 @dataclass(frozen=True)
@@ -64,11 +65,18 @@ class CompiledRule:
         return sorted(name for name in named if name is not None)
 
     @cached_property
+    def latest(self) -> set[tuple[str | None, str]]:
+        """The columns whose latest known value it reads: all but those of the stream that it is released by."""
+        columns = {node.column for node in self.nodes if node.column}
+        return {column for column in columns if column[0] is None or column[0] != self.spec.release}
+
+    @cached_property
     def meaning(self) -> dict[str, object]:
         """All that decides the rule's events, whatever its spacing and brackets."""
         texts = [node.text for node in self.inputs]
-        settings = {
-            **({"release": self.spec.release, "when": texts} if self.spec.release else {self.spec.kind: texts}),
+        settings: dict[str, object] = {
+            "release": self.spec.release,
+            "when" if self.spec.release else self.spec.kind: texts,
             "value": self.value and self.value.text,
             "edges": self.spec.edges and list(self.spec.edges),
             "names": self.spec.names and list(self.spec.names),
@@ -177,7 +185,15 @@ def _releases(rules: Sequence[CompiledRule], sources: Sources) -> Iterator[tuple
     for rule in rules:
         if rule.spec.release is not None:
             rows = sources[rule.spec.release]
-            yield rule, Timeline(rows.known_at, sources, rows)
+            if PERIOD in rows.columns:  # a release of several periods is one event, about the latest
+                rows = rows.take(_latest_periods(rows))
+            yield rule, Timeline(rows.known_at, {**sources, rule.spec.release: rows}, rows)
+
+
+def _latest_periods(rows: StreamRows) -> Array:
+    """Whether each row is for the latest period of its instant."""
+    last = np.searchsorted(rows.known_at, rows.known_at, "right") - 1
+    return np.asarray(rows.columns[PERIOD] == rows.columns[PERIOD][last])
 
 
 def asset_events(

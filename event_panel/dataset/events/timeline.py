@@ -7,6 +7,7 @@ import numpy as np
 
 from event_panel.core.series import Array, StreamRows
 from event_panel.dataset.events.expressions import Node
+from event_panel.sources.streams import PERIOD
 
 Sources = Mapping[str | None, StreamRows]  # by stream; the asset's bars are under None
 
@@ -39,6 +40,9 @@ class Timeline:
         if rows is self._own:
             return values
         known = ~is_unknown(values)
+        if PERIOD in rows.columns:  # a revision of an older period is not the latest value
+            period = np.where(known, rows.columns[PERIOD], -np.inf)
+            known &= period == np.maximum.accumulate(period)
         latest = np.searchsorted(rows.known_at[known], self.known_at, side="right")
         nothing = np.array([None if values.dtype == object else np.nan], values.dtype)
         return np.concatenate([nothing, values[known]])[latest]

@@ -1,12 +1,10 @@
 """Cells -> days and instants."""
 
 import re
-import struct
 from contextlib import suppress
-from dataclasses import dataclass
-from datetime import date, datetime, timedelta
-from functools import lru_cache
-from itertools import repeat
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
@@ -14,22 +12,17 @@ import pyarrow.compute as pc
 
 from event_panel.core.errors import Refusal
 from event_panel.core.series import Array
-from event_panel.sources.cells.numbers import EMPTY
-from event_panel.sources.cells.table import Table, distinct_texts
+from event_panel.sources.cells.date_spellings import DAY_FIRST, MONTH_FIRST, UNIX, UnixOrDate, spelt
+from event_panel.sources.cells.numbers import is_empty
+from event_panel.sources.cells.table import Table
 
 DAY = np.timedelta64(1, "D")
 LAST_MOMENT = DAY - np.timedelta64(1, "us")
-MONTH_FIRST, DAY_FIRST = "%m/%d/%Y", "%d/%m/%Y"
-_NONE = np.iinfo(np.int64).min  # NaT
-_EPOCH, _SERIAL_EPOCH = datetime(1970, 1, 1), datetime(1899, 12, 30)
+MIDNIGHT = np.timedelta64(0, "us")
 _RANGE = np.datetime64("1800-01-01"), np.datetime64("2200-01-01")
-_NAMED_MONTH = ("%d/%b/%Y", "%d/%B/%Y", "%b/%d/%Y", "%B/%d/%Y", "%Y/%b/%d", "%d/%b/%y", "%b/%d/%y")
 _SHAPE = re.compile(
     r"(?:\d{1,4}([-/.])\d\d?\1\d{1,4}|\d\d?[- ]?[a-z]{3,9}[-, ]*\d{2,4}|[a-z]{3,9}\.? \d\d?,? \d{4})(?:[T ,].{0,32})?",
     re.IGNORECASE,
-)
-_CLOCK = re.compile(
-    r"(.+?)[T ,]+(\d\d?):(\d\d)(?::(\d\d(?:\.\d+)?))? ?([AP]M)? ?(?:(Z|UTC|GMT)|([+-])(\d\d):?(\d\d)?)?", re.IGNORECASE
 )
 
 
@@ -48,31 +41,62 @@ class Stamps:
 
     @property
     def has_time(self) -> Array:
-        """A column whose times are all midnight holds dates."""
-        if self.time is None or not (self.time > np.timedelta64(0)).any():
-            return np.zeros(len(self.day), bool)
-        return np.asarray(~np.isnat(self.time))
+        """Midnight is how programs write a date."""
+        return np.zeros(len(self.day), bool) if self.time is None else np.asarray(self.time > MIDNIGHT)
 
     @property
-    def needs_zone(self) -> Array:
-        zoned = self.has_time & ~np.isnat(self.offset) if self.offset is not None else False
-        return np.asarray(~np.isnat(self.day) & ~np.asarray(zoned))
+    def needs_zone(self) -> bool:
+        """Whether some row has no offset, or all are dates, whose offsets say nothing."""
+        is_given = ~np.isnat(self.day)
+        if self.offset is None or not self.has_time.any():
+            return bool(is_given.any())
+        return bool((is_given & np.isnat(self.offset)).any())
 
     def days(self, timezone: str) -> Array:
-        """The day of each bar: as written, unless it is an instant other than midnight."""
-        if self.time is None or self.offset is None:
+        """The day of each bar: as written, or for an instant its day in the zone. Midnights in UTC are UTC's days."""
+        if self.time is None or self.offset is None or not (is_instant := self.has_time & ~np.isnat(self.offset)).any():
             return self.day
-        moved = (self.time > np.timedelta64(0)) & ~np.isnat(self.offset)
-        if not moved.any():
-            return self.day
-        return np.where(moved, local_days(self.day + self.time - self.offset, timezone), self.day)
+        instants = self.day + self.time - self.offset
+        zone = "UTC" if is_midnight(instants[is_instant]).all() else timezone
+        return np.where(is_instant, local_days(instants, zone), self.day)
 
-    def instants(self, timezone: str) -> Array:
-        """When each row was known. A day alone is known at its end."""
+    def without_false_times(self, timezone: str | None) -> Self:
+        """These stamps, with a date in the place of each midnight that was moved to another zone."""
+        if self.time is None or self.offset is None or not (has_time := self.has_time).any():
+            return self
+        day, wall, is_zoned = self.day, self.day + self.time, has_time & ~np.isnat(self.offset)
+        is_date = np.zeros(len(day), bool)
+        for zone in dict.fromkeys([timezone or "UTC", "UTC"]) if is_zoned.any() else ():
+            there = local_times(wall - self.offset, zone)
+            found = is_zoned & is_midnight(there)
+            day, is_date = np.where(found, there.astype("M8[D]"), day), is_date | found
+        is_bare = has_time & ~is_zoned
+        if timezone and _are_utc_midnights(wall[is_bare], timezone):
+            day, is_date = np.where(is_bare, in_utc(wall, timezone).astype("M8[D]"), day), is_date | is_bare
+        return replace(self, day=day, time=np.where(is_date, MIDNIGHT, self.time))
+
+    def instants(self, timezone: str | None) -> Array:
+        """When each row was known. A date is known at its end: in the zone, or else at its own offset."""
         if self.time is None or self.offset is None:
-            return in_utc(self.day + LAST_MOMENT, timezone)
+            return in_utc(self.day + LAST_MOMENT, timezone or "UTC")
         wall = self.day + np.where(self.has_time, self.time, LAST_MOMENT)
-        return np.where(self.needs_zone, in_utc(wall, timezone), wall - self.offset)
+        instants = wall - self.offset
+        if timezone:
+            is_local = ~self.has_time | np.isnat(self.offset)
+            instants[is_local] = in_utc(wall[is_local], timezone)
+        return np.asarray(instants)
+
+
+def _are_utc_midnights(wall: Array, timezone: str) -> bool:
+    """Whether times without an offset are all UTC's midnight. One time of the morning, as 09:00 in Tokyo, is a time."""
+    if not len(wall) or not all(is_midnight(in_utc(rows, timezone)).all() for rows in (wall[:1], wall)):
+        return False
+    times = wall - wall.astype("M8[D]")
+    return bool(times.min() < times.max() or times[0] > np.timedelta64(13, "h"))
+
+
+def is_midnight(times: Array) -> Array:
+    return np.asarray(times == times.astype("M8[D]"))
 
 
 def in_utc(wall: Array, timezone: str) -> Array:
@@ -84,10 +108,14 @@ def in_utc(wall: Array, timezone: str) -> Array:
     return np.asarray(local.tz_convert(None), "datetime64[us]")
 
 
-def local_days(instants: Array, timezone: str) -> Array:
+def local_times(instants: Array, timezone: str) -> Array:
     import pandas as pd
 
-    return np.asarray(pd.DatetimeIndex(instants, tz="UTC").tz_convert(timezone).tz_localize(None)).astype("M8[D]")
+    return np.asarray(pd.DatetimeIndex(instants, tz="UTC").tz_convert(timezone).tz_localize(None))
+
+
+def local_days(instants: Array, timezone: str) -> Array:
+    return local_times(instants, timezone).astype("M8[D]")
 
 
 def looks_like_date(cell: str) -> bool:
@@ -99,117 +127,81 @@ def read_stamps(table: Table, column: int, needed: Array | bool = True, order: s
 
     `order` is the one that other files of the same set proved, for a column that cannot.
     """
-    stamps, empty = _typed(table, column), None
-    if stamps is None:
-        stamps, empty = _spelt(table, column, order)
-    missing = np.isnat(stamps.day)
-    outside = (stamps.day < _RANGE[0]) | (stamps.day > _RANGE[1])
-    if isinstance(needed, bool) and not needed:  # 9999-12-31 stands for "no end"
-        empty = (missing if empty is None else empty) | (stamps.day > _RANGE[1])
-    bad = (missing | outside) & (needed | ~(missing if empty is None else empty))
+    stamps = _typed(table, column) or _spelt(table, column, order)
+    is_far = stamps.day > _RANGE[1]
+    outside = is_far | (stamps.day < _RANGE[0])
+    bad = np.isnat(stamps.day) | outside
+    if needed is not True and bad.any():
+        is_open_end = is_far & (needed is False)  # 9999-12-31
+        bad &= needed | ~(is_empty(table.text(column)) | is_open_end)
     how = f"in the form {table.settings.date_format}" if table.settings.date_format else "in the form of the others"
     remedy = f"Correct it, remove the line if it is no data, or set {table.setting('date_format')}"
     table.flag(bad, lambda row: f"{table.cell(column, row)}, which is not a date {how}. {remedy}")
-    if outside.any():
-        return Stamps(
-            np.where(outside, np.datetime64("NaT", "D"), stamps.day), stamps.time, stamps.offset, stamps.order
-        )
-    return stamps
+    return replace(stamps, day=np.where(outside, np.datetime64("NaT", "D"), stamps.day)) if outside.any() else stamps
+
+
+def read_times(table: Table, column: int) -> tuple[Array, Array]:
+    """The time of day and the offset in each cell of a column of times. NaT where it has none."""
+    cells = table.columns[column]
+    if pa.types.is_duration(cells.type):
+        time = cells.to_numpy(zero_copy_only=False).astype("m8[us]")
+        return np.where(time < DAY, time, np.timedelta64("NaT")), np.full_like(time, "NaT")
+    coded = table.text(column).dictionary_encode()
+    texts = coded.dictionary.to_pylist()
+    width = 6 if any(re.fullmatch(r"\d{5,6}(\.0)?", text) for text in texts) else 4
+    has_clocks = any(re.fullmatch(r"\d{3,6}(\.0)?", text) for text in texts)
+
+    def clock(text: str) -> str:
+        if re.fullmatch(r"0\.\d*[1-9]\d*", text):  # a spreadsheet's share of a day
+            return str(timedelta(seconds=round(float(text) * 86400)))
+        if has_clocks and re.fullmatch(r"\d{1,6}(\.0)?", text):  # 1605, or 160500
+            return ":".join(re.findall("..", text.removesuffix(".0").zfill(width)))
+        return re.sub(r"^(?:\d{4}-\d\d-\d\d[T ]|0 days )", "", text)
+
+    parts = spelt(pa.array([f"2000-01-01 {clock(text)}" for text in texts], pa.string()), "%Y-%m-%d")
+    parts = parts.take(coded.indices.to_numpy())
+    return parts["time"], parts["offset"]
 
 
 def _typed(table: Table, column: int) -> Stamps | None:
-    """The fast path: a column that has a type, or holds ISO dates alone."""
+    """The fast path: a column that has a type, or holds ISO dates and times without offsets."""
     cells = table.columns[column]
-    if pa.types.is_timestamp(cells.type):
-        wall = pc.local_timestamp(cells).to_numpy(zero_copy_only=False).astype("M8[us]")
-        offset = wall - cells.to_numpy(zero_copy_only=False).astype("M8[us]")
-        day = wall.astype("M8[D]")
-        return Stamps(day, wall - day, offset if cells.type.tz else np.full_like(offset, "NaT"))
-    if pa.types.is_date(cells.type) or (pa.types.is_string(cells.type) and not table.settings.date_format):
-        with suppress(pa.ArrowInvalid):
-            cells[:1].cast(pa.date32())  # fails sooner than the whole column would
-            return Stamps(cells.cast(pa.date32()).to_numpy(zero_copy_only=False))
-    return None
+    if pa.types.is_string(cells.type) and not table.settings.date_format:
+        for kind in (pa.date32(), pa.timestamp("us")):
+            with suppress(pa.ArrowInvalid):
+                cells[:1].cast(kind)  # fails sooner than the whole column would
+                cells = cells.cast(kind)
+                break
+    if pa.types.is_date(cells.type):
+        return Stamps(cells.cast(pa.date32()).to_numpy(zero_copy_only=False))
+    if not pa.types.is_timestamp(cells.type):
+        return None
+    instants = cells.to_numpy(zero_copy_only=False).astype("M8[us]")
+    wall = pc.local_timestamp(cells).to_numpy(zero_copy_only=False).astype("M8[us]")
+    day = wall.astype("M8[D]")
+    return Stamps(day, wall - day, wall - instants if cells.type.tz else np.full(len(day), "NaT", "m8[us]"))
 
 
-def _spelt(table: Table, column: int, order: str | None) -> tuple[Stamps, Array]:
-    texts, place = distinct_texts(table.text(column))
-    form = table.settings.date_format
-    parts = np.frombuffer(b"".join(map(_packed, texts, repeat(form))), np.int64).reshape(-1, 5)
-    month_first, day_first = parts[:, 0].view("M8[D]"), parts[:, 1].view("M8[D]")
+def _spelt(table: Table, column: int, order: str | None) -> Stamps:
+    cells, key = table.text(column), table.setting("date_format")
+    try:
+        parts = spelt(cells, table.settings.date_format)
+    except UnixOrDate as either:
+        cell, form = either.args
+        raise table.refusal(
+            f"its stamps, such as {cell!r}, can be read as dates or as Unix time. Set {key} to '{form}' or to {UNIX}"
+        ) from None
+    month_first, day_first = parts["month_first"].copy(), parts["day_first"].copy()
     failures = np.isnat(month_first).sum(), np.isnat(day_first).sum()
     proved = None if failures[0] == failures[1] else MONTH_FIRST if failures[0] < failures[1] else DAY_FIRST
-    differ = parts[:, 0] != parts[:, 1]
+    differ = month_first.view(np.int64) != day_first.view(np.int64)
     if differ.any() and not (proved or order):
         ambiguous = AmbiguousDates(
             *table.refusal(
-                f"its dates, such as {texts[int(differ.argmax())]!r}, can be read with the month or the day first. "
-                f"Set {table.setting('date_format')} to '{MONTH_FIRST}' or '{DAY_FIRST}'"
+                f"its dates, such as {cells[int(differ.argmax())].as_py()!r}, can be read with the month or the day "
+                f"first. Set {key} to '{MONTH_FIRST}' or '{DAY_FIRST}'"
             ).faults
         )
         ambiguous.readings = month_first, day_first
         raise ambiguous
-    day = day_first if (proved or order) == DAY_FIRST else month_first
-    time, offset = parts[:, 2].view("m8[us]"), parts[:, 3].view("m8[us]")
-    return Stamps(day[place], time[place], offset[place], proved), parts[:, 4].astype(bool)[place]
-
-
-@lru_cache(maxsize=200_000)
-def _packed(text: str, form: str | None) -> bytes:
-    """The files of a panel share their dates, so each is read once."""
-    return struct.pack("5q", *_parts(text, form))
-
-
-def _parts(text: str, form: str | None) -> tuple[int, int, int, int, bool]:
-    """The day with the month first and with the day first, the time, the offset, and whether it is empty."""
-    with suppress(ValueError, OverflowError, re.error):
-        if moment := _moment(text, form):
-            day, offset = (moment.date() - _EPOCH.date()).days, moment.utcoffset()
-            time = _micros(moment - moment.replace(hour=0, minute=0, second=0, microsecond=0))
-            is_timed = time or ":" in text or offset is not None
-            return day, day, time if is_timed else _NONE, _NONE if offset is None else _micros(offset), False
-    if not (clock := _CLOCK.fullmatch(text)):
-        return *_days(text, form), _NONE, _NONE, text.lower() in EMPTY
-    written, hour, minute, second, half, utc, sign, zone_hours, zone_minutes = clock.groups()
-    hours = int(hour) % 12 + 12 * (half.upper() == "PM") if half else int(hour)
-    if hours > 23 or int(minute) > 59:
-        return _NONE, _NONE, _NONE, _NONE, False
-    time = _micros(timedelta(hours=hours, minutes=int(minute), seconds=float(second or 0)))
-    zone = _micros(timedelta(hours=int(zone_hours or 0), minutes=int(zone_minutes or 0)))
-    return *_days(written, form), time, (-zone if sign == "-" else zone) if utc or sign else _NONE, False
-
-
-def _moment(text: str, form: str | None) -> datetime | None:
-    """What can be read in one way only: the recipe's form, ISO, a spreadsheet's serial, or Unix time."""
-    if form:
-        return datetime.strptime(text, form)
-    if re.fullmatch(r"\d{5}(\.\d+)?", text):
-        return _SERIAL_EPOCH + timedelta(seconds=round(float(text) * 86400))
-    if re.fullmatch(r"\d{9,10}|\d{12,13}", text):
-        return datetime.fromisoformat("1970-01-01T00:00Z") + timedelta(
-            seconds=int(text) / (1000 if len(text) > 10 else 1)
-        )
-    return datetime.fromisoformat(text.removesuffix(".0")) if re.match(r"\d{4}-?\d\d-?\d\d", text) else None
-
-
-@lru_cache(maxsize=100_000)
-def _days(text: str, form: str | None) -> tuple[int, int]:
-    def day(*forms: str) -> int:
-        for each in forms:
-            with suppress(ValueError, re.error):
-                found = datetime.strptime(slashed, each).date()
-                if "%y" in each and found.year > date.today().year + 1:
-                    found = found.replace(year=found.year - 100)
-                return (found - _EPOCH.date()).days
-        return _NONE
-
-    slashed = re.sub(r"[-./, ]+|(?<=\d)(?=[A-Za-z]{3})|(?<=[A-Za-z]{3})(?=\d)", "/", text)
-    if form:
-        return (day(re.sub(r"[-./, ]+", "/", form)),) * 2
-    if match := re.fullmatch(r"\d\d?/\d\d?/(\d\d)?\d\d", slashed):
-        return (day(MONTH_FIRST), day(DAY_FIRST)) if match[1] else (day("%m/%d/%y"), day("%d/%m/%y"))
-    return (day(*_NAMED_MONTH) if re.search("[A-Za-z]", text) else day("%Y/%m/%d"),) * 2
-
-
-def _micros(span: timedelta) -> int:
-    return span // timedelta(microseconds=1)
+    return Stamps(day_first if (proved or order) == DAY_FIRST else month_first, parts["time"], parts["offset"], proved)

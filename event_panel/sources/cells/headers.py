@@ -22,7 +22,8 @@ _SPELLINGS = {
     "end": "end enddate to thru removed dateremoved delisted delistingdate",
     "delisting_return": "delistingreturn dlret",
     "known_at": "knownat",
-    "period": "period periodend periodending periodenddate fiscaldateending fiscalperiodend quarterend observationdate",
+    "period": "period periodend periodending periodenddate fiscaldateending fiscalperiodend quarterend observationdate"
+    " pends fpedats fiscalperiod",
     "announced_at": "announcedat",
     "event": "event",
     "source": "source",

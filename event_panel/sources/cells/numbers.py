@@ -1,7 +1,5 @@
 """Cells -> numbers, however they are spelt. NaN is an empty cell."""
 
-import re
-import unicodedata
 from contextlib import suppress
 from functools import cached_property
 
@@ -23,7 +21,7 @@ _PROOF = (
     r"^[^\d.,]*(?:[\d 'MARK]*POINT(?:\d{1,2}|\d{4,})|(?:0|\d{4,}|\d+["
     r" 'MARK]\d+)POINT\d+|\d+(?:MARK\d+){2,}(?:POINT\d+)?)[^\d.,]*$"
 )
-_NO_PROOF = re.compile(r"\.\d\d?\.|^\s*[^\W\d]{4}|^[^.,]*$")  # 31.01.2024, words, and cells without a mark
+_NO_PROOF = r"\.\d\d?\.|^\s*[\pL_]{4}"  # 31.01.2024, and words
 
 
 def _pattern(template: str, comma: bool) -> str:
@@ -69,23 +67,25 @@ class Numbers:
 
     def _spelt(self, column: int) -> tuple[Array, Array]:
         cells, comma = self.table.text(column), self._comma
-        if comma is None:
-            self._refuse_if_ambiguous(column, cells)
-        if (values := _quickly(cells, bool(comma))) is not None:
+        if comma is not None and (values := _quickly(cells, comma)) is not None:
             return values, np.isinf(values)
+        coded = cells.dictionary_encode()
+        cells, place = coded.dictionary, coded.indices.to_numpy()
+        if comma is None:
+            self._refuse_if_ambiguous(column, cells, place)
         empty = is_empty(cells)
         cells = pc.if_else(pa.array(empty), None, cells)
         if (values := _quickly(cells, bool(comma))) is None:
             values = _cast(_plain(cells, bool(comma)))
         assert values is not None
-        return values, ~np.isfinite(values) & ~empty
+        return values[place], (~np.isfinite(values) & ~empty)[place]
 
-    def _refuse_if_ambiguous(self, column: int, cells: pa.Array) -> None:
+    def _refuse_if_ambiguous(self, column: int, cells: pa.Array, place: Array) -> None:
         table = self.table
         marks = ".," if table.delimiter == ";" else ","
         either = mask(pc.match_substring_regex(cells, rf"^[^A-Za-z\d]*[1-9]\d{{0,2}}[{marks}]\d{{3}}\D*$"))
         if either.any():
-            row = int(either.argmax())
+            row = int(either[place].argmax())
             raise table.refusal(
                 f"on line {table.lines[row]} {table.cell(column, row)}, and nothing in the file says whether that "
                 f"mark is for decimals or thousands. Set {table.setting('decimal')} to point or comma"
@@ -95,16 +95,17 @@ class Numbers:
     def _comma(self) -> bool | None:
         if self.table.settings.decimal:
             return self.table.settings.decimal == "comma"
-        texts = [self.table.columns[at] for at in range(len(self.table.names))]
-        texts = [each.cast(pa.string()) for each in texts if "string" in str(each.type)]
-        for rows in (10, None):
-            cells = {cell for each in texts for cell in each[:rows].to_pylist() if cell and not _NO_PROOF.search(cell)}
-            cells = {unicodedata.normalize("NFKC", cell).replace("\u2019", "'") for cell in cells}
+        texts = [each.cast(pa.string()) for each in self.table.columns if "string" in str(each.type)]
+        for rows in (10, None) if texts else ():
+            cells = pa.chunked_array([each[:rows] for each in texts])
+            cells = cells.filter(pc.or_(pc.match_substring(cells, "."), pc.match_substring(cells, ","))).unique()
+            cells = cells.filter(pc.invert(pc.match_substring_regex(cells, _NO_PROOF)))
+            cells = pc.replace_substring(pc.utf8_normalize(cells, "NFKC"), "\u2019", "'")
             points, commas = (
-                sum(map(bool, map(re.compile(_pattern(_PROOF, each)).match, cells))) for each in (False, True)
+                mask(pc.match_substring_regex(cells, _pattern(_PROOF, each))).sum() for each in (False, True)
             )
             if points or commas:
-                return commas > points
+                return bool(commas > points)
         return None
 
 

@@ -1,6 +1,7 @@
 """A file's cells under their headers, with the line of each row."""
 
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
@@ -53,6 +54,9 @@ class Table:
     def text(self, column: int) -> pa.Array:
         """Trimmed, and empty where there is nothing."""
         cells = self.columns[column]
+        if pa.types.is_floating(cells.type):
+            with suppress(pa.ArrowInvalid):  # whole numbers of 12 digits would get an exponent
+                cells = cells.cast(pa.int64())
         if not pa.types.is_string(cells.type):
             cells = cells.cast(pa.string())
         return pc.utf8_trim_whitespace(cells.fill_null(""))
