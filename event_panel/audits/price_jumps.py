@@ -1,14 +1,16 @@
 """Unexplained splits, misplaced decimal points and stale prices, with the labels that they touch."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import TypeVar
 
 import numpy as np
 
 from event_panel.audits.finding import Finding, day
-from event_panel.core.series import LONG_GAP, Array, Bars
+from event_panel.core.series import LONG_GAP, Array, Bars, Calendar
 from event_panel.dataset.dataset import Dataset
+from event_panel.sources.jumps import nearest_split
 
-SPLITS = (1.5, 2, 3, 4, 5, 6, 7, 8, 10, 15, 20, 25, 30, 50)
+T = TypeVar("T")
 STALE_DAYS = 10
 UNUSUAL = 8  # times the asset's median move in the weeks around
 
@@ -17,8 +19,9 @@ def price_jumps(dataset: Dataset) -> tuple[str, list[Finding]]:
     findings, touched, labelled = [], 0, 0
     for asset in dataset.assets:
         bars, labels = dataset.inputs.bars(asset), dataset.labels(asset)
+        jumps = [(at, at, detail) for at, detail in doubtful_jumps(bars, dataset.calendar)]
         any_fault = np.zeros(len(bars.date), bool)
-        for first, last, detail in (*_jumps(bars, dataset.calendar.index(bars.date)), *_stale(bars)):
+        for first, last, detail in (*jumps, *_stale(bars)):
             spanning = labels.resolved & (labels.date < bars.date[last]) & (labels.end_date >= bars.date[first])
             any_fault |= spanning
             findings.append(Finding(f"{detail}; {spanning.sum()} labels span it", asset, day(bars.date[first])))
@@ -26,17 +29,25 @@ def price_jumps(dataset: Dataset) -> tuple[str, list[Finding]]:
     return f"{len(findings):,} jumps or stale stretches touch {touched:,} of {labelled:,} labels.", findings
 
 
-def _jumps(bars: Bars, session: Array) -> Iterator[tuple[int, int, str]]:
+def doubtful_jumps(bars: Bars, calendar: Calendar) -> Iterator[tuple[int, str]]:
+    """Each row whose move may be an error in the prices, and why."""
     move = np.diff(np.log(bars.close), prepend=np.nan)
-    is_large = (np.abs(move) > np.log(1.44)) & (np.diff(session, prepend=0) <= LONG_GAP + 1)
-    paid = {int(np.searchsorted(bars.date, np.datetime64(when))): share for when, share in bars.spin_offs.items()}
-    for at in sorted({*np.flatnonzero(is_large).tolist(), *paid} - {0}):
+    is_large = (np.abs(move) > np.log(1.44)) & (np.diff(calendar.index(bars.date), prepend=0) <= LONG_GAP + 1)
+    paid, doubts = _by_row(bars, bars.spin_offs), _by_row(bars, bars.doubts)
+    for at in sorted({*np.flatnonzero(is_large).tolist(), *paid, *doubts} - {0}):
         change = f"{np.expm1(move[at]):+.0%}"
-        if at in paid:
+        if at in doubts:
+            yield at, doubts[at]
+        elif at in paid:
             price = np.exp(move[at]) * (1 - paid[at]) - 1
-            yield at, at, f"the price moves {price:+.0%} in a day, and a spin-off or huge dividend makes that {change}"
+            yield at, f"the price moves {price:+.0%} in a day, and a spin-off or huge dividend makes that {change}"
         elif cause := _cause(bars, move, at):
-            yield at, at, f"the close moves {change} in a day, {cause}"
+            yield at, f"the close moves {change} in a day, {cause}"
+
+
+def _by_row(bars: Bars, by_day: Mapping[str, T]) -> dict[int, T]:
+    rows = {int(np.searchsorted(bars.date, np.datetime64(when))): value for when, value in by_day.items()}
+    return {row: value for row, value in rows.items() if row < len(bars.date)}
 
 
 def _cause(bars: Bars, move: Array, at: int) -> str | None:
@@ -46,11 +57,11 @@ def _cause(bars: Bars, move: Array, at: int) -> str | None:
     around = [row for row in range(max(at - 20, 1), min(at + 21, len(move))) if row != at]
     if around and abs(move[at]) < UNUSUAL * np.median(np.abs(move[around])):
         return None
-    split = min(SPLITS, key=lambda each: abs(np.log(ratio / each)))
+    split, distance = nearest_split(move[at])
     volume = bars.columns.get("volume")
     # A move of a third or a half is more often news than a split, and news brings a rush of trading.
     is_news = split < 2 and volume is not None and bool(around) and volume[at] > 3 * np.median(volume[around])
-    if abs(np.log(ratio / split)) < 0.04 and not is_news:
+    if distance < 0.04 and not is_news:
         return f"as an unrecorded {split:g}-for-1 {'split' if move[at] < 0 else 'reverse split'} would"
     return "which no recorded split or dividend explains" if ratio >= 1.9 else None
 

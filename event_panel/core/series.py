@@ -5,6 +5,7 @@ Throughout the package a day is `datetime64[D]` and an instant is `datetime64[us
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -50,6 +51,8 @@ class Bars:
     delisted_on: str | None = None  # the end of its last spell in the universe, if no price comes after it
     delisting_return: float | None = None  # from the last close, if one is recorded
     spin_offs: dict[str, float] = field(default_factory=dict)  # by day, the share of its value paid out
+    breaks: tuple[str, ...] = ()  # the days into which the move is unknown. No label or indicator spans one
+    doubts: dict[str, str] = field(default_factory=dict)  # by day, how the file's columns contradict each other
 
     @property
     def close(self) -> Array:
@@ -58,6 +61,12 @@ class Bars:
     def take(self, rows: Any) -> Self:
         columns = {name: values[rows] for name, values in self.columns.items()}
         return replace(self, date=self.date[rows], columns=columns, member=self.member[rows])
+
+    def stretches(self, session: Array) -> list[slice]:
+        """The rows between long gaps and breaks. `session` has the number of each row's session."""
+        starts = {each.start for each in stretches(session)}
+        starts.update(np.searchsorted(self.date, np.array(self.breaks, "M8[D]")).tolist())
+        return [slice(*pair) for pair in pairwise(sorted({*starts, len(session)}))]
 
 
 @dataclass(frozen=True)

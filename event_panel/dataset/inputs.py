@@ -127,8 +127,8 @@ def read_inputs(recipe: Recipe, store: Store, workers: Workers) -> Inputs:
     if calendar is not None:
         for name, spec in recipe.streams.items():
             with faults.gather():
-                key = _key([spec], folder, name, calendar, spans)
-                read = partial(sources.read_stream, name, spec, folder, calendar, spans)
+                key = _key([spec], folder, name, calendar, spans, recipe.prices.holidays)
+                read = partial(sources.read_stream, name, spec, folder, calendar, spans, recipe.prices.holidays)
                 streams[name] = store.remember(StreamTable, key, read)
         if macro := recipe.macro:
             with faults.gather():

@@ -93,7 +93,7 @@ def _forward_returns(
         gone = beyond & (end >= delisted) & (delisted <= last + 1)
         reason[gone] = DELISTED if bars.delisting_return is None else 0
         end_price[gone] *= 1 + (bars.delisting_return or 0)
-    for stretch in stretches(session)[:-1]:
+    for stretch in bars.stretches(session)[:-1]:
         reason[stretch][end_row[stretch] >= stretch.stop] = LONG_GAP
     return np.where(reason == 0, (end_price - bars.close) / bars.close, np.nan), reason
 

@@ -2,6 +2,7 @@
 
 import codecs
 import re
+from contextlib import suppress
 from typing import Annotated, Any, ClassVar, Literal, Self
 from zoneinfo import ZoneInfo
 
@@ -9,7 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, field_serializer, f
 
 from event_panel.core.errors import suggest
 from event_panel.recipe.rules import Rule, RuleName
-from event_panel.recipe.section import Day, Distinct, Section
+from event_panel.recipe.section import Bound, Day, Distinct, Section
 
 
 def _zone(name: str) -> str:
@@ -31,6 +32,22 @@ def _lag(lag: str) -> str:
     if not re.fullmatch(r"\d{1,4}[dbm]", lag):
         raise ValueError(f"{lag!r} is not a lag. Write days (45d), trading days (1b) or months (2m)")
     return lag
+
+
+def _file_names(pattern: str) -> str:
+    if pattern.count("{asset}") != 1 or pattern.count("*") > 2:
+        raise ValueError(f'{pattern!r} needs {{asset}} once, and * twice at most, as in "{{asset}} Historical Data"')
+    return pattern
+
+
+def _jump(given: Any) -> float | str:
+    if given in ("real", "leave_out"):
+        return str(given)
+    new, _, old = str(given).partition(":")
+    with suppress(ValueError, ZeroDivisionError):
+        if 1e-4 <= (split := float(new) / float(old or 1)) <= 1e4:
+            return split
+    raise ValueError(f"{given!r} does not settle a jump. Write new shares for each old one (4), real or leave_out")
 
 
 def _listed(given: Any) -> Any:
@@ -61,7 +78,10 @@ class FileSettings(Section):
 
 
 class Prices(FileSettings):
-    roles = ("date", "asset", "open", "high", "low", "close", "adj_close", "volume", "adj_volume", "split", "dividend")
+    roles = (
+        *("date", "asset", "open", "high", "low", "close", "adj_close", "volume", "adj_volume", "split", "dividend"),
+        *("return", "price_factor", "delisting_return"),
+    )
 
     path: str | None = None
     example: Literal["sp500"] | None = None
@@ -69,8 +89,17 @@ class Prices(FileSettings):
     adjusted: bool = True
     layout: Literal["wide"] | None = None
     assets: Annotated[tuple[str, ...], Distinct] | None = None
-    start: Day | None = None
-    end: Day | None = None
+    exclude: tuple[str, ...] = ()
+    start: Bound | None = None
+    end: Bound | None = None
+    returns: Literal["fraction", "percent", "log"] | None = None
+    file_names: Annotated[str, AfterValidator(_file_names)] | None = None
+    overlap: Literal["later_file"] | None = None
+    holidays: tuple[Day, ...] = ()
+    jumps: dict[str, dict[Day, Annotated[float | str, BeforeValidator(_jump)]]] = Field(default_factory=dict)
+
+    def includes(self, ticker: str) -> bool:
+        return ticker not in self.exclude and (not self.assets or ticker in self.assets)
 
     @model_validator(mode="after")
     def _has_one_source(self) -> Self:
@@ -120,7 +149,7 @@ class Macro(FileSettings):
     calendar: Calendars | None = None
     path: str | None = None
     timezone: Zone | None = None
-    covers_through: Day | None = None
+    covers_through: Bound | None = None
     new_events: tuple[str, ...] = ()  # names in `path` that resemble a bundled event's and are no slip
     events: dict[RuleName, Rule] = Field(default_factory=dict, max_length=500)
 

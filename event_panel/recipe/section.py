@@ -31,5 +31,12 @@ def _iso_day(value: Any) -> Any:
     raise ValueError(f"{value!r} is not a date. Write it as YYYY-MM-DD")
 
 
+def _in_range(day: date) -> date:
+    if not 1800 <= day.year < 2200:
+        raise ValueError(f"{day} is not between 1800 and 2199. Write a nearer date")
+    return day
+
+
 Distinct = AfterValidator(distinct)
-Day = Annotated[date, BeforeValidator(_iso_day)]
+Bound = Annotated[date, BeforeValidator(_iso_day)]  # may be 9999-12-31, for none
+Day = Annotated[Bound, AfterValidator(_in_range)]

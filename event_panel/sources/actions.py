@@ -8,6 +8,7 @@ from event_panel.sources.cells.table import capped
 from event_panel.sources.quotes import Quotes
 
 SPIN_OFF = 0.3
+DISAGREEMENT = 0.05  # between two accounts of a day's return, in logs
 
 
 class Contradiction(Refusal):
@@ -41,6 +42,26 @@ def spin_offs(rows: Quotes) -> dict[str, float]:
         return {}
     share = rows.columns["dividend"] / (rows.columns["close"] + rows.columns["dividend"])
     return {str(rows.date[at]): float(share[at]) for at in np.flatnonzero(share > SPIN_OFF)}
+
+
+def disagreements(rows: Quotes) -> dict[str, str]:
+    """The days on which the adjusted close jumps and the close with its dividend and split does not."""
+    given = rows.columns
+    if not {"close", "adj_close"} <= set(given):
+        return {}
+    adjusted = np.diff(np.log(given["adj_close"]))
+    paid = np.log(given["close"][1:] + given["dividend"][1:]) if "dividend" in given else np.log(given["close"][1:])
+    own = paid - np.log(given["close"][:-1])
+    if "split" in given:  # the close may be adjusted for splits already
+        with_split = own + np.log(given["split"][1:])
+        own = np.where(np.abs(with_split - adjusted) < np.abs(own - adjusted), with_split, own)
+    return {
+        str(rows.date[at + 1]): (
+            f"the adjusted close moves {np.expm1(adjusted[at]):+.0%} in a day, and the close with its dividend "
+            f"{np.expm1(own[at]):+.0%}, as when a payout is counted twice or not at all"
+        )
+        for at in np.flatnonzero(np.abs(adjusted) > np.abs(own) + DISAGREEMENT)
+    }
 
 
 def _total_return(rows: Quotes) -> tuple[dict[str, Array], Array]:

@@ -5,14 +5,17 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from event_panel.core.errors import Fault, Faults
+from event_panel.core.errors import Fault, Faults, Refusal
 from event_panel.core.series import Array, Bars
 from event_panel.recipe import Prices
-from event_panel.sources import universe
-from event_panel.sources.actions import on_one_basis, spin_offs
+from event_panel.sources import jumps, returns, universe
+from event_panel.sources.actions import disagreements, on_one_basis, spin_offs
 from event_panel.sources.cells.table import capped
-from event_panel.sources.exchanges import sessions
-from event_panel.sources.quotes import Quotes
+from event_panel.sources.exchanges import Sessions, sessions
+from event_panel.sources.overlaps import one_a_day
+from event_panel.sources.quotes import BREAK, Quotes, is_priced
+
+OUTSIDE = 1.02  # a close or an open may miss the day's range by this much, as auctions and rounding make it
 
 
 @dataclass
@@ -21,76 +24,88 @@ class Counts:
     traded_when_closed: int = 0  # rows on closed days that do not just repeat the price before
     priced: int = 0
     missing_sessions: int = 0
+    rests_on_weekends: bool = False  # although the exchange never closes
 
 
 def clean(rows: Quotes, spec: Prices, spells: list[universe.Spell] | None) -> tuple[list[Bars], Counts]:
-    """`spells` is None without a universe."""
-    counts, faults = Counts(), Faults()
+    """One ticker's histories. `spells` is None without a universe."""
+    counts = Counts()
     if spec.start or spec.end:
         rows = rows.take(
             (rows.date >= np.datetime64(spec.start or "1000")) & (rows.date <= np.datetime64(spec.end or "3000"))
         )
-    basis = "adj_close" if "close" not in rows.columns or (spec.adjusted and "adj_close" in rows.columns) else "close"
-    rows = _in_domain(_one_a_day(rows, basis, counts, faults), basis, counts, faults)
-    price = rows.columns[basis]
-    priced = ~np.isnan(price)
-    if not priced.any():
-        faults.refuse()
+    rows, known = _within_calendar(one_a_day(rows, bool(spec.overlap), counts.left_out), spec, counts)
+    if known is None:
         counts.left_out["the asset: it has no price in these years"] += 1
         return [], counts
-    first, last = rows.date[priced][[0, -1]]
-    known = sessions(spec.exchange, first, last)
-    if first < known.first or last > known.last:
-        message = (
-            f"{rows.tickers[0]} has prices from {first} to {last}, and the holidays of {spec.exchange} are known from "
-            f"{known.first} to {known.last}. Cut the panel with prices.start and prices.end"
-        )
-        faults.append(Fault(message, rows.files[rows.file[0]]))
-    faults.refuse()
     session = known.calendar.index(rows.date)
     is_open = known.calendar.date.take(session, mode="clip") == rows.date
-    counts.priced = int(priced.sum())
-    if not (kept := priced & is_open).all():
-        counts.left_out["no price"] += int((~priced & is_open & (rows.date > first) & (rows.date < last)).sum())
-        counts.left_out["the exchange was closed"] += int((priced & ~is_open).sum())
-        counts.traded_when_closed = int((~is_open[priced] & (np.diff(price[priced], prepend=np.nan) != 0)).sum())
+    delisting = None
+    if {"return", "delisting_return"} & set(rows.columns):
+        rows, delisting, others = returns.split_off_delisting(rows)
+        counts.left_out["its delisting return alone, which is not the one of its last day"] += others
+    is_compounded = "return" in rows.columns or {"price_factor", "close"} <= set(rows.columns)
+    basis = "close" if "close" in rows.columns else "adj_close"
+    if spec.adjusted and "adj_close" in rows.columns:
+        basis = "adj_close"
+    if basis in rows.columns:
+        returns.refuse_if_returns(rows, rows.columns[basis])
+    rows = _in_range(_in_domain(rows, basis, counts), counts)
+    if is_compounded:
+        rows, basis = returns.compounded(rows, is_open), "adj_close"
+    if not (kept := _traded(rows, rows.columns[basis], is_open, counts)).all():
         rows, session = _keep(rows, kept), session[kept]
     if not len(rows):
         return [], counts
     counts.missing_sessions = int(session[-1] - session[0]) + 1 - len(rows)
-    histories = _histories(rows, session, spec, spells)
+    counts.rests_on_weekends = spec.exchange == "24/7" and len(rows) > 20 and bool(np.is_busday(rows.date).all())
+    histories = _histories(rows, session, spec, spells, is_compounded)
+    if delisting and histories[-1].delisting_return is None:
+        histories[-1] = replace(histories[-1], delisted_on=delisting[0], delisting_return=delisting[1])
     counts.left_out["not sampled: never in the universe"] = sum(
         len(each.date) for each in histories if not each.member.any()
     )
     return histories, counts
 
 
-def _one_a_day(rows: Quotes, basis: str, counts: Counts, faults: Faults) -> Quotes:
-    if (np.diff(rows.date.view(np.int64)) > 0).all():
-        return rows
-    rows = rows.take(np.argsort(rows.date.view(np.int64), kind="stable"))
-    again = np.flatnonzero(rows.date[1:] == rows.date[:-1]) + 1
-    same = np.ones(len(again), bool)
-    for values in rows.columns.values():
-        same &= (values[again] == values[again - 1]) | (np.isnan(values[again]) & np.isnan(values[again - 1]))
-
-    def fault(at: int) -> Fault:
-        first, price = rows.fault(at - 1, ""), rows.columns[basis]
-        place = f"line {first.line}" + (f" of {first.file}" if rows.file[at] != rows.file[at - 1] else "")
-        return rows.fault(
-            at,
-            f"{rows.tickers[0]} has two different rows for {rows.date[at]}: this one (close {price[at]:g}) and "
-            f"{place} (close {price[at - 1]:g}). Keep one",
+def _within_calendar(rows: Quotes, spec: Prices, counts: Counts) -> tuple[Quotes, Sessions | None]:
+    """The rows up to the last day whose holidays are known, and the sessions, if any row has a price."""
+    if not (priced := is_priced(rows.columns)).any():
+        return rows, None
+    first, last = rows.date[priced][[0, -1]]
+    known = sessions(spec.exchange, first, last, spec.holidays)
+    if first < known.first:
+        message = (
+            f"{rows.tickers[0]} has prices from {first}, and the holidays of {spec.exchange} are known from "
+            f"{known.first}. Cut the panel with prices.start"
         )
+        raise Refusal(Fault(message, rows.files[rows.file[0]]))
+    if last > known.last:
+        reason = f"the holidays of {spec.exchange} are known to {known.last}. List later ones in prices.holidays"
+        counts.left_out[reason] += int((priced & (rows.date > known.last)).sum())
+        rows = rows.take(rows.date <= known.last)
+    return rows, known
 
-    faults.extend(capped(again[~same], fault))
-    counts.left_out["an exact repeat of another row"] += int(same.sum())
-    return rows.take(np.delete(np.arange(len(rows)), again)) if len(again) else rows
+
+def _traded(rows: Quotes, price: Array, is_open: Array, counts: Counts) -> Array:
+    """Whether each row has a price on a session. The others are counted."""
+    priced = ~np.isnan(price)
+    counts.priced = int(priced.sum())
+    if not counts.priced:
+        counts.left_out["the asset: it has no price in these years"] += 1
+    elif not (priced & is_open).all():
+        first, last = rows.date[priced][[0, -1]]
+        counts.left_out["no price"] += int((~priced & is_open & (rows.date > first) & (rows.date < last)).sum())
+        counts.left_out["the exchange was closed"] += int((priced & ~is_open).sum())
+        counts.traded_when_closed = int((~is_open[priced] & (np.diff(price[priced], prepend=np.nan) != 0)).sum())
+    return np.asarray(priced & is_open)
 
 
-def _in_domain(rows: Quotes, basis: str, counts: Counts, faults: Faults) -> Quotes:
-    columns = dict(rows.columns)
+def _in_domain(rows: Quotes, basis: str, counts: Counts) -> Quotes:
+    columns, faults = dict(rows.columns), Faults()
     for name, values in rows.columns.items():
+        if name in ("return", "price_factor"):
+            continue
         wrong = values < 0 if name in ("volume", "adj_volume", "split", "dividend") else values <= 0
         if wrong.any() and name in (basis, "split", "dividend"):
 
@@ -102,6 +117,7 @@ def _in_domain(rows: Quotes, basis: str, counts: Counts, faults: Faults) -> Quot
         elif wrong.any():
             counts.left_out[f"its {name} alone, which is not positive"] += int(wrong.sum())
             columns[name] = np.where(wrong, np.nan, values)
+    faults.refuse()
     if "split" in columns:  # some vendors write 0 for none
         columns["split"] = np.where(columns["split"] > 0, columns["split"], 1)
     if "dividend" in columns:
@@ -109,19 +125,55 @@ def _in_domain(rows: Quotes, basis: str, counts: Counts, faults: Faults) -> Quot
     return replace(rows, columns=columns)
 
 
+def _in_range(rows: Quotes, counts: Counts) -> Quotes:
+    """The rows without the opens, highs and lows that cannot belong to their close."""
+    given = rows.columns
+    close = given.get("close", given.get("adj_close"))
+    if close is None or not (names := [name for name in ("open", "high", "low") if name in given]):
+        return rows
+    low, high = given.get("low", 0) / OUTSIDE, given.get("high", np.inf) * OUTSIDE
+    wrong = dict.fromkeys(names, (close < low) | (close > high))
+    if "open" in given:
+        wrong["open"] = wrong["open"] | (given["open"] < low) | (given["open"] > high)
+    if {"close", "adj_close"} <= set(given) and len(names) < 3:  # no whole range shows that they are adjusted already
+        for name in names:
+            to_close, to_adjusted = (np.abs(np.log(given[name] / given[each])) for each in ("close", "adj_close"))
+            wrong[name] = wrong[name] | ((to_close > 0.3) & (to_adjusted < 0.1))
+    if not (count := int(np.any([*wrong.values()], axis=0).sum())):
+        return rows
+    counts.left_out["its open, high or low alone, which cannot belong to its close"] += count
+    return replace(rows, columns=given | {name: np.where(wrong[name], np.nan, given[name]) for name in names})
+
+
 def _keep(rows: Quotes, kept: Array) -> Quotes:
-    """A split or dividend on a row that is left out takes effect at the next bar."""
+    """A split, dividend or break on a row that is left out takes effect at the next bar."""
     result, stops = rows.take(kept), np.flatnonzero(kept) + 1
-    for name, join in (("split", np.multiply), ("dividend", np.add)):
+    for name, join in (("split", np.multiply), ("dividend", np.add), (BREAK, np.add)):
         if name in rows.columns and len(stops):
             result.columns[name] = join.reduceat(rows.columns[name][: stops[-1]], np.append(0, stops[:-1]))
     return result
 
 
-def _histories(rows: Quotes, session: Array, spec: Prices, spells: list[universe.Spell] | None) -> list[Bars]:
+def _histories(
+    rows: Quotes, session: Array, spec: Prices, spells: list[universe.Spell] | None, is_compounded: bool
+) -> list[Bars]:
     def make(name: str, own: Quotes) -> Bars:
-        member = np.ones(len(own), bool) if spells is None else universe.membership(own.date, spells)
-        return Bars(name, own.date, on_one_basis(own, spec.adjusted), member, spin_offs=spin_offs(own))
+        given, columns = own.columns, on_one_basis(own, spec.adjusted or is_compounded)
+        if is_compounded and not spec.adjusted:
+            columns |= {f"raw_{role}": given[role] for role in ("close", "volume") if role in given}
+        bars = Bars(
+            name,
+            own.date,
+            columns,
+            np.ones(len(own), bool) if spells is None else universe.membership(own.date, spells),
+            spin_offs=spin_offs(own),
+            breaks=tuple(map(str, own.date[1:][given[BREAK][1:] > 0])) if BREAK in given else (),
+            doubts=disagreements(own) if spec.adjusted and not is_compounded else {},
+        )
+        bars = jumps.settled(bars, own, spec.jumps.get(ticker, {}))
+        if not {"split", "adj_close"} & set(given):
+            jumps.refuse_unrecorded_splits(bars, own, spec.jumps.get(ticker, {}))
+        return bars
 
     ticker = rows.tickers[0]
     if spells is None:

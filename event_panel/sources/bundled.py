@@ -34,3 +34,22 @@ BUNDLED = {
         Bundled("uk", "Europe/London", date(2026, 3, 31), "Bank of England decisions"),
     )
 }
+
+_EURO_EXCHANGES = "XETR XFRA XPAR XAMS XBRU XMAD XMIL XHEL XLIS XDUB XWBO XLUX ASEX XSTU XDUS XHAM XEUR"
+
+
+def calendar_for(exchange: str) -> Bundled:
+    """The calendar of the exchange's central bank, or else the Federal Reserve's."""
+    if exchange in _EURO_EXCHANGES.split():
+        return BUNDLED["euro_area"]
+    return BUNDLED["uk" if exchange in ("XLON", "LSE") else "us"]
+
+
+def outrun_note(covered: date, last_day: date, timezone: str) -> str:
+    """What follows when the prices run past the macro calendar, and how to extend it."""
+    return (
+        f"The macro calendar covers announcements through {covered}, and the prices run to {last_day}. The macro claim "
+        "uses only the test windows that it covers, and the other claims use all. To extend it, list the later "
+        "announcements in a file (announced_at, event, source, value), and give macro "
+        f"path: FILE, timezone: {timezone} and covers_through: {last_day}."
+    )

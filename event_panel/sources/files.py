@@ -1,6 +1,7 @@
 """Which files a section of the recipe names."""
 
 import glob
+import re
 import unicodedata
 from importlib.util import find_spec
 from pathlib import Path
@@ -68,3 +69,10 @@ def stem(path: Path) -> str:
     """The name without its format: `BRK.B.csv.gz` is `BRK.B`."""
     suffix = next((suffix for suffix in SUFFIXES if path.name.lower().endswith(suffix)), "")
     return unicodedata.normalize("NFC", path.name[: len(path.name) - len(suffix)])
+
+
+def ticker_in(path: Path, pattern: str | None) -> str:
+    """The part of a file's name that `{asset}` stands for in the pattern, or else the whole name."""
+    expression = re.escape(pattern or "{asset}").replace(r"\*", ".*?").replace(r"\{asset\}", "(.+?)")
+    match = re.fullmatch(expression, stem(path))
+    return match[1] if match else stem(path)

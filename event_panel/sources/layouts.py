@@ -12,11 +12,15 @@ from event_panel.sources.cells.dates import looks_like_date
 from event_panel.sources.cells.headers import FIELDS, SPELLINGS, squeezed
 from event_panel.sources.cells.numbers import Numbers
 from event_panel.sources.cells.table import Table
+from event_panel.sources.quotes import BASES
+from event_panel.sources.returns import USUAL_AT_MOST
 
+Groups = dict[str | None, dict[str, int]]  # each ticker's columns by role
 _VAGUE_ASSET = ("name", "ric", "isin", "id", "company")
+_CRSP_PRICES = ("prc", "dlyprc", "dlyclose")
 
 
-def layout(table: Table, spec: Prices, numbers: Numbers) -> tuple[dict[str | None, dict[str, int]], int | None]:
+def layout(table: Table, spec: Prices, numbers: Numbers) -> tuple[Groups, int | None]:
     """The columns of each ticker by role, and the column of tickers in a long file.
 
     The ticker is None where the header does not give it.
@@ -27,13 +31,13 @@ def layout(table: Table, spec: Prices, numbers: Numbers) -> tuple[dict[str | Non
     date = _date_column(table, everything)
     if spec.layout != "wide":
         roles = _roles(table, [at for at in everything if at != date])
-        if "close" in roles or "adj_close" in roles:
+        if any(role in roles for role in BASES):
             return {None: roles | {"date": date}}, _asset_column(table, date)
     others = [at for at in everything if at != date and squeezed(table.names[at]) not in ("", "unnamed0", "index")]
     if not others or not (spec.layout or _is_wide(table, others, numbers)):
         raise table.refusal(
             f"no column among {table.listed()} is known as the close. Name it with prices.columns: "
-            "{close: HEADER}, or set prices.layout: wide if each column is one asset"
+            "{close: HEADER} or {return: HEADER}, or set prices.layout: wide if each column is one asset"
         )
     places: dict[str, list[int]] = {}
     for at in others:
@@ -41,7 +45,7 @@ def layout(table: Table, spec: Prices, numbers: Numbers) -> tuple[dict[str | Non
     return {name: {"date": date, "close": table.named(name, "layout", own)} for name, own in places.items()}, None
 
 
-def _stacked_layout(table: Table, tickers: list[str]) -> dict[str | None, dict[str, int]]:
+def _stacked_layout(table: Table, tickers: list[str]) -> Groups:
     is_date = [squeezed(name) in SPELLINGS["date"] for name in table.names]
     shared = None if sum(is_date) > 1 else _date_column(table, range(len(tickers)))
     members: dict[str, list[int]] = {}
@@ -51,22 +55,41 @@ def _stacked_layout(table: Table, tickers: list[str]) -> dict[str | None, dict[s
             # A merged cell stands over several columns.
             ticker = name or (tickers[at + 1] if is_date[at] and at + 1 < len(tickers) else ticker)
             members.setdefault(ticker, []).append(at)
-    groups: dict[str | None, dict[str, int]] = {}
+    groups: Groups = {}
     for ticker, among in members.items():
         groups[ticker] = _roles(table, among) | {"date": _date_column(table, among) if shared is None else shared}
-        if not ticker or not {"close", "adj_close"} & set(groups[ticker]):
+        if not ticker or not set(BASES) & set(groups[ticker]):
             raise table.refusal(
                 f"the columns under {ticker!r} hold no close. Name it with prices.columns: {{close: HEADER}}"
             )
     return groups
 
 
+def is_crsp(table: Table, close: int) -> bool:
+    return squeezed(table.names[close]) in _CRSP_PRICES or "permno" in map(squeezed, table.names)
+
+
 def _roles(table: Table, among: list[int]) -> dict[str, int]:
-    roles = {role: at for role in FIELDS if (at := table.role(role, among)) is not None}
+    roles = {role: at for role in FIELDS if role != "return" and (at := table.role(role, among)) is not None}
     given = table.settings.columns
-    if "close" in given and "adj_close" not in given:
+    if "return" in given or ("close" in given and "adj_close" not in given):
         roles.pop("adj_close", None)
+    if "adj_close" in roles:
+        roles.pop("price_factor", None)
+        return roles
+    # Beside most closes a column of returns is the user's own sum, which may even look ahead.
+    is_needed = "return" in given or "close" not in roles or is_crsp(table, roles["close"])
+    if is_needed and (at := table.role("return", among)) is not None:
+        values, _ = Numbers(table).attempt(at)
+        is_ticker = "return" not in given and "close" not in roles and len(among) > 1 and _are_prices(values)
+        if not is_ticker:
+            roles["return"] = at
     return roles
+
+
+def _are_prices(values: Array) -> bool:
+    known = values[~np.isnan(values)]
+    return len(known) > 0 and bool((known > USUAL_AT_MOST).all())
 
 
 def _date_column(table: Table, among: Sequence[int]) -> int:
@@ -78,6 +101,10 @@ def _date_column(table: Table, among: Sequence[int]) -> int:
 
 def _asset_column(table: Table, date: int) -> int | None:
     """A header such as Name means the ticker only where the days repeat, as they do in a long file."""
+    # A PERMNO stays when the ticker changes.
+    permanent = [at for at, name in enumerate(table.names) if squeezed(name) == "permno"]
+    if permanent and "asset" not in table.settings.columns:
+        return permanent[0]
     if (named := table.role("asset")) is not None:
         return named
     texts = [at for at, each in enumerate(table.columns) if at != date and "string" in str(each.type)]

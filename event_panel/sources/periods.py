@@ -124,7 +124,9 @@ def _follows(later: Array, days: Array) -> bool:
     """Whether these dates come weeks after the days, as filings do. The one date of a download does not."""
     both = ~np.isnat(later) & ~np.isnat(days)
     wait = (later[both] - days[both]).astype(int)
-    return len(wait) > 1 and np.mean(wait >= 7) > 0.95 and 14 <= np.median(wait) < 200 and np.ptp(later[both]) > 0
+    if len(wait) < 2 or later[both].min() == later[both].max():
+        return False
+    return bool(np.mean(wait >= 7) > 0.95 and 14 <= np.median(wait) < 200)
 
 
 def _read_periods(table: Table, column: int) -> Array:

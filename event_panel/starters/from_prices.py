@@ -1,58 +1,34 @@
 """Looks at a researcher's price files and writes a commented recipe that runs as it is."""
 
 import glob
-import json
-import os
 import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
 
 from event_panel.core.errors import Fault, Refusal, writing
-from event_panel.core.series import Array, Bars, Calendar
+from event_panel.core.series import Array, Bars
 from event_panel.core.workers import Workers
 from event_panel.recipe import Prices, Universe
 from event_panel.sources.actions import Contradiction
-from event_panel.sources.bundled import BUNDLED
-from event_panel.sources.exchanges import sessions
-from event_panel.sources.files import matches, required, stem
-from event_panel.sources.prices import WrongExchange, read_prices
-from event_panel.sources.quotes import Quotes, price, read_price_file
+from event_panel.sources.bundled import calendar_for
+from event_panel.sources.files import matches, required, stem, ticker_in
+from event_panel.sources.price_file import PriceFile
+from event_panel.sources.prices import NO_ROWS, PriceSummary, read_prices
+from event_panel.sources.returns import NotPrices
+from event_panel.sources.universe import read_universe
+from event_panel.sources.wrong_exchange import WrongExchange
+from event_panel.starters.exchange import EXCHANGES, best_exchange, likely_exchanges
+from event_panel.starters.file_names import file_name_pattern
+from event_panel.starters.recipe_text import Findings, macro_note, recipe_text
+from event_panel.starters.sample import Sample
 
-# Tried in this order, and only if the dates do not fit the first.
-EXCHANGES = "XNYS 24/5 24/7 XLON XETR XPAR XTKS XHKG XSHG XBOM XTSE XASX XSWX XSTO XMAD XMIL XCSE XOSL XHEL XKRX BVMF"
 _UNIVERSE = re.compile(r"member|universe|constituent|listing", re.IGNORECASE)
-HORIZON = 20
-
-TEMPLATE = """\
-# Paths start at this file's folder. `event-panel check` lists every fault, and `event-panel run` locks and trains.
-name: {name}
-prices:
-{prices}
-{universe}
-# Other features need the time at which each row became known:
-# streams:
-#   earnings: {{path: earnings.csv, known_at: reported}}
-events:
-  shock_down: {{when: "ret(close) < -3 * lag(std(ret(close), 60))", value: "ret(close)"}}
-  shock_up: {{when: "ret(close) > 3 * lag(std(ret(close), 60))", value: "ret(close)"}}
-  year_high: {{when: "close > lag(max(close, 252))", value: "ret(close, 252)"}}
-  year_low: {{when: "close < lag(min(close, 252))", value: "ret(close, 252)"}}
-  trend: {{cross: ["sma(close, 50)", "sma(close, 200)"]}}
-  volatility: {{state: "rank(std(ret(close), 20), 252)", edges: [0.33, 0.67], names: [low, mid, high]}}
-{volume}{macro}
-# REVIEW the label before the first run, which locks it (6.3). It says: a gain of 5% or more over the next
-# {horizon} trading days is up, a loss of 5% or more is down, and anything between is flat.
-label: {{horizon: {horizon}, up: 0.05, down: -0.05}}
-samples: {{every: {every}}}  # trading days
-{folds}
-arms: [majority, random, trailing, logistic, gru, lstm, transformer{macro_arm}]
-grid: {{d: [32], layers: [2], lambda_g: [1e-3]}}
-seeds: [0, 1]
-"""
 
 
 @dataclass(frozen=True)
@@ -68,33 +44,81 @@ def write_starter(prices: str, output: Path, universe: str | None, exchange: str
     here = Path.cwd()
     prices, universe = _located(prices, universe, here)
     files = [file for file in required(prices, here, ("prices",)) if not universe or file != here / universe]
-    samples = _sample(files)
-    spec = Prices(path=prices, exchange=exchange or EXCHANGES.split()[0], adjusted=_seems_adjusted(samples))
-    spans: list[tuple[Array, bool]] = []
-    calendar, refusal, tried = None, None, [spec]
-    while calendar is None:
-        try:
-            summary = read_prices(spec, files, Universe(path=universe) if universe else None, here, _span, workers)
-            calendar, spans = summary.calendar, list(summary.kept.values())
-        except Refusal as found:
-            refusal = found
-            if isinstance(found, WrongExchange) and not exchange and samples:
-                spec = spec.model_copy(update={"exchange": _best_exchange(samples)})
-            elif isinstance(found, Contradiction):
-                spec = spec.model_copy(update={"adjusted": not spec.adjusted})
-            if spec in tried:
-                break
+    members = Universe(path=universe) if universe else None
+    with TemporaryDirectory() as scratch:
+        spec = Prices(path=prices, file_names=_file_names(files, members, here))
+        sample = Sample(files, spec, Path(scratch))
+        spec = _first_guess(spec, sample, exchange)
+        tried = []
+        while spec not in tried:
             tried.append(spec)
+            try:
+                outcome: PriceSummary | Refusal = read_prices(spec, files, members, here, _span, workers)
+            except Refusal as refusal:
+                outcome = refusal
+            spec = spec.model_copy(update=_corrections(spec, outcome, None if exchange else sample))
+    found = _findings(tried[-1], universe, outcome, files[0])
     with writing(output):
         output.parent.mkdir(parents=True, exist_ok=True)
-        output.write_text(_recipe(spec, universe, output, spans, calendar), encoding="utf-8")
-    if calendar is None and refusal:
-        raise Refusal(*refusal.faults, f"{output} is written. Settle this there or in the files, then check its folds")
-    days = np.concatenate([each for each, _ in spans])
-    kind = "adjusted" if spec.adjusted else "raw, with splits and dividends"
-    return Starter(
-        output, f"{len(spans):,} assets on {spec.exchange}, {days.min()} to {days.max()}; prices are {kind}."
+        output.write_text(recipe_text(found, output), encoding="utf-8")
+    if isinstance(outcome, Refusal):
+        raise Refusal(*outcome.faults, f"{output} is written. Settle this there or in the files, then check its folds")
+    return Starter(output, _summary(found, outcome, sample.files))
+
+
+def _first_guess(spec: Prices, sample: Sample, exchange: str | None) -> Prices:
+    files = sample.files
+    if not any(file.named_by_file for file in files):
+        spec = spec.model_copy(update={"file_names": None})
+    given = [block.columns for file in files for block in file.quotes]
+    guess: dict[str, Any] = {
+        "exchange": exchange or best_exchange(likely_exchanges(files) or [spec.exchange], sample),
+        "adjusted": not (given and all(map(_seems_raw, given))),
+    }
+    if given and all("return" in columns and "close" not in columns for columns in given):
+        guess["returns"] = "fraction"
+    return spec.model_copy(update=guess)
+
+
+def _corrections(spec: Prices, outcome: PriceSummary | Refusal, sample: Sample | None) -> dict[str, Any]:
+    """The keys to change after a reading of all the files. `sample` is None if the user chose the exchange."""
+    if isinstance(outcome, PriceSummary | WrongExchange) and outcome.strays and not spec.exclude:
+        return {"exclude": tuple(outcome.strays)}
+    if isinstance(outcome, WrongExchange) and sample:
+        return {"exchange": best_exchange(EXCHANGES, sample), "exclude": ()}
+    if isinstance(outcome, Contradiction):
+        return {"adjusted": not spec.adjusted}
+    if isinstance(outcome, NotPrices) and outcome.unit:
+        return {"returns": outcome.unit}
+    return {}
+
+
+def _findings(spec: Prices, universe: str | None, outcome: PriceSummary | Refusal, file: Path) -> Findings:
+    first_name = file.name, ticker_in(file, spec.file_names)
+    if isinstance(outcome, Refusal):
+        return Findings(spec, universe, np.empty(0, "M8[D]"), False, first_name)
+    days, sessions = np.concatenate([span for span, _ in outcome.kept.values()]), outcome.calendar.date
+    has_volume = any(has_volume for _, has_volume in outcome.kept.values())
+    return Findings(
+        spec, universe, sessions[(sessions >= days.min()) & (sessions <= days.max())], has_volume, first_name
     )
+
+
+def _summary(found: Findings, summary: PriceSummary, sample: list[PriceFile]) -> str:
+    spec, days = found.prices, found.sessions
+    kind = "prices are adjusted" if spec.adjusted else "prices are raw, with splits and dividends"
+    if spec.returns or any("return" in block.columns for file in sample for block in file.quotes):
+        kind = "prices are compounded from the returns" + (
+            ", which are in percent" if spec.returns == "percent" else ""
+        )
+    lines = [f"{len(summary.kept):,} assets on {spec.exchange}, {days[0]} to {days[-1]}; {kind}."]
+    if spec.exclude:
+        lines.append(f"Left out, since they do not keep the sessions of {spec.exchange}: {', '.join(spec.exclude)}.")
+    if empty := [row["asset"] for row in summary.left_out if row["reason"] == NO_ROWS]:
+        lines.append(f"Left out, since they have no rows: {', '.join(empty)}.")
+    if note := macro_note(calendar_for(spec.exchange), days):
+        lines.append(note)
+    return "\n".join(lines)
 
 
 def _span(bars: Bars) -> tuple[Array, bool]:
@@ -118,91 +142,17 @@ def _located(prices: str, universe: str | None, here: Path) -> tuple[str, str | 
     return prices, universe or (str(Path(lists[0])) if len(lists) == 1 else None)
 
 
-def _sample(files: Sequence[Path]) -> list[Quotes]:
-    samples = []
-    for file in files[:: max(len(files) // 8, 1)]:
-        with suppress(Refusal):  # reported when all are read
-            samples += read_price_file(file, Prices(path=str(file))).quotes
-    return samples
+def _file_names(files: Sequence[Path], universe: Universe | None, here: Path) -> str | None:
+    """Names that the universe lists are tickers as they are."""
+    with suppress(Refusal):  # reported when all are read
+        if universe and not read_universe(universe, here).keys().isdisjoint(map(stem, files)):
+            return None
+    return file_name_pattern(files)
 
 
-def _seems_adjusted(samples: list[Quotes]) -> bool:
+def _seems_raw(given: dict[str, Array]) -> bool:
     """A first guess, which a split in the data overrules. yfinance adjusts, and writes 0 for no split."""
-    raw = [
-        "adj_close" not in given
-        and ("dividend" in given or "split" in given)
-        and not (given.get("split", np.ones(1)) == 0).any()
-        for given in (each.columns for each in samples)
-    ]
-    return not (raw and all(raw))
-
-
-def _best_exchange(samples: list[Quotes]) -> str:
-    priced = [each.date[~np.isnan(price(each.columns))] for each in samples]
-    days, misfits = np.unique(np.concatenate(priced)), {}
-    for exchange in EXCHANGES.split():
-        known = sessions(exchange, days[0], days[-1]).calendar.date
-        misfits[exchange] = len(np.setxor1d(days, known[(known >= days[0]) & (known <= days[-1])]))
-        if misfits[exchange] <= len(days) / 400:
-            break
-    return min(misfits, key=lambda each: misfits[each])
-
-
-def _recipe(
-    spec: Prices, universe: str | None, output: Path, spans: list[tuple[Array, bool]], calendar: Calendar | None
-) -> str:
-    def quoted(path: str) -> str:
-        full, folder = Path(path).expanduser().absolute(), output.absolute().parent.resolve()
-        is_near = full.resolve().is_relative_to(folder.parent) and folder.parent != Path(folder.root)
-        return json.dumps(os.path.relpath(full.resolve(), folder) if is_near else str(full), ensure_ascii=False)
-
-    days = np.concatenate([np.empty(0, "M8[D]"), *(each for each, _ in spans)])
-    covered = np.datetime64(BUNDLED["us"].covers_through)
-    has_macro = not len(days) or bool(days.max() <= covered)
-    macro = "macro: {calendar: us}  # FOMC decisions, balance-sheet programmes, recession calls and circuit breakers"
-    if not has_macro:
-        macro = (
-            f"# The US calendar ends on {covered}, before these prices do. To test the macro claim, list the later\n"
-            "# announcements in a file (or set prices.end), and add transformer_macro to the arms:\n"
-            f"# macro: {{calendar: us, path: macro.csv, timezone: America/New_York, covers_through: {days.max()}}}"
-        )
-    prices = [
-        f"  path: {quoted(spec.path or '')}",
-        f"  exchange: {spec.exchange}  # gives the trading days and closing times",
-        f"  adjusted: {str(spec.adjusted).lower()}  # false: raw prices with split and dividend columns",
-        "  # columns: {date: HEADER, close: HEADER}, date_format, decimal: only where a file is ambiguous",
-    ]
-    name = re.sub(r"[^A-Za-z0-9]+", "_", output.stem).strip("_")[:56]
-    sampled = calendar.date[(calendar.date >= days.min()) & (calendar.date <= days.max())] if calendar else days[:0]
-    return TEMPLATE.format(
-        name=name if name[:1].isalpha() else f"study_{name}",
-        prices="\n".join(prices),
-        universe=(
-            f"universe: {{path: {quoted(universe)}}}"
-            if universe
-            else "# universe: {path: members.csv}  # asset, start, end, delisting_return"
-        ),
-        volume='  volume_spike: {when: "volume > 3 * lag(sma(volume, 60))", value: "ret(close)"}\n'
-        * any(has for _, has in spans),
-        macro=macro,
-        macro_arm=", transformer_macro" * has_macro,
-        horizon=HORIZON,
-        every=5 if len(sampled) > 750 or not calendar else 1,
-        folds=_folds(sampled),
-    )
-
-
-def _folds(days: Array) -> str:
-    """Test windows over about the last 40% of the data, in whole years where there are enough."""
-    if len(days) > HORIZON + 2:
-        first, end = (int(day.astype("M8[M]").astype(int)) for day in (days[0], days[-HORIZON - 1]))
-        if span := next((each for each in (24, 12, 6, 3, 2) if end - first >= (7 if each > 2 else 3) * each + 1), 0):
-            end -= end % min(span, 12) * (span > 2)
-            start = end - span * min(max(int(0.4 * (end - first) / span), 1), 6)
-            length = f"{span // 12}y" if span >= 12 else f"{span}m"
-            return (
-                f"folds: {{first_test: {np.datetime64(start, 'M')}-01, test: {length}, validation: {length}, train:"
-                " expanding}"
-            )
-    why = "The data is too short for a fold: `build` and `audit` work without one" if len(days) else "Needed to train"
-    return f"# {why}.\n# folds: {{first_test: 2015-01-01, test: 2y, validation: 2y, train: expanding}}"
+    if "adj_close" in given or "close" not in given:
+        return False
+    has_actions = bool({"dividend", "split", "return", "price_factor"} & set(given))
+    return has_actions and not (given.get("split", np.ones(1)) == 0).any()

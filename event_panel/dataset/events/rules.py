@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from event_panel.core.errors import Fault, Faults, Key, Refusal, suggest
-from event_panel.core.series import Array, Bars, Calendar, StreamRows, stretches
+from event_panel.core.series import Array, Bars, Calendar, StreamRows
 from event_panel.dataset.events import firing
 from event_panel.dataset.events.expressions import Node, Type, condition, parse
 from event_panel.dataset.events.timeline import Sources, Timeline
@@ -156,7 +156,7 @@ def asset_timelines(
     """Each rule with what it is evaluated on: its stream's rows, or every unbroken stretch of bars."""
     session = calendar.index(bars.date)
     prices = StreamRows(calendar.close[session], bars.columns)
-    for stretch in stretches(session):
+    for stretch in bars.stretches(session):
         own = prices.take(stretch)
         timeline = Timeline(own.known_at, _sources(streams, own), own)
         yield from ((rule, timeline) for rule in rules if rule.spec.release is None)

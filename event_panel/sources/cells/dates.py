@@ -39,6 +39,10 @@ class Stamps:
     offset: Array | None = None
     order: str | None = None  # MONTH_FIRST or DAY_FIRST, where the cells proved it
 
+    def take(self, rows: Array) -> Self:
+        parts = {name: getattr(self, name) for name in ("day", "time", "offset")}
+        return replace(self, **{name: values[rows] for name, values in parts.items() if values is not None})
+
     @property
     def has_time(self) -> Array:
         """Midnight is how programs write a date."""

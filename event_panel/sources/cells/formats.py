@@ -4,8 +4,10 @@ import csv
 import io
 import unicodedata
 import zipfile
-from collections.abc import Iterable
-from dataclasses import replace
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 
@@ -18,9 +20,10 @@ import pyarrow.parquet as pq
 from event_panel.core.errors import Fault, Faults, Key, Refusal, suggest
 from event_panel.core.text import decode
 from event_panel.recipe.inputs import FileSettings, Prices, Universe
+from event_panel.sources.cells import limits
 from event_panel.sources.cells.header_row import Head, Row, find_head, known_names
 from event_panel.sources.cells.headers import FIELDS, KNOWN, SPELLINGS, squeezed
-from event_panel.sources.cells.table import Table, capped, mask
+from event_panel.sources.cells.table import EmptyFile, Table, capped, mask
 
 TEXT = (".csv", ".tsv", ".txt")
 PARQUET = (".parquet", ".pq")
@@ -29,26 +32,59 @@ SUFFIXES = (*TEXT, *(f"{suffix}.gz" for suffix in TEXT), *PARQUET, *WORKBOOK)
 
 DELIMITERS = ",;\t|"
 HEAD_ROWS = 40  # a title may stand this far above the header
-_FIGURES = {word for role in FIELDS for word in SPELLINGS[role]}
+BATCH_CELLS = 500_000  # held as Python objects at a time
+_FIGURES = {word for role in FIELDS if "return" not in role for word in SPELLINGS[role]}
+
+
+@dataclass(frozen=True)
+class Piece:
+    """A file, or a stretch of its rows that is read as if it were a file."""
+
+    file: Path
+    content: Path | None = None  # where the stretch lies: in the file, or in its unpacked copy
+    span: range | None = None  # bytes of text, or row groups of Parquet
+    header: bytes = b""  # the lines above the file's first row
+    skipped: int = 0  # the lines between the header and the stretch
 
 
 def read_table(file: Path, settings: FileSettings, key: Key) -> Table:
-    name = file.name.lower()
-    read = _parquet if name.endswith(PARQUET) else _workbook if name.endswith(WORKBOOK) else _delimited
+    return read_piece(Piece(file), settings, key)
+
+
+def read_piece(piece: Piece, settings: FileSettings, key: Key) -> Table:
+    table, name = Table(piece.file, settings, key, None, [], [], np.empty(0, int), Faults()), piece.file.name.lower()
+    with reading(piece.file):
+        if name.endswith(WORKBOOK):
+            return _without_blanks(_workbook(table))
+        return _without_blanks(_parquet(table, piece) if name.endswith(PARQUET) else _delimited(table, piece))
+
+
+@contextmanager
+def reading(file: Path) -> Iterator[None]:
+    """Turn a damaged or unreadable file into a refusal."""
     try:
-        return _without_blanks(read(Table(file, settings, key, None, [], [], np.empty(0, int), Faults())))
-    except (OSError, pa.ArrowException, csv.Error, zipfile.BadZipFile) as error:
+        yield
+    except (OSError, pa.ArrowException, csv.Error, zipfile.BadZipFile, zlib.error) as error:
         cause = getattr(error, "strerror", None) or str(error).partition("\n")[0]
         raise Refusal(Fault(f"cannot be read: {cause}. Save or download it again", file)) from None
 
 
-def _parquet(table: Table) -> Table:
+def parquet_bytes(group: pq.RowGroupMetaData) -> int:
+    """About how much memory a row group takes when it is read."""
+    return int(max(group.total_byte_size, 8 * group.num_rows * group.num_columns))
+
+
+def _parquet(table: Table, piece: Piece) -> Table:
     with table.file.open("rb") as file:
-        content = pq.ParquetFile(file).read(use_threads=False)
+        opened = pq.ParquetFile(file)
+        groups = piece.span or range(opened.num_row_groups)
+        size = sum(parquet_bytes(opened.metadata.row_group(at)) for at in groups)
+        limits.require_size(table.file, size, limits.MAX_AT_ONCE, table.file.stat().st_size)
+        content = opened.read_row_groups(groups, use_threads=False)
     columns = [column.combine_chunks() for column in content.columns]
     columns = [each.dictionary_decode() if pa.types.is_dictionary(each.type) else each for each in columns]
     names = ["" if name.startswith("__index_level_") else name.strip() for name in content.column_names]
-    table = replace(table, names=names, columns=columns, lines=np.arange(1, len(content) + 1))
+    table = replace(table, names=names, columns=columns, lines=np.arange(len(content)) + piece.skipped + 1)
     # pandas writes a two-level header as "('Close', 'AAPL')".
     pairs = [name[2:-2].split("', '") if name.startswith("('") else [name, ""] for name in names]
     if any(name.startswith("('") for name in names) and all(len(pair) == 2 for pair in pairs):
@@ -60,33 +96,50 @@ def _parquet(table: Table) -> Table:
 def _workbook(table: Table) -> Table:
     from python_calamine import CalamineError, CalamineWorkbook
 
+    limits.require_small_workbook(table.file)
+    sheets, cells = {}, 0
     try:
         book = CalamineWorkbook.from_path(str(table.file))
-        sheets = {
-            name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
-            for name in book.sheet_names
-        }
+        for name in book.sheet_names:
+            sheets[name] = sheet = book.get_sheet_by_name(name, load_merged_cells=False)
+            cells += (sheet.total_height + 1) * sheet.width
+            limits.require_cells(table.file, cells)
     except CalamineError as error:
         raise table.refusal(f"is not a workbook that can be read ({error}). Save it again as .xlsx") from None
-    cells = {name: [[_cell_text(cell) for cell in row] for row in rows] for name, rows in sheets.items()}
+
+    def rows(name: str) -> Iterator[Row]:
+        for row in sheets[name].iter_rows() if sheets[name].height else ():
+            yield [_cell_text(cell) for cell in row]
+
+    heads = {name: find_head(list(islice(rows(name), HEAD_ROWS)), table) for name in sheets}
     if (chosen := table.settings.sheet) is None:
-        dated = [name for name, rows in cells.items() if find_head(rows[:HEAD_ROWS], table).evidence[2] > 1]
+        dated = [name for name, head in heads.items() if head.evidence[2] > 1]
         if len(dated) > 1:
             raise table.refusal(f"has data on the sheets {', '.join(dated)}. Choose one with {table.setting('sheet')}")
-        chosen = dated[0] if dated else max(cells, key=lambda name: find_head(cells[name][:HEAD_ROWS], table).evidence)
-    elif chosen not in cells:
-        raise table.refusal(f"has no sheet {chosen!r}. {suggest(chosen, cells)}")
-    head = find_head(cells[chosen][:HEAD_ROWS], table)
-    return _from_rows(_headed(table, head), islice(enumerate(cells[chosen], start=1), head.body, None))
+        chosen = dated[0] if dated else max(heads, key=lambda name: heads[name].evidence)
+    elif chosen not in sheets:
+        raise table.refusal(f"has no sheet {chosen!r}. {suggest(chosen, sheets)}")
+    head = heads[chosen]
+    return _from_rows(_headed(table, head), islice(enumerate(rows(chosen), start=1), head.body, None))
 
 
 def _cell_text(cell: object) -> str:
     return repr(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
 
 
-def _delimited(table: Table) -> Table:
-    with pa.input_stream(str(table.file), "gzip" if table.file.suffix.lower() == ".gz" else None) as stream:
-        text = unicodedata.normalize("NFC", decode(stream.read(), table.settings.encoding))
+def _bytes(piece: Piece) -> bytes:
+    if piece.content and piece.span:
+        with piece.content.open("rb") as file:
+            file.seek(piece.span.start)
+            return piece.header + file.read(len(piece.span))
+    if piece.file.suffix.lower() == ".gz":
+        return b"".join(limits.unpacked_blocks(piece.file, limits.MAX_AT_ONCE))
+    limits.require_size(piece.file, piece.file.stat().st_size, limits.MAX_AT_ONCE)
+    return piece.file.read_bytes()
+
+
+def _delimited(table: Table, piece: Piece) -> Table:
+    text = unicodedata.normalize("NFC", decode(_bytes(piece), table.settings.encoding))
     if "\0" in text:
         raise table.refusal(
             f"holds NUL bytes, so it is not plain text. Save it as CSV, or set {table.setting('encoding')}"
@@ -103,16 +156,16 @@ def _delimited(table: Table) -> Table:
     table = replace(_headed(table, head), delimiter=delimiter)
     body = text[sum(map(len, start[: head.body])) :].encode()
     del text
-    kinds = [pa.string()] * len(head.names)
+    kinds, above = [pa.string()] * len(head.names), head.body + piece.skipped
     columns = None
     if (typed := _plain_types(table, start[head.body : head.body + 1])) is not None:
         columns = _rectangle(body, delimiter, typed)
     if (columns := columns or _rectangle(body, delimiter, kinds)) is not None:
-        return replace(table, columns=columns, lines=np.arange(len(columns[0])) + head.body + 1)
+        return replace(table, columns=columns, lines=np.arange(len(columns[0])) + above + 1)
     reader = csv.reader(
         io.StringIO(body.decode(), newline=""), delimiter=delimiter, skipinitialspace=True, strict=False
     )
-    return _from_rows(table, ((head.body + reader.line_num, row) for row in reader))
+    return _from_rows(table, ((above + reader.line_num, row) for row in reader))
 
 
 def _plain_types(table: Table, first: list[str]) -> list[pa.DataType] | None:
@@ -156,7 +209,13 @@ def _from_rows(table: Table, numbered: Iterable[tuple[int, Row]]) -> Table:
     width = len(table.names)
     # A membership list typed by hand stops where a row has no more to say.
     least = 1 if isinstance(table.settings, Universe) else max(at + 1 for at, name in enumerate(table.names) if name)
-    rows, lines, ragged = [], [], []
+    rows: list[Row] = []
+    lines, ragged, batches = [], [], []
+
+    def flush() -> None:
+        batches.append([pa.array(cells, pa.string()) for cells in (zip(*rows, strict=True) if rows else [()] * width)])
+        rows.clear()
+
     for line, row in numbered:
         if len(row) != width:
             if not "".join(row).strip(" \t\xa0`"):
@@ -167,6 +226,9 @@ def _from_rows(table: Table, numbered: Iterable[tuple[int, Row]]) -> Table:
             row = (row + [""] * width)[:width]
         rows.append(row)
         lines.append(line)
+        if len(rows) * width > BATCH_CELLS:
+            flush()
+    flush()
 
     def fault(at: int) -> Fault:
         line, row = ragged[at]
@@ -176,13 +238,13 @@ def _from_rows(table: Table, numbered: Iterable[tuple[int, Row]]) -> Table:
         )
 
     table.faults.extend(capped(range(len(ragged)), fault))
-    columns = [pa.array(cells, pa.string()) for cells in (zip(*rows, strict=True) if rows else [()] * width)]
+    columns = [pa.concat_arrays(parts) for parts in zip(*batches, strict=True)]
     return replace(table, columns=columns, lines=np.array(lines, int))
 
 
 def _headed(table: Table, head: Head) -> Table:
     if not any(head.names):
-        raise table.refusal("is empty. Export it again, or take it out of the path")
+        raise EmptyFile(*table.refusal("is empty. Export it again, or take it out of the path").faults)
     if head.row < 0:
         raise table.refusal("has no header. Add a first line that names the columns")
     return replace(table, header_line=head.row + 1, names=head.names, tickers=head.tickers)

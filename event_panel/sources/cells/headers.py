@@ -7,20 +7,23 @@ from functools import lru_cache
 from event_panel.recipe import Prices
 
 _SPELLINGS = {
-    "date": "date dates datetime timestamp tradedate tradingdate tradingday pricedate datadate observationdate",
+    "date": "date dates datetime timestamp tradedate tradingdate tradingday pricedate datadate observationdate"
+    " dlycaldt caldt",
     "asset": "asset ticker symbol tic permno security instrument stock code tscode sid",
-    "open": "open pxopen openprice",
-    "high": "high pxhigh highprice",
-    "low": "low pxlow lowprice",
-    "close": "close closelast pxlast closeprice closingprice price lastprice last prc",
+    "open": "open pxopen openprice openprc dlyopen",
+    "high": "high pxhigh highprice askhi dlyhigh",
+    "low": "low pxlow lowprice bidlo dlylow",
+    "close": "close closelast pxlast closeprice closingprice price lastprice last prc dlyprc dlyclose",
     "adj_close": "adjclose adjustedclose closeadj adjustedprice adjprice totreturnindexgrossdvds",
-    "volume": "volume vol pxvolume",
+    "volume": "volume vol pxvolume dlyvol",
     "adj_volume": "adjvolume adjustedvolume",
     "split": "split splits splitratio stocksplits splitcoefficient splitfactor",
     "dividend": "dividend dividends exdividend dividendamount divcash",
+    "return": "ret dlyret return returns dailyreturn dailyreturns totalreturn retx dlyretx",
+    "price_factor": "cfacpr dlycumfacpr",
     "start": "start startdate from added dateadded listed listingdate",
     "end": "end enddate to thru removed dateremoved delisted delistingdate",
-    "delisting_return": "delistingreturn dlret",
+    "delisting_return": "delistingreturn dlret delret",
     "known_at": "knownat",
     "period": "period periodend periodending periodenddate fiscaldateending fiscalperiodend quarterend observationdate"
     " pends fpedats fiscalperiod",

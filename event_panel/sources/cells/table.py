@@ -18,6 +18,10 @@ from event_panel.sources.cells.headers import SPELLINGS, squeezed
 SHOWN = 5  # faults of one kind in one file
 
 
+class EmptyFile(Refusal):
+    """A file without a row of data."""
+
+
 @dataclass(frozen=True)
 class Table:
     file: Path

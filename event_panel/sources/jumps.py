@@ -1,0 +1,87 @@
+"""Jumps of the close that the files do not explain: those that must be settled, and what the recipe says of them."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from datetime import date
+
+import numpy as np
+
+from event_panel.core.errors import Fault, Refusal
+from event_panel.core.series import Array, Bars
+from event_panel.sources.cells.table import capped
+from event_panel.sources.quotes import Quotes
+
+SPLITS = (1.5, 2, 3, 4, 5, 6, 7, 8, 10, 15, 20, 25, 30, 50)
+LARGE = np.log(1.4)
+LASTING = 60  # sessions
+RUSH = 3  # times the usual volume, on a day of news
+
+Jumps = Mapping[date, float | str]
+
+
+def nearest_split(move: float) -> tuple[float, float]:
+    """The usual split ratio that is nearest to a move in logs, either way, and how far from it the move is."""
+    split = min(SPLITS, key=lambda each: abs(abs(move) - np.log(each)))
+    return split, abs(abs(move) - np.log(split))
+
+
+def settled(bars: Bars, rows: Quotes, jumps: Jumps) -> Bars:
+    """The bars with the recipe's splits applied, and with a break in the place of each move that it leaves out."""
+    for day, meaning in sorted(jumps.items()):
+        at = int(np.searchsorted(bars.date, np.datetime64(day)))
+        if not 0 < at < len(bars.date):
+            continue
+        key, change = ("prices", "jumps", rows.tickers[0], str(day)), bars.close[at] / bars.close[at - 1]
+        if bars.date[at] != np.datetime64(day):
+            raise Refusal(Fault(f"has no price on this day. The next is on {bars.date[at]}", key=key))
+        if meaning == "leave_out":
+            bars = replace(_scaled_from(bars, at, 1 / change, 1), breaks=tuple(sorted({*bars.breaks, str(day)})))
+        elif not isinstance(meaning, str):
+            if abs(np.log(change * meaning)) > abs(np.log(change)) and abs(np.log(meaning)) > 0.1:
+                found = f"the close ({bars.close[at - 1]:g}, then {bars.close[at]:g}) shows no split of {meaning:g}"
+                raise Refusal(Fault(f"{found}. Write new shares for each old one, or remove it", key=key))
+            bars = _scaled_from(bars, at, meaning, 1 / meaning)
+    return bars
+
+
+def refuse_unrecorded_splits(bars: Bars, rows: Quotes, jumps: Jumps) -> None:
+    """Refuses each jump by a split's ratio after which the volume stays changed to match."""
+    if "volume" not in bars.columns:
+        return
+    move = np.diff(np.log(bars.close), prepend=np.nan)
+    large = [at for at in np.flatnonzero(np.abs(move) > LARGE) if bars.date[at].item() not in jumps]
+
+    def fault(at: int) -> Fault:
+        ticker, day, (split, _) = rows.tickers[0], bars.date[at], nearest_split(move[at])
+        kind, ratio = ("split", split) if move[at] < 0 else ("reverse split", 1 / split)
+        return rows.fault(
+            at,
+            f"{ticker} goes from {bars.close[at - 1]:g} to {bars.close[at]:g} on {day}, and its volume changes for "
+            f"good to match, as after a {split:g}-for-1 {kind} that the file does not record. Export adjusted "
+            f"prices, or give the split with prices.jumps: {{{ticker}: {{{day}: {ratio:.6g}}}}}. In the place of the "
+            "number, real accepts the move, and leave_out leaves out the labels and indicators that span it",
+        )
+
+    if splits := [at for at in large if _is_split(move, bars.columns["volume"], at)]:
+        raise Refusal(*capped(splits, fault))
+
+
+def _is_split(move: Array, volume: Array, at: int) -> bool:
+    before, after = (each[each > 0] for each in (volume[max(at - LASTING, 0) : at], volume[at : at + LASTING]))
+    if at + LASTING > len(move) or len(before) < 5 or len(after) < LASTING / 2:
+        return False
+    usual_move = np.median(np.abs(move[max(at - 20, 1) : at + 21]))
+    if nearest_split(move[at])[1] > max(0.05, min(3 * usual_move, 0.1)) or abs(move[at]) < 8 * usual_move:
+        return False
+    # News brings a rush of trading that fades. A split changes the level, in each half of the months after it.
+    matched = [np.log(np.median(half) / np.median(before)) / -move[at] for half in np.array_split(after, 2)]
+    return bool(min(matched) > 0.25 and 0.5 < np.mean(matched) < 2 and not volume[at] > RUSH * np.median(after))
+
+
+def _scaled_from(bars: Bars, at: int, prices: float, volume: float) -> Bars:
+    """Raw columns stay: they are what was quoted on the day."""
+    columns = {name: values.copy() for name, values in bars.columns.items()}
+    for name, values in columns.items():
+        if not name.startswith("raw_"):
+            values[at:] *= volume if name == "volume" else prices
+    return replace(bars, columns=columns)

@@ -1,0 +1,158 @@
+"""Reads the price files side by side, and finishes each ticker once all of its rows are in."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+
+from event_panel.core.errors import Fault, Refusal
+from event_panel.core.series import Bars
+from event_panel.core.workers import Workers
+from event_panel.recipe import Prices
+from event_panel.sources.bars import Counts, clean
+from event_panel.sources.buckets import Parked, bucket_rows, park
+from event_panel.sources.cells.dates import AmbiguousDates
+from event_panel.sources.cells.formats import Piece
+from event_panel.sources.cells.pieces import pieces
+from event_panel.sources.cells.table import EmptyFile
+from event_panel.sources.files import ticker_in
+from event_panel.sources.price_file import PriceFile, read_price_file
+from event_panel.sources.quotes import Quotes, by_ticker
+from event_panel.sources.universe import Spell
+
+MOST_BUCKETS = 500
+
+
+@dataclass
+class Ticker:
+    name: str
+    file: Path
+    counts: Counts = field(default_factory=Counts)
+    kept: dict[str, Any] = field(default_factory=dict)
+    days: list[np.datetime64] = field(default_factory=list)  # the first and last of each history
+    is_member: bool = False
+    refusal: Refusal | None = None
+
+
+@dataclass
+class Reading:
+    tickers: list[Ticker] = field(default_factory=list)  # sorted
+    offered: set[str] = field(default_factory=set)  # with those that the recipe leaves out
+    refusals: list[Refusal] = field(default_factory=list)  # of files
+    empty_files: list[Path] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class _Read:
+    content: PriceFile  # with the rows that wait in memory
+    finished: Ticker | None = None
+    parked: Parked | None = None
+
+
+@dataclass(frozen=True)
+class _Tasks:
+    """They change nothing here, since they may run in another process."""
+
+    spec: Prices
+    files: Sequence[Path]
+    spells: dict[str, list[Spell]] | None
+    keep: Callable[[Bars], Any]
+    scratch: Path
+    buckets: int  # 0 if the waiting rows fit in memory
+
+    @cached_property
+    def files_named(self) -> Counter[str]:
+        return Counter(ticker_in(file, self.spec.file_names) for file in self.files)
+
+    def read(self, order: str | None, piece: Piece) -> _Read | Refusal:
+        """A file that is one asset's own is finished at once. Other rows wait for all files."""
+        try:
+            content = read_price_file(piece, self.spec, order)
+        except Refusal as refusal:
+            return refusal.with_traceback(None)
+        if content.named_by_file and piece.span is None and self.files_named[content.tickers[0]] == 1:
+            return _Read(replace(content, quotes=[]), finished=self.finish(content.quotes[0]))
+        if self.buckets:
+            return _Read(replace(content, quotes=[]), parked=park(content.quotes, self.buckets, self.scratch))
+        return _Read(content)
+
+    def finish(self, rows: Quotes) -> Ticker | None:
+        ticker = Ticker(rows.tickers[0], rows.files[rows.file[0]] if len(rows) else rows.files[0])
+        if not ticker.name or not self.spec.includes(ticker.name):
+            return None
+        try:
+            spells = None if self.spells is None else self.spells.get(ticker.name, [])
+            histories, ticker.counts = clean(rows, self.spec, spells)
+        except Refusal as refusal:
+            return replace(ticker, refusal=refusal.with_traceback(None))
+        for bars in histories:
+            ticker.kept[bars.asset] = self.keep(bars)
+            ticker.days += [bars.date[0], bars.date[-1]]
+            ticker.is_member |= bool(bars.member.any())
+        return ticker
+
+    def finish_bucket(self, parked: list[Parked], number: int) -> list[Ticker | None]:
+        return [self.finish(rows) for rows in by_ticker(bucket_rows(parked, number))]
+
+
+def read_tickers(
+    spec: Prices,
+    files: Sequence[Path],
+    spells: dict[str, list[Spell]] | None,
+    keep: Callable[[Bars], Any],
+    workers: Workers,
+) -> Reading:
+    def each(task: Callable[[Any], Any], jobs: Iterable[tuple[Any, Any]], total: int) -> dict[Any, Any]:
+        return dict(workers.map(task, jobs, title="prices", total=total, light=True))
+
+    reading = Reading()
+    with TemporaryDirectory() as scratch:
+        parts: list[Piece] = []
+        for file in files:
+            try:
+                parts += pieces(file, spec, ("prices",), Path(scratch))
+            except Refusal as refusal:
+                reading.refusals.append(refusal)
+        buckets = min(sum(piece.span is not None for piece in parts), MOST_BUCKETS)
+        tasks = _Tasks(spec, files, spells, keep, Path(scratch), buckets)
+        results = each(partial(tasks.read, None), enumerate(parts), len(parts))
+        # A short file whose dates read both ways follows the other files, if they all agree.
+        stamps = [result.content.stamps for result in results.values() if isinstance(result, _Read)]
+        if len(orders := {own.order for own in stamps if own and own.order}) == 1:
+            ambiguous = [(at, parts[at]) for at, result in results.items() if isinstance(result, AmbiguousDates)]
+            results |= each(partial(tasks.read, orders.pop()), ambiguous, len(ambiguous))
+        read = _sort_out([(piece, results.pop(at)) for at, piece in enumerate(parts)], reading)
+        tickers = [own.finished for own in read]
+        blocks = [block for own in read for block in own.content.quotes]
+        finish_bucket = partial(tasks.finish_bucket, [own.parked for own in read if own.parked])
+        try:
+            total = len({name for block in blocks for name in block.tickers})
+            tickers += each(tasks.finish, enumerate(by_ticker(blocks)), total).values()
+            for finished in each(finish_bucket, enumerate(range(buckets)), buckets).values():
+                tickers += finished
+        except Refusal as refusal:
+            reading.refusals.append(refusal)
+    reading.tickers = sorted(filter(None, tickers), key=lambda ticker: ticker.name)
+    return reading
+
+
+def _sort_out(results: list[tuple[Piece, _Read | Refusal]], reading: Reading) -> list[_Read]:
+    """The pieces that were read. The names, faults and empty files among all of them are added to `reading`."""
+    read = [result for _, result in results if isinstance(result, _Read)]
+    reading.offered.update(name for result in read for name in result.content.tickers)
+    faulty: Counter[Path] = Counter()
+    for piece, result in results:
+        refusal = Refusal(*result.content.faults) if isinstance(result, _Read) else result
+        if isinstance(refusal, EmptyFile) and read:
+            reading.empty_files.append(piece.file)
+        elif refusal.faults:
+            faulty[piece.file] += 1
+            if faulty[piece.file] == 1:
+                reading.refusals.append(refusal)
+    reading.refusals += [Refusal(Fault("has more faults further on", file)) for file in faulty if faulty[file] > 1]
+    return read

@@ -1,0 +1,106 @@
+"""Which exchange a researcher's price files are from: by the tickers' suffixes, the stamps' zone and the holidays."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from event_panel.core.series import Array
+from event_panel.sources.cells.dates import MIDNIGHT, Stamps, is_midnight, local_times
+from event_panel.sources.exchanges import sessions, timezone_of
+from event_panel.sources.price_file import PriceFile
+from event_panel.sources.quotes import is_priced
+from event_panel.starters.sample import Sample
+
+# Each exchange with the endings that Yahoo, Reuters and Bloomberg give its tickers. An earlier one wins a tie.
+_ENDINGS = {
+    "XNYS": ".US| US",
+    "24/5": "=X",
+    "24/7": "-USD|-USDT|-EUR",
+    "XLON": ".L|.UK| LN",
+    "XETR": ".DE| GY| GR",
+    "XPAR": ".PA| FP",
+    "XTKS": ".T|.JP| JT| JP",
+    "XHKG": ".HK| HK",
+    "XSHG": ".SS|.SZ|.SH| CH",
+    "XBOM": ".BO|.NS| IN| IB| IS",
+    "XTSE": ".TO|.V| CN| CT",
+    "XASX": ".AX| AU| AT",
+    "XSWX": ".SW| SW| SE",
+    "XSTO": ".ST| SS",
+    "XMAD": ".MC| SM",
+    "XMIL": ".MI| IM",
+    "XCSE": ".CO| DC",
+    "XOSL": ".OL| NO",
+    "XHEL": ".HE| FH",
+    "XKRX": ".KS|.KQ| KS",
+    "BVMF": ".SA| BZ",
+    "XAMS": ".AS| NA",
+    "XBRU": ".BR| BB",
+    "XFRA": ".F",
+    "XTAI": ".TW|.TWO| TT",
+    "XSES": ".SI| SP",
+    "XNZE": ".NZ| NZ",
+    "XJSE": ".JO| SJ",
+    "XMEX": ".MX| MM",
+}
+EXCHANGES = tuple(_ENDINGS)
+_BY_ENDING = {ending: exchange for exchange, endings in _ENDINGS.items() for ending in endings.split("|")}
+_ENDING = re.compile(r"([-.= ][A-Z]+?)(?: EQUITY)?$")
+MOST_ASSETS = 200
+
+
+def likely_exchanges(files: list[PriceFile]) -> list[str]:
+    """The exchange that most tickers end in, or else those whose zone the stamps are in. Empty if neither tells."""
+    tickers = {ticker for file in files for ticker in file.tickers}
+    endings = (_ENDING.search(ticker.upper()) for ticker in tickers)
+    named = Counter(_BY_ENDING[ending[1]] for ending in endings if ending and ending[1] in _BY_ENDING)
+    if named and 2 * named.most_common(1)[0][1] > len(tickers):
+        return [named.most_common(1)[0][0]]
+    zoned = [file.stamps for file in files if file.stamps and file.stamps.time is not None]
+    return [each for each in EXCHANGES if 2 * sum(_is_in_zone(stamps, each) for stamps in zoned) > len(files)]
+
+
+def best_exchange(candidates: Sequence[str], sample: Sample) -> str:
+    """The candidate whose sessions are nearest to the days of the typical asset."""
+    if len(candidates) == 1:
+        return candidates[0]
+    misfits = {}
+    for exchange in candidates:
+        assets = _priced_days(sample.on(exchange))
+        misfits[exchange] = np.median([_misfit(days, exchange) for days in assets]) if assets else 0
+        if misfits[exchange] <= 1 / 400:  # each calendar takes a while to build
+            break
+    return min(misfits, key=lambda each: misfits[each])
+
+
+def _is_in_zone(stamps: Stamps, exchange: str) -> bool:
+    """Whether the stamps bear the exchange's offset, or are its midnights in UTC. Midnight in UTC says nothing."""
+    assert stamps.time is not None and stamps.offset is not None
+    offset = np.where(np.isnat(stamps.offset), MIDNIGHT, stamps.offset)
+    instants = stamps.day + stamps.time - offset
+    if is_midnight(instants).all():
+        return False
+    local = local_times(instants, timezone_of(exchange))
+    return bool(is_midnight(local).all() or (offset.any() and (local - instants == offset).all()))
+
+
+def _priced_days(files: list[PriceFile]) -> list[Array]:
+    days: dict[str, list[Array]] = {}
+    for block in (block for file in files for block in file.quotes):
+        priced = is_priced(block.columns)
+        for at in range(0, len(block.tickers), len(block.tickers) // MOST_ASSETS + 1):
+            days.setdefault(block.tickers[at], []).append(block.date[priced & (block.ticker == at)])
+    joined = (np.unique(np.concatenate(own)) for own in days.values())
+    return [own for own in joined if len(own)]
+
+
+def _misfit(days: Array, exchange: str) -> float:
+    """The prices on closed days and the sessions without a price, as a share of the prices."""
+    known = sessions(exchange, days[0], days[-1])
+    days = days[days <= known.last]
+    if not len(days):
+        return np.inf
+    open_days = known.calendar.date[(known.calendar.date >= days[0]) & (known.calendar.date <= days[-1])]
+    return len(np.setxor1d(days, open_days)) / len(days)
