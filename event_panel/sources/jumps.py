@@ -49,7 +49,7 @@ def refuse_unrecorded_splits(bars: Bars, rows: Quotes, jumps: Jumps) -> None:
     if "volume" not in bars.columns:
         return
     move = np.diff(np.log(bars.close), prepend=np.nan)
-    large = [at for at in np.flatnonzero(np.abs(move) > LARGE) if bars.date[at].item() not in jumps]
+    large = [at for at in np.flatnonzero(np.abs(move) > LARGE).tolist() if bars.date[at].item() not in jumps]
 
     def fault(at: int) -> Fault:
         ticker, day, (split, _) = rows.tickers[0], bars.date[at], nearest_split(move[at])
@@ -71,11 +71,15 @@ def _is_split(move: Array, volume: Array, at: int) -> bool:
     if at + LASTING > len(move) or len(before) < 5 or len(after) < LASTING / 2:
         return False
     usual_move = np.median(np.abs(move[max(at - 20, 1) : at + 21]))
-    if nearest_split(move[at])[1] > max(0.05, min(3 * usual_move, 0.1)) or abs(move[at]) < 8 * usual_move:
+    split, distance = nearest_split(move[at])
+    if distance > max(0.05, min(3 * usual_move, 0.1)) or abs(move[at]) < 8 * usual_move:
         return False
-    # News brings a rush of trading that fades. A split changes the level, in each half of the months after it.
+    # News brings a rush of trading that fades. A fall of a third is more often news, so less of a rush shows it.
+    if volume[at] > (RUSH if split >= 2 else RUSH / 2) * np.median(after):
+        return False
+    # The share of the price's change that the volume undoes, in each half of the months after it.
     matched = [np.log(np.median(half) / np.median(before)) / -move[at] for half in np.array_split(after, 2)]
-    return bool(min(matched) > 0.25 and 0.5 < np.mean(matched) < 2 and not volume[at] > RUSH * np.median(after))
+    return bool(min(matched) > 0.25 and 0.5 < np.mean(matched) < 2)
 
 
 def _scaled_from(bars: Bars, at: int, prices: float, volume: float) -> Bars:

@@ -55,4 +55,4 @@ def _recency(rows: Quotes) -> Array:
     last = np.full(len(files), np.iinfo(np.int64).min)
     np.maximum.at(last, place, rows.date.view(np.int64))
     names = [re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(rows.files[at])) for at in files]
-    return np.argsort(np.lexsort((names, last)))[place]
+    return np.argsort(np.lexsort((np.array(names), last)))[place]

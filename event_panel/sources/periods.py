@@ -113,7 +113,8 @@ def _are_month_borders(days: Array) -> bool:
     days = days[~np.isnat(days)]
     month = days.astype("M8[M]")
     last_day = (month + 1).astype("M8[D]") - 1
-    ends = (days >= last_day - 3).all() and (days >= np.busday_offset(last_day, 0, "backward") - 1).all()
+    is_last_weekday = days >= np.busday_offset(last_day, 0, "backward")  # a holiday may move a few
+    ends = (days >= last_day - 3).all() and 2 * is_last_weekday.sum() > len(days)
     if not (ends or (days == month).all()):
         return False
     months = np.unique(month).astype(int)

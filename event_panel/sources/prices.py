@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from event_panel.core.errors import Fault, Faults, Refusal, suggest
+from event_panel.core.errors import Fault, Faults, Key, Refusal, suggest
 from event_panel.core.series import Bars, Calendar
 from event_panel.core.workers import Workers
 from event_panel.recipe import Prices, Universe
@@ -100,8 +100,9 @@ def _gather_faults(spec: Prices, reading: Reading, faults: Faults) -> None:
         raise not_prices[0]
     if contradictions:
         raise Contradiction(*faults, *capped(range(len(contradictions)), contradictions.__getitem__))
-    named = [(("assets", at), asset) for at, asset in enumerate(spec.assets or ())]
-    for key, asset in [*named, *((("jumps", asset), asset) for asset in spec.jumps)] if not faults else ():
+    named: list[tuple[Key, str]] = [(("assets", at), asset) for at, asset in enumerate(spec.assets or ())]
+    named += [(("jumps", asset), asset) for asset in spec.jumps]
+    for key, asset in named if not faults else ():
         if asset not in reading.offered:
             message = f"{asset!r} is not in the price files. {suggest(asset, sorted(reading.offered))}"
             faults.append(Fault(message, key=("prices", *key)))

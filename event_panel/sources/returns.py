@@ -15,6 +15,7 @@ from event_panel.sources.quotes import BREAK, Quotes
 USUAL_AT_MOST = 0.1  # the median size of a day's return
 BASE = 100.0  # the first close of a series without prices
 _MISSING_CODES = (-44, -55, -66, -77, -88, -99, -99.99, -999)  # CRSP's and Kenneth French's
+_AS_QUOTED = ("open", "high", "low", "close", "volume")
 _SPLIT_AT_LEAST = np.log(1.2)
 
 
@@ -133,7 +134,7 @@ def compounded(rows: Quotes, is_open: Array) -> Quotes:
         values[traded] = np.append(start, later)
         return values
 
-    columns = {name: rows.columns[name] for name in ("open", "high", "low", "close", "volume") if name in rows.columns}
+    columns = {name: values for name, values in rows.columns.items() if name in _AS_QUOTED}
     columns["adj_close"] = on_all_rows(first, first * np.cumprod(np.nan_to_num(growth, nan=1)))
     columns[BREAK] = np.nan_to_num(on_all_rows(0, np.isnan(growth) | (np.diff(np.cumsum(is_empty)[traded]) > 0)))
     if "volume" in columns:

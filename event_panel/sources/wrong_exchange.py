@@ -22,9 +22,8 @@ def refuse_if_wrong_exchange(exchange: str, counts: Mapping[str, Counts], faults
     if 2 * resting > len(counts):
         found = f"{resting:,} of {len(counts):,} assets have no price on any weekend, and {exchange} counts those days"
     elif _is_elsewhere([*counts.values()]):
-        closed, priced = (
-            sum(getattr(own, name) for own in counts.values()) for name in ("traded_when_closed", "priced")
-        )
+        closed = sum(own.traded_when_closed for own in counts.values())
+        priced = sum(own.priced for own in counts.values())
         found = f"{closed:,} of {priced:,} prices fall on days when {exchange} was closed"
     else:
         return

@@ -9,6 +9,7 @@ import numpy as np
 from event_panel.core.series import Array
 from event_panel.sources.cells.dates import MIDNIGHT, Stamps, is_midnight, local_times
 from event_panel.sources.exchanges import sessions, timezone_of
+from event_panel.sources.files import stem
 from event_panel.sources.price_file import PriceFile
 from event_panel.sources.quotes import is_priced
 from event_panel.starters.sample import Sample
@@ -53,11 +54,13 @@ MOST_ASSETS = 200
 
 def likely_exchanges(files: list[PriceFile]) -> list[str]:
     """The exchange that most tickers end in, or else those whose zone the stamps are in. Empty if neither tells."""
-    tickers = {ticker for file in files for ticker in file.tickers}
-    endings = (_ENDING.search(ticker.upper()) for ticker in tickers)
-    named = Counter(_BY_ENDING[ending[1]] for ending in endings if ending and ending[1] in _BY_ENDING)
-    if named and 2 * named.most_common(1)[0][1] > len(tickers):
-        return [named.most_common(1)[0][0]]
+    endings = {ticker: _by_ending(ticker) for file in files for ticker in file.tickers}
+    for file in files:
+        if file.named_by_file:  # prices.file_names may have taken the ending off
+            endings[file.tickers[0]] = endings[file.tickers[0]] or _by_ending(stem(file.quotes[0].files[0]))
+    for exchange, count in Counter(endings.values()).items():
+        if exchange and 2 * count > len(endings):
+            return [exchange]
     zoned = [file.stamps for file in files if file.stamps and file.stamps.time is not None]
     return [each for each in EXCHANGES if 2 * sum(_is_in_zone(stamps, each) for stamps in zoned) > len(files)]
 
@@ -73,6 +76,11 @@ def best_exchange(candidates: Sequence[str], sample: Sample) -> str:
         if misfits[exchange] <= 1 / 400:  # each calendar takes a while to build
             break
     return min(misfits, key=lambda each: misfits[each])
+
+
+def _by_ending(ticker: str) -> str | None:
+    ending = _ENDING.search(ticker.upper())
+    return _BY_ENDING.get(ending[1]) if ending else None
 
 
 def _is_in_zone(stamps: Stamps, exchange: str) -> bool:

@@ -99,18 +99,16 @@ def _findings(spec: Prices, universe: str | None, outcome: PriceSummary | Refusa
         return Findings(spec, universe, np.empty(0, "M8[D]"), False, first_name)
     days, sessions = np.concatenate([span for span, _ in outcome.kept.values()]), outcome.calendar.date
     has_volume = any(has_volume for _, has_volume in outcome.kept.values())
-    return Findings(
-        spec, universe, sessions[(sessions >= days.min()) & (sessions <= days.max())], has_volume, first_name
-    )
+    sessions = sessions[(sessions >= days.min()) & (sessions <= days.max())]
+    return Findings(spec, universe, sessions, has_volume, first_name)
 
 
 def _summary(found: Findings, summary: PriceSummary, sample: list[PriceFile]) -> str:
     spec, days = found.prices, found.sessions
     kind = "prices are adjusted" if spec.adjusted else "prices are raw, with splits and dividends"
     if spec.returns or any("return" in block.columns for file in sample for block in file.quotes):
-        kind = "prices are compounded from the returns" + (
-            ", which are in percent" if spec.returns == "percent" else ""
-        )
+        unit = "in percent" if spec.returns == "percent" else "as fractions"
+        kind = f"prices are compounded from returns, read {unit}"
     lines = [f"{len(summary.kept):,} assets on {spec.exchange}, {days[0]} to {days[-1]}; {kind}."]
     if spec.exclude:
         lines.append(f"Left out, since they do not keep the sessions of {spec.exchange}: {', '.join(spec.exclude)}.")
