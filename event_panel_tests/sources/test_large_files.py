@@ -68,7 +68,8 @@ def workbook(**cells):
 
 def test_a_workbook_past_the_limits_is_refused(monkeypatch):
     monkeypatch.setattr(limits, "MAX_CELLS", 1000)
-    assert "has over 1,000 cells" in refusal(read("p.xlsx", workbook(A1="date", Z900=1)).build)
+    for stray in ("Z900", "CQ1000000"):
+        assert "has over 1,000 cells" in refusal(read("p.xlsx", workbook(A1="date", **{stray: 1})).build)
     for cell, count, message in ((b"<c><v>1</v></c>", 1001, "1,000 cells"), (b'<c t="s"><v>0</v></c>', 900, "2 GB")):
         with zipfile.ZipFile(content := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as book:
             book.writestr("xl/sharedStrings.xml", b"<si>" + b"x" * 3_000_000 + b"</si>")

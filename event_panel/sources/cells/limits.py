@@ -3,6 +3,7 @@
 import re
 import zipfile
 from collections.abc import Iterator
+from functools import reduce
 from pathlib import Path
 
 import pyarrow as pa
@@ -56,10 +57,24 @@ def require_small_workbook(file: Path) -> None:
         long_texts = {b"%d" % at: len(text) for at, text in enumerate(shared.split(b"</si>")) if len(text) > 200}
         cells = 0
         for name in (name for name in names if "worksheets/" in name):
+            height, width = 0, 1
             with book.open(name) as sheet:
                 while block := sheet.read(_BLOCK):
                     cells += block.count(b"</c>")
-                    require_cells(file, cells)
+                    height, width = max(height, _last_row(block)), max(width, _widest(block))
+                    require_cells(file, max(cells, height * width))
                     used = re.findall(rb't="s"[^<]*<v>(\d+)', block) if long_texts else ()
                     size += sum(long_texts.get(at, 0) for at in used)
                     require_size(file, size, MAX_AT_ONCE)
+
+
+def _last_row(block: bytes) -> int:
+    """The row of the last cell with a value in a stretch of a sheet's XML, or 0."""
+    found = re.match(rb'<c r="[A-Z]+(\d{1,9})"', block[block.rfind(b"<c ", 0, max(block.rfind(b"</c>"), 0)) :])
+    return int(found[1]) if found else 0
+
+
+def _widest(block: bytes) -> int:
+    """The number of the furthest column past Z that has a value in a stretch of a sheet's XML, or 0."""
+    columns = set(re.findall(rb'<c r="([A-Z]{2,3})\d+"[^>/]*>', block))
+    return max((reduce(lambda number, letter: 26 * number + letter - 64, each, 0) for each in columns), default=0)
