@@ -30,7 +30,7 @@ def test_the_python_examples_run(monkeypatch):
 
 def test_the_recipes_in_the_docs_are_valid():
     Path("r.yaml").write_text(
-        blocks("recipe.md", "yaml")[0] + blocks("data.md", "yaml")[0] + blocks("operating.md", "yaml")[0]
+        blocks("recipe.md", "yaml")[0] + blocks("streams.md", "yaml")[0] + blocks("operating.md", "yaml")[0]
     )
     assert load_recipe("r.yaml").streams["rates"].lag == "1b"
 

@@ -1,11 +1,12 @@
 """Unexplained splits, misplaced decimal points and stale prices, with the labels that they touch."""
 
+import re
 from collections.abc import Iterator, Mapping
 from typing import TypeVar
 
 import numpy as np
 
-from event_panel.audits.finding import Finding, day
+from event_panel.audits.finding import Finding, day, remembered
 from event_panel.core.series import LONG_GAP, Array, Bars, Calendar
 from event_panel.dataset.dataset import Dataset
 from event_panel.sources.jumps import nearest_split
@@ -19,7 +20,7 @@ def price_jumps(dataset: Dataset) -> tuple[str, list[Finding]]:
     findings, touched, labelled = [], 0, 0
     for asset in dataset.assets:
         bars, labels = dataset.inputs.bars(asset), dataset.labels(asset)
-        jumps = [(at, at, detail) for at, detail in doubtful_jumps(bars, dataset.calendar)]
+        jumps = [(at, at, detail) for at, detail in _jumps(bars, dataset.calendar)]
         any_fault = np.zeros(len(bars.date), bool)
         for first, last, detail in (*jumps, *_stale(bars)):
             spanning = labels.resolved & (labels.date < bars.date[last]) & (labels.end_date >= bars.date[first])
@@ -29,7 +30,22 @@ def price_jumps(dataset: Dataset) -> tuple[str, list[Finding]]:
     return f"{len(findings):,} jumps or stale stretches touch {touched:,} of {labelled:,} labels.", findings
 
 
-def doubtful_jumps(bars: Bars, calendar: Calendar) -> Iterator[tuple[int, str]]:
+def unsettled_jumps(dataset: Dataset) -> list[Finding]:
+    """The doubtful jumps that the recipe does not speak of. It needs the prices alone."""
+    settled = dataset.recipe.prices.jumps
+
+    def of_asset(asset: str) -> list[Finding]:
+        bars, own = dataset.inputs.bars(asset), settled.get(re.sub(r"#\d+$", "", asset), {})
+        found = _jumps(bars, dataset.calendar)
+        return [Finding(detail, asset, day(bars.date[at])) for at, detail in found if bars.date[at].item() not in own]
+
+    def find() -> tuple[str, list[Finding]]:
+        return "", [finding for own in dataset.each(of_asset, "price jumps").values() for finding in own]
+
+    return remembered(dataset, "unsettled jumps", find, dataset.recipe.prices).findings
+
+
+def _jumps(bars: Bars, calendar: Calendar) -> Iterator[tuple[int, str]]:
     """Each row whose move may be an error in the prices, and why."""
     move = np.diff(np.log(bars.close), prepend=np.nan)
     is_large = (np.abs(move) > np.log(1.44)) & (np.diff(calendar.index(bars.date), prepend=0) <= LONG_GAP + 1)

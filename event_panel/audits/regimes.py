@@ -10,6 +10,7 @@ from event_panel.core.series import Array
 from event_panel.dataset.dataset import Dataset
 from event_panel.inference.claims import PRIMARY
 from event_panel.sources import MacroTable
+from event_panel.sources.bundled import BUNDLED, outrun_note
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -29,22 +30,35 @@ def regimes(dataset: Dataset) -> tuple[str, list[Finding]]:
         for name, spec in dataset.recipe.streams.items()
         if spec.lag
     ]
+    findings += [
+        Finding(f"the stream {name} is taken as known on its dates even if they are periods, on the recipe's word")
+        for name, spec in dataset.recipe.streams.items()
+        if spec.trust_known_at
+    ]
     if dataset.recipe.macro is None:
         return "The study has no macro calendar.", findings
     if inputs.announced is not None:
         findings += _hindsight(inputs.announced, local(dataset, inputs.announced.known_at))
     days = np.unique(local(dataset, macro.known_at))
-    borders = np.concatenate([[inputs.first_day], days[days > inputs.first_day], [inputs.last_day]])
+    end = inputs.last_day if inputs.macro_through is None else min(inputs.last_day, inputs.macro_through)
+    borders = np.concatenate([[inputs.first_day], days[(days > inputs.first_day) & (days <= end)], [end]])
     gaps = np.diff(borders).astype(int)
     usual = np.median(np.diff(days).astype(int)) if len(days) > 2 else 0
     findings += [
         Finding(f"the macro calendar is silent for {gaps[at]} days, until {borders[at + 1]}", None, day(borders[at]))
         for at in np.flatnonzero(gaps > max(365, 8 * usual))
     ]
-    return (
-        f"The calendar holds {len(macro):,} events of {len(set(macro.code))} types, on {len(days):,} days.",
-        findings,
-    )
+    summary = f"The calendar holds {len(macro):,} events of {len(set(macro.code))} types, on {len(days):,} days."
+    return " ".join(filter(None, [summary, outrun(dataset)])), findings
+
+
+def outrun(dataset: Dataset) -> str | None:
+    """What it means that the prices run past the macro calendar, if they do."""
+    inputs, spec = dataset.inputs, dataset.recipe.macro
+    if spec is None or inputs.macro_through is None or inputs.last_day <= inputs.macro_through:
+        return None
+    zone = spec.timezone or (BUNDLED[spec.calendar[0]].timezone if spec.calendar else "ZONE")
+    return outrun_note(inputs.macro_through, inputs.last_day, zone)
 
 
 def _hindsight(table: MacroTable, days: Array) -> list[Finding]:

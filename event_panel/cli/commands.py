@@ -13,6 +13,7 @@ from event_panel.core.store import Store
 from event_panel.core.workers import Workers
 from event_panel.governance.ledger import describe, looks
 from event_panel.inspection import tables
+from event_panel.inspection.overview import before_run
 from event_panel.stages import pruning
 from event_panel.stages.catalog import risk_audit
 from event_panel.study import Study
@@ -49,6 +50,8 @@ def run(options: Namespace) -> None:
     from event_panel.orchestration.execution import execute
 
     pipeline = study.pipeline
+    for line in before_run(pipeline):
+        print(line, flush=True)
     execute(pipeline)
     print(output.results(pipeline.score(), looks(pipeline.ledger())))
 

@@ -91,12 +91,6 @@ class Inputs:
         """A digest of the calendar and the last day, which all assets share."""
         return digest(self.calendar, self.last_day)
 
-    @cached_property
-    def macro_through(self) -> np.datetime64 | None:
-        """The last day that all the macro calendars cover. None without a calendar, or if none states an end."""
-        covered = self.announced and self.announced.covers_through
-        return np.datetime64(covered, "D") if covered else None
-
     def bars(self, asset: str) -> Bars:
         key = self.histories[asset].key
         if (bars := self.store.get(Bars, key)) is None:
@@ -134,7 +128,6 @@ def read_inputs(recipe: Recipe, store: Store, workers: Workers) -> Inputs:
         with suppress(Refusal):  # an unknown exchange is among the prices' faults
             calendar = _any_calendar(recipe.prices.exchange)
     spans = {asset: (np.datetime64(each.first), np.datetime64(each.last)) for asset, each in histories.items()}
-    last_day = max((last for _, last in spans.values()), default=np.datetime64("1900-01-01"))
 
     streams: dict[str, StreamTable] = {}
     announced = None
@@ -146,8 +139,8 @@ def read_inputs(recipe: Recipe, store: Store, workers: Workers) -> Inputs:
                 streams[name] = store.remember(StreamTable, key, read)
         if macro := recipe.macro:
             with faults.gather():
-                key = _key([macro], folder, last_day)
-                announce = partial(sources.read_macro, macro, folder, last_day)
+                key = _key([macro], folder)
+                announce = partial(sources.read_macro, macro, folder)
                 announced = store.remember(MacroTable, key, announce)
 
     types = {name: _types(streams[name]) if name in streams else None for name in recipe.streams}

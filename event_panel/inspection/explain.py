@@ -82,7 +82,7 @@ def _why(dataset: Dataset, events: Events, at: int, timelines: list[tuple[Compil
             continue
         spec = rule.spec
         if spec.release:
-            yield f"a row of the stream {spec.release} became known"
+            yield f"a row of the stream {spec.release} became known" + (f", with {spec.when}" if spec.when else "")
             continue
         yield {
             "when": f"{spec.when} turned true",

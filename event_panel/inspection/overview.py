@@ -2,12 +2,15 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from event_panel.arms.experiment import recipe_arms
 from event_panel.core.errors import Faults, Refusal
+from event_panel.core.text import counted
 from event_panel.core.workers import Workers
+from event_panel.inspection import cautions
 from event_panel.recipe import salvage_recipe
 from event_panel.stages.catalog.lock import require_checks
 from event_panel.stages.pipeline import Pipeline
@@ -75,7 +78,10 @@ def check(path: Path, home: Path, workers: Workers) -> Overview:
 def _plans(pipeline: Pipeline) -> Iterator[str]:
     fits = Counter(trial.arm for trial in pipeline.experiment.all_trials())
     yield f"fits      {fits.total():,}{_listed(fits)}" if fits else "fits      0: training needs folds"
-    if not pipeline.ledger() and not pipeline.record.lock_file.exists():
+    yield from cautions.calendar_ends(pipeline.dataset)
+    yield from cautions.missed_releases(pipeline.dataset)
+    if not _is_locked(pipeline):
+        yield from cautions.before_first_lock(pipeline.experiment)
         yield "lock      none yet: the first run writes it"
     else:
         try:
@@ -83,7 +89,22 @@ def _plans(pipeline: Pipeline) -> Iterator[str]:
             yield "lock      holds"
         except Refusal as refusal:
             yield f"lock      broken, so `run` would refuse:\n{refusal}"
-    yield "No faults in the recipe or the data."
+    yield from cautions.doubtful_jumps(pipeline.dataset) or ["No faults in the recipe or the data."]
+
+
+def before_run(pipeline: Pipeline) -> list[str]:
+    """The cautions that `run` gives before it starts. Faults are left to the run."""
+    lines: list[str] = []
+    with suppress(Refusal):
+        lines += cautions.calendar_ends(pipeline.dataset)
+        if not _is_locked(pipeline):
+            lines += [*cautions.missed_releases(pipeline.dataset), *cautions.before_first_lock(pipeline.experiment)]
+        lines += cautions.doubtful_jumps(pipeline.dataset)
+    return lines
+
+
+def _is_locked(pipeline: Pipeline) -> bool:
+    return bool(pipeline.ledger()) or pipeline.record.lock_file.exists()
 
 
 def _left_out(pipeline: Pipeline) -> Iterator[str]:
@@ -99,9 +120,13 @@ def _left_out(pipeline: Pipeline) -> Iterator[str]:
             f"stream    {name}: {len(stream.known_at):,} rows,"
             f" {'for every asset' if stream.market_wide else 'by asset'}"
         )
+        if stream.simultaneous:
+            yield f"stream    {name}: {counted(stream.simultaneous, 'row')} with the asset and instant of another"
         yield from (f"left out  {count:,} from {name}: {reason}" for reason, count in stream.left_out.items())
     if inputs.announced and inputs.announced.repeats:
         yield f"left out  {inputs.announced.repeats:,} from the macro calendar: an exact repeat of another row"
+    if inputs.announced and inputs.announced.replaced:
+        yield f"left out  {inputs.announced.replaced:,} from the bundled calendar: macro.path lists those months itself"
 
 
 def _listed(counts: dict[str, int]) -> str:

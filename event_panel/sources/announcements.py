@@ -48,7 +48,7 @@ class _Row(NamedTuple):
     day: date  # as written
 
 
-def read_macro(spec: Macro, folder: Path, last_day: np.datetime64 | None = None) -> MacroTable:
+def read_macro(spec: Macro, folder: Path) -> MacroTable:
     """Every announcement of the bundled calendars and the study's own files, whenever the prices end."""
     faults = Faults()
     own: list[_Row] = []

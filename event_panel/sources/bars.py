@@ -15,6 +15,7 @@ from event_panel.sources.exchanges import Sessions, sessions
 from event_panel.sources.overlaps import one_a_day
 from event_panel.sources.quotes import BREAK, Quotes, is_priced
 
+PAST_HOLIDAYS = "List later ones in prices.holidays"
 OUTSIDE = 1.02  # a close or an open may miss the day's range by this much, as auctions and rounding make it
 
 
@@ -81,7 +82,7 @@ def _within_calendar(rows: Quotes, spec: Prices, counts: Counts) -> tuple[Quotes
         )
         raise Refusal(Fault(message, rows.files[rows.file[0]]))
     if last > known.last:
-        reason = f"the holidays of {spec.exchange} are known to {known.last}. List later ones in prices.holidays"
+        reason = f"the holidays of {spec.exchange} are known to {known.last}. {PAST_HOLIDAYS}"
         counts.left_out[reason] += int((priced & (rows.date > known.last)).sum())
         rows = rows.take(rows.date <= known.last)
     return rows, known

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 
+import numpy as np
+
 
 @dataclass(frozen=True)
 class Bundled:
@@ -45,7 +47,7 @@ def calendar_for(exchange: str) -> Bundled:
     return BUNDLED["uk" if exchange in ("XLON", "LSE") else "us"]
 
 
-def outrun_note(covered: date, last_day: date, timezone: str) -> str:
+def outrun_note(covered: date | np.datetime64, last_day: np.datetime64, timezone: str) -> str:
     """What follows when the prices run past the macro calendar, and how to extend it."""
     return (
         f"The macro calendar covers announcements through {covered}, and the prices run to {last_day}. The macro claim "

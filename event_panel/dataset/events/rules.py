@@ -196,6 +196,12 @@ def _latest_periods(rows: StreamRows) -> Array:
     return np.asarray(rows.columns[PERIOD] == rows.columns[PERIOD][last])
 
 
+def passing_rows(rule: CompiledRule, stream: str, rows: StreamRows) -> Array:
+    """For each instant at which a stream settles a `when` rule's condition, whether it is true."""
+    passes = Timeline(np.unique(rows.known_at), {stream: rows}).series(rule.inputs[0])
+    return np.abs(passes[~np.isnan(passes)]) > 0
+
+
 def asset_events(
     rules: Sequence[CompiledRule], bars: Bars, calendar: Calendar, streams: Mapping[str, StreamRows]
 ) -> Events:
