@@ -12,7 +12,7 @@ from event_panel.sources import jumps, returns, universe
 from event_panel.sources.actions import disagreements, on_one_basis, spin_offs
 from event_panel.sources.cells.table import capped
 from event_panel.sources.exchanges import Sessions, sessions
-from event_panel.sources.overlaps import one_a_day
+from event_panel.sources.overlaps import Overlaps, one_a_day
 from event_panel.sources.quotes import BREAK, Quotes, is_priced
 
 PAST_HOLIDAYS = "List later ones in prices.holidays"
@@ -22,23 +22,26 @@ OUTSIDE = 1.02  # a close or an open may miss the day's range by this much, as a
 @dataclass
 class Counts:
     left_out: Counter[str] = field(default_factory=Counter)
+    overlaps: Overlaps = field(default_factory=Overlaps)
     traded_when_closed: int = 0  # rows on closed days that do not just repeat the price before
     priced: int = 0
     missing_sessions: int = 0
     rests_on_weekends: bool = False  # although the exchange never closes
 
 
-def clean(rows: Quotes, spec: Prices, spells: list[universe.Spell] | None) -> tuple[list[Bars], Counts]:
-    """One ticker's histories. `spells` is None without a universe."""
-    counts = Counts()
+def clean(rows: Quotes, spec: Prices, spells: list[universe.Spell] | None, counts: Counts) -> list[Bars]:
+    """One ticker's histories. `counts` is filled in, also before a refusal. `spells` is None without a universe."""
     if spec.start or spec.end:
         rows = rows.take(
             (rows.date >= np.datetime64(spec.start or "1000")) & (rows.date <= np.datetime64(spec.end or "3000"))
         )
-    rows, known = _within_calendar(one_a_day(rows, bool(spec.overlap), counts.left_out), spec, counts)
+    rows, counts.overlaps = one_a_day(rows, later_file_wins=bool(spec.overlap))
+    counts.left_out["an exact repeat of another row"] = counts.overlaps.repeats
+    counts.left_out["a later file revises it"] = counts.overlaps.revised
+    rows, known = _within_calendar(rows, spec, counts)
     if known is None:
         counts.left_out["the asset: it has no price in these years"] += 1
-        return [], counts
+        return []
     session = known.calendar.index(rows.date)
     is_open = known.calendar.date.take(session, mode="clip") == rows.date
     delisting = None
@@ -57,7 +60,7 @@ def clean(rows: Quotes, spec: Prices, spells: list[universe.Spell] | None) -> tu
     if not (kept := _traded(rows, rows.columns[basis], is_open, counts)).all():
         rows, session = _keep(rows, kept), session[kept]
     if not len(rows):
-        return [], counts
+        return []
     counts.missing_sessions = int(session[-1] - session[0]) + 1 - len(rows)
     counts.rests_on_weekends = spec.exchange == "24/7" and len(rows) > 20 and bool(np.is_busday(rows.date).all())
     histories = _histories(rows, session, spec, spells, is_compounded)
@@ -66,7 +69,7 @@ def clean(rows: Quotes, spec: Prices, spells: list[universe.Spell] | None) -> tu
     counts.left_out["not sampled: never in the universe"] = sum(
         len(each.date) for each in histories if not each.member.any()
     )
-    return histories, counts
+    return histories
 
 
 def _within_calendar(rows: Quotes, spec: Prices, counts: Counts) -> tuple[Quotes, Sessions | None]:

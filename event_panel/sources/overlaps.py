@@ -1,26 +1,30 @@
 """Several rows for one asset and day: repeats, revisions in a later file, and contradictions."""
 
 import re
-from collections import Counter
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from event_panel.core.errors import Fault, Refusal
+from event_panel.core.errors import Fault
 from event_panel.core.series import Array
 from event_panel.sources.cells.table import SHOWN
 from event_panel.sources.quotes import Quotes
 
 
-class DifferentRows(Refusal):
-    """The first few days of one ticker that have two different rows."""
+@dataclass
+class Overlaps:
+    """What one ticker's rows for a day that already has one came to."""
 
-    days: int  # how many there are in all
+    repeats: int = 0
+    revised: int = 0
+    contradictions: int = 0
+    faults: list[Fault] = field(default_factory=list)  # of the first few contradictions
 
 
-def one_a_day(rows: Quotes, later_file_wins: bool, left_out: Counter[str]) -> Quotes:
-    """One ticker's rows by date, with those that are left out added to `left_out`."""
+def one_a_day(rows: Quotes, later_file_wins: bool) -> tuple[Quotes, Overlaps]:
+    """One ticker's last row of each day, by date, and what the others were."""
     if (np.diff(rows.date.view(np.int64)) > 0).all():
-        return rows
+        return rows, Overlaps()
     rows = rows.take(np.lexsort((_recency(rows), rows.date.view(np.int64))))
     again = np.flatnonzero(rows.date[1:] == rows.date[:-1]) + 1
     differs = {
@@ -40,13 +44,9 @@ def one_a_day(rows: Quotes, later_file_wins: bool, left_out: Counter[str]) -> Qu
         found = f"{rows.tickers[0]} has two different rows for {rows.date[at]}"
         return rows.fault(at, f"{found}: this one ({this}) and {place} ({other}). {remedy}")
 
-    if len(wrong := np.flatnonzero(is_different & ~is_revised)):
-        refusal = DifferentRows(*map(fault, wrong[:SHOWN]))
-        refusal.days = len(wrong)
-        raise refusal
-    left_out["an exact repeat of another row"] += int((~is_different).sum())
-    left_out["a later file revises it"] += int(is_revised.sum())
-    return rows.take(np.delete(np.arange(len(rows)), again - 1)) if len(again) else rows
+    wrong = np.flatnonzero(is_different & ~is_revised)
+    found = Overlaps(int((~is_different).sum()), int(is_revised.sum()), len(wrong), [*map(fault, wrong[:SHOWN])])
+    return rows.take(np.delete(np.arange(len(rows)), again - 1)) if len(again) else rows, found
 
 
 def _recency(rows: Quotes) -> Array:

@@ -13,7 +13,7 @@ from event_panel.sources.actions import Contradiction
 from event_panel.sources.cells.table import SHOWN, capped
 from event_panel.sources.exchanges import trading_calendar
 from event_panel.sources.files import required
-from event_panel.sources.overlaps import DifferentRows
+from event_panel.sources.overlaps import Overlaps
 from event_panel.sources.returns import NotPrices
 from event_panel.sources.tickers import Reading, Ticker, read_tickers
 from event_panel.sources.universe import ALWAYS, read_universe
@@ -87,9 +87,9 @@ def _gather_faults(spec: Prices, reading: Reading, faults: Faults) -> None:
     refusals = [*reading.refusals, *(ticker.refusal for ticker in reading.tickers if ticker.refusal)]
     not_prices = [each for each in refusals if isinstance(each, NotPrices)]
     contradictions = [fault for each in refusals if isinstance(each, Contradiction) for fault in each.faults]
-    others = [each for each in refusals if not isinstance(each, NotPrices | Contradiction | DifferentRows)]
+    others = [each for each in refusals if not isinstance(each, NotPrices | Contradiction)]
     faults.extend(fault for each in others for fault in each.faults)
-    faults.extend(_first_different_rows([each for each in refusals if isinstance(each, DifferentRows)]))
+    faults.extend(_first_contradictions([ticker.counts.overlaps for ticker in reading.tickers]))
     places: dict[str, Ticker] = {}
     for ticker in reading.tickers:
         for asset in ticker.kept:
@@ -108,9 +108,9 @@ def _gather_faults(spec: Prices, reading: Reading, faults: Faults) -> None:
             faults.append(Fault(message, key=("prices", *key)))
 
 
-def _first_different_rows(refusals: list[DifferentRows]) -> list[Fault]:
+def _first_contradictions(overlaps: list[Overlaps]) -> list[Fault]:
     """A few faults for all the tickers, since one revised download touches every one of them."""
-    faults = [fault for each in refusals for fault in each.faults][:SHOWN]
-    if more := sum(each.days for each in refusals) - len(faults):
+    faults = [fault for each in overlaps for fault in each.faults][:SHOWN]
+    if more := sum(each.contradictions for each in overlaps) - len(faults):
         faults[-1] = replace(faults[-1], message=f"{faults[-1].message} (and {more:,} more like it)")
     return faults

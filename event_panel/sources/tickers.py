@@ -87,7 +87,7 @@ class _Tasks:
             return None
         try:
             spells = None if self.spells is None else self.spells.get(ticker.name, [])
-            histories, ticker.counts = clean(rows, self.spec, spells)
+            histories = clean(rows, self.spec, spells, ticker.counts)
         except Refusal as refusal:
             return replace(ticker, refusal=refusal.with_traceback(None))
         for bars in histories:

@@ -16,6 +16,7 @@ from event_panel.core.series import Array, Bars
 from event_panel.core.workers import Workers
 from event_panel.recipe import Prices, Universe
 from event_panel.sources.actions import Contradiction
+from event_panel.sources.bars import PAST_HOLIDAYS
 from event_panel.sources.bundled import calendar_for
 from event_panel.sources.files import matches, required, stem, ticker_in
 from event_panel.sources.price_file import PriceFile
@@ -114,6 +115,8 @@ def _summary(found: Findings, summary: PriceSummary, sample: list[PriceFile]) ->
         lines.append(f"Left out, since they do not keep the sessions of {spec.exchange}: {', '.join(spec.exclude)}.")
     if empty := [row["asset"] for row in summary.left_out if row["reason"] == NO_ROWS]:
         lines.append(f"Left out, since they have no rows: {', '.join(empty)}.")
+    if past := [row["reason"] for row in summary.left_out if row["reason"].endswith(PAST_HOLIDAYS)]:
+        lines.append(f"Later prices are left out, since {past[0]}.")
     if note := macro_note(calendar_for(spec.exchange), days):
         lines.append(note)
     return "\n".join(lines)
