@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field, replace
+from functools import reduce
 
 import numpy as np
 
@@ -143,7 +144,7 @@ def _in_range(rows: Quotes, counts: Counts) -> Quotes:
         for name in names:
             to_close, to_adjusted = (np.abs(np.log(given[name] / given[each])) for each in ("close", "adj_close"))
             wrong[name] = wrong[name] | ((to_close > 0.3) & (to_adjusted < 0.1))
-    if not (count := int(np.any([*wrong.values()], axis=0).sum())):
+    if not (count := int(np.count_nonzero(reduce(np.logical_or, wrong.values())))):
         return rows
     counts.left_out["its open, high or low alone, which cannot belong to its close"] += count
     return replace(rows, columns=given | {name: np.where(wrong[name], np.nan, given[name]) for name in names})

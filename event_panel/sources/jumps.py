@@ -12,7 +12,7 @@ from event_panel.sources.cells.table import capped
 from event_panel.sources.quotes import Quotes
 
 SPLITS = (1.5, 2, 3, 4, 5, 6, 7, 8, 10, 15, 20, 25, 30, 50)
-LARGE = np.log(1.4)
+LARGE = 1.4  # a day's change, either way
 LASTING = 60  # sessions
 RUSH = 3  # times the usual volume, on a day of news
 
@@ -48,8 +48,11 @@ def refuse_unrecorded_splits(bars: Bars, rows: Quotes, jumps: Jumps) -> None:
     """Refuses each jump by a split's ratio after which the volume stays changed to match."""
     if "volume" not in bars.columns:
         return
-    move = np.diff(np.log(bars.close), prepend=np.nan)
-    large = [at for at in np.flatnonzero(np.abs(move) > LARGE).tolist() if bars.date[at].item() not in jumps]
+    change = bars.close[1:] / bars.close[:-1]
+    if change.max(initial=1) < LARGE and change.min(initial=1) > 1 / LARGE:
+        return
+    move = np.append(np.nan, np.log(change))
+    large = [at for at in np.flatnonzero(np.abs(move) > np.log(LARGE)).tolist() if bars.date[at].item() not in jumps]
 
     def fault(at: int) -> Fault:
         ticker, day, (split, _) = rows.tickers[0], bars.date[at], nearest_split(move[at])

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from pathlib import Path
 from typing import Any, Self
 
@@ -40,7 +41,7 @@ class Quotes:
 
 def is_priced(columns: dict[str, Array]) -> Array:
     """Whether each row has a price or a return."""
-    return np.any([~np.isnan(columns[name]) for name in BASES if name in columns], axis=0)
+    return ~np.isnan(reduce(np.fmax, (columns[name] for name in BASES if name in columns)))
 
 
 def by_ticker(blocks: list[Quotes]) -> Iterator[Quotes]:

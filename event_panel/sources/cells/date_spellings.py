@@ -113,7 +113,8 @@ def _words(cells: pa.Array, form: str | None) -> Array:
     parts = _nothing(len(cells))
     if is_timed.any():
         halves = pc.split_pattern(cells.filter(is_timed), ":", max_splits=1)
-        parts[is_timed] = _with_clock(pc.list_element(halves, 0), pc.list_element(halves, 1), form)
+        rows = slice(None) if is_timed.all() else is_timed
+        parts[rows] = _with_clock(pc.list_element(halves, 0), pc.list_element(halves, 1), form)
     if (is_left := np.isnat(parts["month_first"]) & np.isnat(parts["day_first"])).any():
         coded = cells.filter(is_left).dictionary_encode()
         found = b"".join(map(_whole, coded.dictionary.to_pylist(), repeat(form)))
@@ -147,16 +148,23 @@ def _with_clock(heads: pa.Array, tails: pa.Array, form: str | None) -> Array:
     return parts
 
 
-def _packed(*parts: date | timedelta | None) -> bytes:
-    return np.array(parts, PARTS).tobytes()
+def _packed_days(*days: date | None) -> bytes:
+    return np.array(days, "M8[D]").tobytes()
+
+
+def _packed_clock(time: timedelta | None = None, offset: timedelta | None = None) -> bytes:
+    return np.array([time, offset], "m8[us]").tobytes()
+
+
+_HOURS = [_packed_clock(timedelta(hours=hour)) for hour in range(24)]
 
 
 @lru_cache(maxsize=200_000)  # the files of a panel share their dates
 def _day_and_hour(text: str, form: str | None) -> bytes:
     match = _DAY_AND_HOUR.fullmatch(text)
     if not match or int(match[2]) > 23:
-        return _packed(None, None, None, None)
-    return _packed(*_days(match[1], form), timedelta(hours=int(match[2])), None)
+        return _nothing(1).tobytes()
+    return _either_day(match[1], form) + _HOURS[int(match[2])]
 
 
 @lru_cache(maxsize=200_000)
@@ -166,11 +174,15 @@ def _whole(text: str, form: str | None) -> bytes:
         with suppress(ValueError):
             moment = datetime.fromisoformat(text.removesuffix(".0"))
             time = moment - moment.replace(hour=0, minute=0, second=0, microsecond=0)
-            return _packed(moment.date(), moment.date(), time, moment.utcoffset())
-    return _packed(*_days(text, form), None, None)
+            return _packed_days(moment.date(), moment.date()) + _packed_clock(time, moment.utcoffset())
+    return _either_day(text, form) + _packed_clock()
 
 
 @lru_cache(maxsize=100_000)
+def _either_day(text: str, form: str | None) -> bytes:
+    return _packed_days(*_days(text, form))
+
+
 def _days(text: str, form: str | None) -> tuple[date | None, date | None]:
     """The day with the month first, and with the day first."""
 

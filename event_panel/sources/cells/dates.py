@@ -20,6 +20,7 @@ DAY = np.timedelta64(1, "D")
 LAST_MOMENT = DAY - np.timedelta64(1, "us")
 MIDNIGHT = np.timedelta64(0, "us")
 _RANGE = np.datetime64("1800-01-01"), np.datetime64("2200-01-01")
+_ISO_OFFSET = re.compile(r":\d\d(?:\.\d+)?(Z|[+-]\d\d:\d\d)$")
 _SHAPE = re.compile(
     r"(?:\d{1,4}([-/.])\d\d?\1\d{1,4}|\d\d?[- ]?[a-z]{3,9}[-, ]*\d{2,4}|[a-z]{3,9}\.? \d\d?,? \d{4})(?:[T ,].{0,32})?",
     re.IGNORECASE,
@@ -168,22 +169,30 @@ def read_times(table: Table, column: int) -> tuple[Array, Array]:
 
 
 def _typed(table: Table, column: int) -> Stamps | None:
-    """The fast path: a column that has a type, or holds ISO dates and times without offsets."""
-    cells = table.columns[column]
-    if pa.types.is_string(cells.type) and not table.settings.date_format:
-        for kind in (pa.date32(), pa.timestamp("us")):
-            with suppress(pa.ArrowInvalid):
-                cells[:1].cast(kind)  # fails sooner than the whole column would
-                cells = cells.cast(kind)
-                break
+    """The fast path: a column that has a type, or holds ISO dates or times that are all written alike."""
+    cells, wall = table.columns[column], None
+    if pa.types.is_string(cells.type) and len(cells) and not table.settings.date_format:
+        offset = _ISO_OFFSET.search(cells[0].as_py() or "")
+        if offset and len(pc.binary_length(cells).unique()) == 1:
+            wall = _cast(pc.utf8_slice_codeunits(cells, 0, -len(offset[1])), pa.timestamp("us"))
+            cells = wall and _cast(cells, pa.timestamp("us", "UTC"))
+        else:
+            cells = _cast(cells, pa.date32()) or _cast(cells, pa.timestamp("us"))
+    if cells is None or not (pa.types.is_date(cells.type) or pa.types.is_timestamp(cells.type)):
+        return None
     if pa.types.is_date(cells.type):
         return Stamps(cells.cast(pa.date32()).to_numpy(zero_copy_only=False))
-    if not pa.types.is_timestamp(cells.type):
-        return None
     instants = cells.to_numpy(zero_copy_only=False).astype("M8[us]")
-    wall = pc.local_timestamp(cells).to_numpy(zero_copy_only=False).astype("M8[us]")
-    day = wall.astype("M8[D]")
-    return Stamps(day, wall - day, wall - instants if cells.type.tz else np.full(len(day), "NaT", "m8[us]"))
+    local = (wall or pc.local_timestamp(cells)).to_numpy(zero_copy_only=False).astype("M8[us]")
+    day = local.astype("M8[D]")
+    return Stamps(day, local - day, local - instants if cells.type.tz else np.full(len(day), "NaT", "m8[us]"))
+
+
+def _cast(cells: pa.Array, kind: pa.DataType) -> pa.Array | None:
+    with suppress(pa.ArrowInvalid):
+        cells[:1].cast(kind)  # fails sooner than the whole column would
+        return cells.cast(kind)
+    return None
 
 
 def _spelt(table: Table, column: int, order: str | None) -> Stamps:

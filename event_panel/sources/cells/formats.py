@@ -258,7 +258,8 @@ def _without_blanks(table: Table) -> Table:
             return mask(cells.is_null())
         return ~mask(pc.greater(pc.binary_length(pc.ascii_trim_whitespace(cells)), 0))
 
-    blank = np.arange(len(table))
+    has_full_column = any(not each.null_count and not pa.types.is_string(each.type) for each in table.columns)
+    blank = np.arange(0 if has_full_column else len(table))
     for column in sorted(table.columns, key=lambda each: pa.types.is_string(each.type)):
         if len(blank):
             blank = blank[is_blank(column if len(blank) == len(table) else column.take(blank))]
