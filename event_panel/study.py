@@ -19,6 +19,7 @@ from event_panel.dataset.samples import FoldData
 from event_panel.governance.ledger import Entry
 from event_panel.inspection import tables
 from event_panel.inspection.display import Ledger, Text, study_summary
+from event_panel.inspection.evaluate import evaluate
 from event_panel.inspection.explain import explain
 from event_panel.inspection.overview import Overview, check, overview
 from event_panel.stages.catalog import effects
@@ -165,6 +166,10 @@ class Study:
 
     def explain(self, asset: str, day: date | str, events: int = 16) -> str:
         return Text(explain(self.pipeline, asset, day, events))
+
+    def evaluate(self, expression: str) -> "pd.DataFrame":
+        """An expression's `value` at each close, by `asset` and `date`, as a rule would see it."""
+        return _frame(evaluate(self.pipeline.dataset, expression))
 
     def table(self, name: str) -> "pd.DataFrame":
         return _frame(tables.table(self.pipeline, name))

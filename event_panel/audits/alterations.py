@@ -15,7 +15,8 @@ def cut(inputs: Inputs, last: np.datetime64) -> Inputs:
     panel = [bars.take(bars.date <= last) for bars in map(inputs.bars, inputs.histories)]
     streams = {name: table.take(table.known_at <= close) for name, table in inputs.streams.items()}
     announced = inputs.announced and inputs.announced.take(inputs.announced.known_at <= close)
-    return replace(inputs.with_bars(panel, inputs.store), streams=streams, announced=announced)
+    attributes = inputs.attributes and inputs.attributes.take(inputs.attributes.known_at <= close)
+    return replace(inputs.with_bars(panel, inputs.store), streams=streams, announced=announced, attributes=attributes)
 
 
 def rewritten(inputs: Inputs, last: np.datetime64) -> Inputs:
@@ -48,6 +49,7 @@ def rewritten(inputs: Inputs, last: np.datetime64) -> Inputs:
         inputs.with_bars(map(new_bars, map(inputs.bars, inputs.histories)), inputs.store),
         streams={name: new_stream(table) for name, table in inputs.streams.items()},
         announced=inputs.announced and new_macro(inputs.announced),
+        attributes=inputs.attributes and new_stream(inputs.attributes),
     )
 
 

@@ -14,7 +14,7 @@ from event_panel.core.digest import digest
 from event_panel.core.series import Array
 from event_panel.core.workers import Workers
 from event_panel.dataset.dataset import Dataset
-from event_panel.dataset.events.rules import asset_timelines, market_timelines
+from event_panel.dataset.events.applying import market_timelines
 from event_panel.dataset.folds import Fold
 from event_panel.dataset.samples import FoldData, Rows
 from event_panel.dataset.sequences import Events, canonical
@@ -86,15 +86,16 @@ def moved_predictions(
 def _series(dataset: Dataset, asset: str | None, close: np.datetime64) -> dict[str, list[str]]:
     """Each rule's inputs on every row. A rule that reads one row ahead seldom moves an event at the very cut."""
     inputs = dataset.inputs
-    streams = inputs.stream_rows(asset, inputs.streams)
     if asset is None:
-        timelines = market_timelines(inputs.macro_rules, streams)
+        timelines = market_timelines(inputs.macro_rules, inputs.stream_rows(None))
     else:
-        timelines = asset_timelines(inputs.rules, inputs.bars(asset), inputs.calendar, streams)
+        timelines = dataset.rules_on(asset).timelines()
     found: dict[str, list[str]] = {}
     for rule, timeline in timelines:
         if rows := int(np.searchsorted(timeline.known_at, close, "right")):
-            series = [timeline.series(node)[:rows] for node in rule.nodes if node.window or node.identity]
+            series = [
+                timeline.series(node)[:rows] for node in rule.nodes if node.window or node.identity or node.context
+            ]
             found.setdefault(rule.name, []).append(digest([np.nan_to_num(each, nan=np.inf) + 0.0 for each in series]))
     return found
 

@@ -15,7 +15,7 @@ from event_panel.core.errors import Fault, Key, Refusal
 from event_panel.core.store import Store
 from event_panel.core.workers import Workers
 from event_panel.dataset.dataset import Dataset
-from event_panel.dataset.events import asset_events
+from event_panel.dataset.events.functions import ACROSS_ASSETS
 
 PROBES = {
     "cut": "Cutting the data at a date moves no earlier event, label, sample or scaler.",
@@ -63,15 +63,20 @@ def refuse_leaky_rules(dataset: Dataset) -> None:
 def _rescale(dataset: Dataset, probe: str) -> Iterator[Finding]:
     inputs = dataset.inputs
     rules = {rule.name: rule for rule in inputs.rules if any(node.column and not node.column[0] for node in rule.nodes)}
-    streams = {name for rule in rules.values() for name in rule.streams}
+    # One asset's scale can move the others' events, so what it gives to a cross-section must not move either.
+    given = [
+        (name, node.inputs[0]) for name, rule in rules.items() for node in rule.nodes if node.context in ACROSS_ASSETS
+    ]
 
     def moved(asset: str) -> set[str]:
-        bars, rows, events = inputs.bars(asset), inputs.stream_rows(asset, streams), dataset.events(asset)
-        panels = (alterations.rescaled(bars, *scales) for scales in SCALES)
-        scaled = (asset_events([*rules.values()], each, inputs.calendar, rows) for each in panels)
-        return {
-            name for each in scaled for name in comparisons.moved_rules(events, each.through(inputs.last_known), rules)
-        }
+        own, events, names = dataset.rules_on(asset), dataset.events(asset), set[str]()
+        for scales in SCALES:
+            scaled = inputs.rules_on(alterations.rescaled(own.bars, *scales), own.shared)
+            names.update(comparisons.moved_rules(events, scaled.events(rules).through(inputs.last_known), rules))
+            for name, node in given:
+                if not np.allclose(own.at_closes(node), scaled.at_closes(node), 1e-5, 1e-9, equal_nan=True):
+                    names.add(name)
+        return names
 
     by_asset = dataset.each(moved, "leak probes") if rules else {}
     for name in rules:

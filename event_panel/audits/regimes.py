@@ -35,6 +35,8 @@ def regimes(dataset: Dataset) -> tuple[str, list[Finding]]:
         for name, spec in dataset.recipe.streams.items()
         if spec.trust_known_at
     ]
+    if dataset.recipe.attributes and dataset.recipe.attributes.unchanging:
+        findings.append(Finding("attributes without a start are taken to have always held, on the recipe's word"))
     if dataset.recipe.macro is None:
         return "The study has no macro calendar.", findings
     if inputs.announced is not None:

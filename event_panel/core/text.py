@@ -17,9 +17,15 @@ def counted(number: int, thing: str) -> str:
     return f"{number:,} {thing}" if number == 1 else f"{number:,} {thing}s"
 
 
-def matching(names: Iterable[str], pattern: str) -> list[str]:
-    """The events that a pattern names: one of that name, all states of a rule of that name, or by a `*`."""
-    return [name for name in names if pattern in (name, name.partition(".")[0]) or fnmatchcase(name, pattern)]
+def matching(patterns: Iterable[str], events: Iterable[str]) -> set[str]:
+    """The events that a pattern such as `surprise.*` fits. A rule's name stands for all of its states."""
+    patterns = list(patterns)
+    return {
+        event
+        for event in events
+        for pattern in patterns
+        if pattern == event or fnmatchcase(event, pattern) or fnmatchcase(event.partition(".")[0], pattern)
+    }
 
 
 def first_few(texts: Sequence[str], most: int) -> list[str]:

@@ -1,5 +1,6 @@
 """A study's dataset: each asset's events, labels and samples, and the folds. Each is built when first asked for."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,11 +12,12 @@ from event_panel.core.digest import digest
 from event_panel.core.errors import Refusal, suggest
 from event_panel.core.series import Array
 from event_panel.core.workers import Workers
+from event_panel.dataset.events import AssetRules
 from event_panel.dataset.folds import PARTS, Fold, Part, matured_folds, nth_fold
 from event_panel.dataset.inputs import Inputs
 from event_panel.dataset.labels import Labels
 from event_panel.dataset.samples import AssetSamples, FoldData, fold_data, on_sample_days
-from event_panel.dataset.sequences import Events
+from event_panel.dataset.sequences import Events, first_session
 from event_panel.recipe import Folds, Recipe
 
 T = TypeVar("T")
@@ -63,6 +65,9 @@ class Dataset:
         """The asset's own events."""
         return self.outputs.output("asset_events", asset)
 
+    def rules_on(self, asset: str) -> AssetRules:
+        return self.inputs.rules_on(self.inputs.bars(asset), self.outputs.output("cross_sections", asset))
+
     def sequence(self, asset: str) -> Events:
         """Its events merged with the macro calendar."""
         return self.outputs.output("sequences", asset)
@@ -73,9 +78,34 @@ class Dataset:
     def samples(self, asset: str) -> AssetSamples:
         """The sampled days on which the asset is a member and has a label."""
         labels = self.labels(asset)
-        sampled = on_sample_days(labels.date, self.recipe.samples.every, self.calendar, self.inputs.first_day)
-        rows = sampled & labels.member & labels.resolved
+        rows = self.is_sampled(asset, labels.date) & labels.member & labels.resolved
         return AssetSamples(labels.date[rows], labels.end_date[rows], labels.label[rows])
+
+    def is_sampled(self, asset: str, dates: Array) -> Array:
+        """Which days the recipe picks: every n-th session, or the first close that sees each event of `samples.at`."""
+        spec, calendar = self.recipe.samples, self.calendar
+        if spec.at is None:
+            return on_sample_days(dates, spec.every, calendar, self.inputs.first_day)
+        return np.isin(calendar.index(dates), first_session(self.sequence(asset).named(spec.at).known_at, calendar))
+
+    @cached_property
+    def sample_days(self) -> Array:
+        """The sessions on which any asset can have a sample."""
+        days = self.calendar.date
+        if self.recipe.samples.at is None:
+            return days[on_sample_days(days, self.recipe.samples.every, self.calendar, self.inputs.first_day)]
+        return np.unique(np.concatenate([self.samples(asset).date for asset in self.assets]))
+
+    @cached_property
+    def label_span(self) -> int:
+        """How many sampled dates a label spans. With `samples.at`, on average in the first fold's later two parts."""
+        horizon, spec = self.recipe.label.horizon, self.recipe.samples
+        if spec.at is None or not self.folds:
+            return math.ceil(horizon / spec.every)
+        days, first = self.sample_days, self.folds[0]
+        sessions = self.calendar.index(days[(days >= first.validation_start) & (days < first.test_stop)])
+        spans = np.searchsorted(sessions, sessions + horizon) - np.arange(len(sessions))
+        return math.ceil(spans.mean()) if len(spans) else horizon
 
     @property
     def digest(self) -> str:

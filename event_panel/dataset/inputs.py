@@ -1,6 +1,6 @@
 """A study's input files, read and validated once and then kept in the store."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -12,19 +12,24 @@ import numpy as np
 
 from event_panel import sources
 from event_panel.core.digest import digest, file_digest
-from event_panel.core.errors import Fault, Faults, Refusal
+from event_panel.core.errors import Fault, Faults, Refusal, suggest
 from event_panel.core.files import stamp
 from event_panel.core.provenance import dataset_code
-from event_panel.core.series import PRICE_COLUMNS, Bars, Calendar, StreamRows
+from event_panel.core.series import PRICE_COLUMNS, Array, Bars, Calendar, StreamRows
 from event_panel.core.store import Store
+from event_panel.core.text import matching
 from event_panel.core.workers import Workers
-from event_panel.dataset.events import CompiledRule, Vocabulary, compile_rules
-from event_panel.recipe import Macro, Prices, Recipe, Stream, Universe
+from event_panel.dataset.events import AssetRules, CompiledRule, Vocabulary, compile_rules
+from event_panel.dataset.events.expressions import ATTRIBUTES
+from event_panel.dataset.events.rules import rule_of
+from event_panel.recipe import Attributes, Macro, Prices, Recipe, Stream, Universe
 from event_panel.sources import MacroTable, StreamTable
+from event_panel.sources.attributes import is_undated
+from event_panel.sources.cells.headers import column_key
 from event_panel.sources.exchanges import trading_calendar
 from event_panel.sources.streams import PERIOD
 
-FileSection = Prices | Universe | Stream | Macro
+FileSection = Prices | Universe | Attributes | Stream | Macro
 
 
 @dataclass(frozen=True)
@@ -65,6 +70,8 @@ class Inputs:
     rules: tuple[CompiledRule, ...]
     macro_rules: tuple[CompiledRule, ...]
     read_again: Callable[[], object]
+    attributes: StreamTable | None
+    vocabulary: Vocabulary
     frozen: str | None = None  # the last day that the study's lock has frozen
 
     @cached_property
@@ -99,8 +106,17 @@ class Inputs:
                 raise Refusal(f"the prices of {asset!r} changed while they were in use. Run again")
         return bars
 
-    def stream_rows(self, asset: str | None, names: Iterable[str]) -> dict[str, StreamRows]:
-        return {name: self.streams[name].rows_for(asset) for name in names}
+    @cached_property
+    def tables(self) -> dict[str, StreamTable]:
+        """The streams, and among them the attributes."""
+        return dict(self.streams) | ({ATTRIBUTES: self.attributes} if self.attributes else {})
+
+    def stream_rows(self, asset: str | None, names: Iterable[str] | None = None) -> dict[str, StreamRows]:
+        """Of the named `tables`, or of all."""
+        return {name: self.tables[name].rows_for(asset) for name in (self.tables if names is None else names)}
+
+    def rules_on(self, bars: Bars, shared: Mapping[str, Array]) -> AssetRules:
+        return AssetRules(self.rules, bars, self.calendar, self.stream_rows(bars.asset), shared)
 
     def with_bars(self, panel: Iterable[Bars], store: Store | None = None) -> Self:
         """These inputs with other bars: in place of all of them if `store` is given, or else of their assets'."""
@@ -111,7 +127,7 @@ class Inputs:
 
 def input_paths(recipe: Recipe) -> list[Path]:
     """Every data file that the recipe names."""
-    sections = (recipe.prices, recipe.universe, *recipe.streams.values(), recipe.macro)
+    sections = (recipe.prices, recipe.universe, recipe.attributes, *recipe.streams.values(), recipe.macro)
     return [path for section in sections if section for path in sources.input_files(section, recipe.folder)]
 
 
@@ -143,25 +159,73 @@ def read_inputs(recipe: Recipe, store: Store, workers: Workers) -> Inputs:
                 announce = partial(sources.read_macro, macro, folder)
                 announced = store.remember(MacroTable, key, announce)
 
+    attributes = None
+    if recipe.attributes:
+        with faults.gather():
+            describe = partial(sources.read_attributes, recipe.attributes, folder, list(histories))
+            attributes = store.remember(StreamTable, _key([recipe.attributes], folder, list(histories)), describe)
+
     types = {name: _types(streams[name]) if name in streams else None for name in recipe.streams}
     market = {name: each for name, each in types.items() if name not in streams or streams[name].market_wide}
+    vocabulary = Vocabulary(sorted(columns), types, sorted(market))
+    if recipe.attributes:
+        would_back_fill = bool(attributes and is_undated(attributes)) and not recipe.attributes.unchanging
+        vocabulary = replace(vocabulary, attributes=attributes and _types(attributes), would_back_fill=would_back_fill)
     rules: tuple[CompiledRule, ...] = ()
     macro_rules = rules
     with faults.gather():
-        rules = compile_rules(recipe.events, Vocabulary(sorted(columns), types), ("events",))
+        rules = compile_rules(recipe.events, vocabulary, ("events",))
     if recipe.macro:
         with faults.gather():
-            macro_rules = compile_rules(recipe.macro.events, Vocabulary((), market), ("macro", "events"))
-    used = {node.column for rule in (*rules, *macro_rules) for node in rule.nodes}
-    latest = {column for rule in (*rules, *macro_rules) for column in rule.latest}
-    for name, stream in streams.items():
-        for flaws, needed in ((stream.flaws, used), (stream.conflicts, latest)):
-            faults.extend(Fault(flaw) for column, own in flaws.items() if (name, column) in needed for flaw in own)
+            macro_rules = compile_rules(recipe.macro.events, Vocabulary((), market, market), ("macro", "events"))
+    faults += column_faults((*rules, *macro_rules), streams)
+    faults += _attribute_faults(recipe, rules, attributes)
+    if not faults:
+        faults += _sampling_faults(recipe, announced)
     with recipe.located():
         faults.refuse()
     assert panel is not None and calendar is not None
     again = partial(_read_panel, recipe, store, workers)
-    return Inputs(store, panel, histories, calendar, streams, announced, rules, macro_rules, again)
+    return Inputs(
+        store, panel, histories, calendar, streams, announced, rules, macro_rules, again, attributes, vocabulary
+    )
+
+
+def column_faults(rules: Sequence[CompiledRule], streams: Mapping[str, StreamTable]) -> Iterator[Fault]:
+    """The faults in the cells of the columns that the rules read."""
+    used = {node.column for rule in rules for node in rule.nodes}
+    latest = {column for rule in rules for column in rule.latest}
+    for name, stream in streams.items():
+        for flaws, needed in ((stream.flaws, used), (stream.conflicts, latest)):
+            yield from (Fault(flaw) for column, own in flaws.items() if (name, column) in needed for flaw in own)
+
+
+def used_attributes(recipe: Recipe, rules: Sequence[CompiledRule]) -> list[str]:
+    """The columns that a rule reads or that cut the effects."""
+    read = {column[1] for rule in rules for column in rule.latest if column[0] == ATTRIBUTES}
+    return sorted(read | set(map(column_key, recipe.effects.attributes)))
+
+
+def _attribute_faults(recipe: Recipe, rules: Sequence[CompiledRule], table: StreamTable | None) -> Iterator[Fault]:
+    if recipe.attributes and table is None:  # the file's own faults are reported
+        return
+    columns, flaws = (table.columns, table.flaws) if table else ({}, {})
+    for name in recipe.effects.attributes:
+        if column_key(name) not in columns:
+            message = f"{name!r} is neither era, macro nor an attribute. {suggest(name, ['era', 'macro', *columns])}"
+            yield Fault(message, key=("effects", "by"))
+    yield from (Fault(flaw) for name in used_attributes(recipe, rules) for flaw in flaws.get(name, ()))
+
+
+def _sampling_faults(recipe: Recipe, announced: MacroTable | None) -> Faults:
+    faults, rules = Faults(), recipe.events | (recipe.macro.events if recipe.macro else {})
+    for event in recipe.samples.at or ():
+        try:
+            if not matching([event], set(announced.event) if announced else ()):
+                rule_of(event, rules)
+        except Refusal as refusal:
+            faults.append(Fault(str(refusal), key=("samples", "at")))
+    return faults
 
 
 def _types(stream: StreamTable) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from event_panel.core.series import Array, Bars, Calendar, stretches
+from event_panel.core.series import Array, Bars, Calendar
 
 BEFORE = 20  # sessions that a window may reach back
 BETA_WINDOW, BETA_LEAST = 250, 120  # sessions. They end BEFORE sessions ahead of the event
@@ -132,7 +132,7 @@ def _series(whole: Bars, calendar: Calendar, last: int, reach: int, is_outside: 
     own, rows = np.full(length, np.nan), session - first + BEFORE
     is_priced, is_member, is_listed = np.zeros(length, bool), np.zeros(length, bool), np.ones(length, bool)
     if len(rows):
-        for stretch in stretches(session):
+        for stretch in bars.stretches(session):
             at, close = rows[stretch], bars.close[stretch]
             own[at[0] + 1 : at[-1]] = 0
             own[at[1:]] = np.diff(close) / close[:-1]

@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from event_panel.core.series import Array, Calendar
+from event_panel.core.text import matching
 
 SCOPES = ("asset", "macro")
 INVARIANTS = {
@@ -45,6 +46,11 @@ class Events:
             value=self.value[rows],
             is_macro=self.is_macro[rows],
         )
+
+    def named(self, patterns: Iterable[str]) -> Self:
+        """The events that a name, a rule's name or a pattern with `*` fits."""
+        wanted = matching(patterns, self.names)
+        return self.take(np.array([name in wanted for name in self.names], bool)[self.code])
 
     def through(self, instant: Any) -> Self:
         """The events known at or before an instant."""

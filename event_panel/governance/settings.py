@@ -29,12 +29,14 @@ def frozen_settings(experiment: Experiment) -> Settings:
         "name": recipe.name,
         "prices": unordered(some(given["prices"], "exchange", "adjusted", "assets", "start")),
         "universe": recipe.universe is not None,
+        "attributes": given["attributes"] and some(given["attributes"], "unchanging"),
         "streams": {
             name: some(each, "lag", "unrevised", "timezone") for name, each in sorted(given["streams"].items())
         },
         "events": {rule.name: rule.meaning for rule in inputs.rules},
         "macro": given["macro"] and some(given["macro"], "calendar", "timezone") | {"events": macro},
-        **some(given, "label", "samples", "folds"),
+        **some(given, "label", "folds"),
+        "samples": unordered(given["samples"]),
         "arms": {name: arm.identity or "built in" for name, arm in sorted(experiment.arms.items())},
         "grid": unordered(given["grid"]),
         "seeds": sorted(recipe.seeds),

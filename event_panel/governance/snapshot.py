@@ -11,6 +11,7 @@ from event_panel.core.digest import digest
 from event_panel.core.errors import Fault
 from event_panel.core.series import Array
 from event_panel.dataset.dataset import Dataset
+from event_panel.dataset.inputs import used_attributes
 from event_panel.dataset.sequences import Events, canonical, rounded
 
 KINDS = ("events", "labels", "sample rows")
@@ -41,6 +42,8 @@ def snapshot(dataset: Dataset) -> Snapshot:
         through = min(frozen, own_last if last - own_last <= LAG else last)
         years, labels = _asset_years(dataset, asset, str(through)), dataset.labels(asset)
         hashes = {"through": str(through), "sequence_hash": built[asset]["sequence_hash"], "years": years}
+        if attributes := _attributes(dataset, asset, str(through)):
+            hashes["attributes"] = attributes
         if frozen < last:
             hashes["settling"] = digest(rounded(labels.forward_return[labels.end_date > frozen]))[:16]
         return hashes
@@ -59,7 +62,7 @@ def past_digest(dataset: Dataset, through: str) -> str:
     """Of all the events and labels up to a day. Later data and later assets leave it alone."""
     years = dataset.each(lambda asset: _asset_years(dataset, asset, through), "hashes")
     macro = _event_years(dataset.macro.through(dataset.calendar.close_of(through)))
-    return digest({asset: own for asset, own in years.items() if own}, macro)
+    return digest({asset: (own, _attributes(dataset, asset, through)) for asset, own in years.items() if own}, macro)
 
 
 def data_changes(
@@ -101,7 +104,18 @@ def _differences(
             found.append(f"{kind} differ in {_listed(years)}")
             if kind == "events":
                 found[-1] += _first(old_events(asset), dataset.events(asset), dataset.calendar.close_of(was["through"]))
-    return found
+    locked, attributes = was.get("attributes", {}), _attributes(dataset, asset, was["through"])
+    return found + [f"its {name} differs" for name in locked if attributes.get(name, locked[name]) != locked[name]]
+
+
+def _attributes(dataset: Dataset, asset: str, through: str) -> dict[str, str]:
+    """For each attribute that the study uses, a hash of the asset's values up to a day."""
+    if (table := dataset.inputs.attributes) is None:
+        return {}
+    rows = table.rows_for(asset)
+    rows = rows.take(rows.known_at <= dataset.calendar.close_of(through))
+    names = used_attributes(dataset.recipe, dataset.inputs.rules)
+    return {name: digest(rows.known_at, rows.columns[name].tolist())[:16] for name in names}
 
 
 def _asset_years(dataset: Dataset, asset: str, through: str) -> dict[str, str]:

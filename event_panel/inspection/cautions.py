@@ -1,6 +1,5 @@
 """What is no fault, and yet a researcher should know before trusting or locking a study."""
 
-import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -10,9 +9,8 @@ from event_panel.audits.price_jumps import unsettled_jumps
 from event_panel.audits.regimes import outrun
 from event_panel.core.text import counted, first_few
 from event_panel.dataset.dataset import Dataset
-from event_panel.dataset.events.rules import passing_rows
+from event_panel.dataset.events.applying import passing_rows
 from event_panel.dataset.folds import Fold, nth_fold
-from event_panel.dataset.samples import on_sample_days
 from event_panel.inference.claims import CLAIMS, FREQUENCIES
 from event_panel.inference.losses import MIN_ASSETS
 from event_panel.inference.mean_test import dates_needed
@@ -68,7 +66,9 @@ def missed_releases(dataset: Dataset) -> Iterator[str]:
     inputs = dataset.inputs
     for rule in (*inputs.rules, *inputs.macro_rules):
         sources = {node.column[0] for root in rule.inputs for node in root.walk() if node.column}
-        if rule.spec.kind != "when" or len(sources) != 1 or (name := sources.pop()) is None:
+        if rule.spec.kind != "when" or len(sources) != 1 or (name := sources.pop()) not in inputs.streams:
+            continue
+        if any(node.context for node in rule.nodes):
             continue
         stream = inputs.streams[name].take(inputs.streams[name].known_at <= inputs.last_known)
         waits = np.diff(stream.known_at)[stream.asset[1:] == stream.asset[:-1]]
@@ -86,7 +86,7 @@ def missed_releases(dataset: Dataset) -> Iterator[str]:
 
 def _claims_without_verdict(experiment: Experiment) -> Iterator[tuple[str, str]]:
     dataset, recipe = experiment.dataset, experiment.recipe
-    needed = dates_needed(math.ceil(recipe.label.horizon / recipe.samples.every))
+    needed = dates_needed(dataset.label_span)
     has_placebos = recipe.inference.placebos >= placebos_needed(recipe.inference.alpha)
     through = dataset.inputs.macro_through
     for claim in CLAIMS:
@@ -103,8 +103,5 @@ def _claims_without_verdict(experiment: Experiment) -> Iterator[tuple[str, str]]
 
 
 def _sampled_dates(dataset: Dataset, folds: list[Fold]) -> int:
-    calendar = dataset.calendar
-    days = calendar.date[
-        on_sample_days(calendar.date, dataset.recipe.samples.every, calendar, dataset.inputs.first_day)
-    ]
+    days = dataset.sample_days
     return sum(int(((days >= fold.test_start) & (days < fold.test_stop)).sum()) for fold in folds)

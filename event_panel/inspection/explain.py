@@ -10,11 +10,12 @@ import pyarrow.compute as pc
 
 from event_panel.core.errors import Refusal
 from event_panel.dataset.dataset import Dataset
-from event_panel.dataset.events.rules import CompiledRule, asset_timelines, market_timelines
+from event_panel.dataset.events.applying import market_timelines
+from event_panel.dataset.events.rules import CompiledRule
 from event_panel.dataset.events.timeline import Timeline
 from event_panel.dataset.folds import PARTS
 from event_panel.dataset.labels import REASONS
-from event_panel.dataset.samples import on_sample_days, seen
+from event_panel.dataset.samples import seen
 from event_panel.dataset.sequences import Events
 from event_panel.stages.pipeline import Pipeline
 
@@ -49,10 +50,9 @@ def _local(dataset: Dataset, instant: Any) -> str:
 def _events(dataset: Dataset, asset: str, taken_at: np.datetime64, count: int) -> Iterator[str]:
     inputs, sequence = dataset.inputs, dataset.sequence(asset)
     visible = sequence.take(slice(seen(sequence.known_at, taken_at)))
-    streams = inputs.stream_rows(asset, inputs.streams)
     timelines = {
-        False: list(asset_timelines(inputs.rules, inputs.bars(asset), inputs.calendar, streams)),
-        True: list(market_timelines(inputs.macro_rules, streams)),
+        False: list(dataset.rules_on(asset).timelines()),
+        True: list(market_timelines(inputs.macro_rules, inputs.stream_rows(asset))),
     }
     own, macro = np.flatnonzero(~visible.is_macro), np.flatnonzero(visible.is_macro)
     yield (
@@ -125,13 +125,12 @@ def _label(dataset: Dataset, asset: str, row: int) -> Iterator[str]:
 
 
 def _folds(pipeline: Pipeline, asset: str, row: int) -> Iterator[str]:
-    dataset, every = pipeline.dataset, pipeline.recipe.samples.every
+    dataset, spec = pipeline.dataset, pipeline.recipe.samples
     labels = dataset.labels(asset)
     day, end = labels.date[row : row + 1], labels.end_date[row : row + 1]
+    picked = f"the first close that sees {' or '.join(spec.at)}" if spec.at else f"one trading day in {spec.every}"
     obstacles = {
-        f"only one trading day in {every} is sampled": not on_sample_days(
-            day, every, dataset.calendar, dataset.inputs.first_day
-        )[0],
+        f"only {picked} is sampled": not dataset.is_sampled(asset, day)[0],
         "the asset is not in the universe that day": not labels.member[row],
         "it has no label": not labels.resolved[row],
         "the study has none": not dataset.folds,

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from event_panel.arms.experiment import recipe_arms
 from event_panel.core.errors import Faults, Refusal
-from event_panel.core.text import counted
+from event_panel.core.text import counted, first_few
 from event_panel.core.workers import Workers
 from event_panel.inspection import cautions
 from event_panel.recipe import salvage_recipe
@@ -123,6 +123,10 @@ def _left_out(pipeline: Pipeline) -> Iterator[str]:
         if stream.simultaneous:
             yield f"stream    {name}: {counted(stream.simultaneous, 'row')} with the asset and instant of another"
         yield from (f"left out  {count:,} from {name}: {reason}" for reason, count in stream.left_out.items())
+    if table := inputs.attributes:
+        yield from (f"left out  {count:,} from the attributes: {reason}" for reason, count in table.left_out.items())
+        if lacking := sorted(inputs.histories.keys() - set(table.asset)):
+            yield f"unknown   the attributes of {', '.join(first_few(lacking, 8))}"
     if inputs.announced and inputs.announced.repeats:
         yield f"left out  {inputs.announced.repeats:,} from the macro calendar: an exact repeat of another row"
     if inputs.announced and inputs.announced.replaced:

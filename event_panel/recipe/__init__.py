@@ -2,13 +2,14 @@
 
 from event_panel.recipe.effects import Effects
 from event_panel.recipe.inference import Inference
-from event_panel.recipe.inputs import Macro, Prices, Stream, Universe
+from event_panel.recipe.inputs import Attributes, Macro, Prices, Stream, Universe
 from event_panel.recipe.load import load_recipe, salvage_recipe
 from event_panel.recipe.rules import Rule
 from event_panel.recipe.schema import Folds, Label, Recipe, Samples
 from event_panel.recipe.training import Grid, Training
 
 __all__ = [
+    "Attributes",
     "Effects",
     "Folds",
     "Grid",

@@ -116,6 +116,13 @@ class Universe(FileSettings):
     path: str
 
 
+class Attributes(FileSettings):
+    roles = ("asset", "start")
+
+    path: str
+    unchanging: bool = False
+
+
 class Stream(FileSettings):
     roles = ("asset", "time")
 

@@ -3,7 +3,7 @@
 from itertools import pairwise
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from event_panel.recipe.section import Distinct, Section
 
@@ -28,6 +28,14 @@ class Rule(Section):
     value: str | None = None
     edges: Annotated[tuple[float, ...], Distinct] | None = None
     names: Annotated[tuple[str, ...], Distinct] | None = None
+    quantiles: Annotated[int, Field(ge=2, le=100)] | None = None
+
+    @property
+    def states(self) -> tuple[str, ...] | None:
+        """What follows the dot in its events' names. None for a state without edges, which the data names."""
+        if self.quantiles:
+            return tuple(f"q{number}" for number in range(1, self.quantiles + 1))
+        return self.names or (("up", "down") if self.cross else None if self.state else ())
 
     @property
     def kind(self) -> Kind:
@@ -39,8 +47,12 @@ class Rule(Section):
         if len(given) != 1 and given != ["release", "when"]:
             found = " and ".join(given) or "none"
             raise ValueError(f"a rule takes exactly one of when, cross, state, release, and this has {found}")
-        if self.state is None and (self.edges or self.names):
-            raise ValueError("edges and names belong to a state rule. Remove them")
+        if self.state is None and self.release is None and (self.edges or self.names):
+            raise ValueError("edges and names belong to a state rule or a release. Remove them")
+        if self.quantiles and (self.release is None or self.edges):
+            raise ValueError("quantiles belong to a release, in the place of edges. For a state, use cs_rank or rank")
+        if self.release is not None and (self.edges or self.quantiles) and self.value is None:
+            raise ValueError("a release is binned by its value, and this has none. Add value: COLUMN")
         if self.edges and any(low >= high for low, high in pairwise(self.edges)):
             raise ValueError(f"edges {list(self.edges)} do not rise. Sort them")
         if self.edges and len(self.names or ()) != len(self.edges) + 1:

@@ -12,7 +12,7 @@ from pydantic import AfterValidator, Field, NonNegativeInt, PrivateAttr, Validat
 from event_panel.core.errors import Fault, Key, Refusal
 from event_panel.recipe.effects import Effects
 from event_panel.recipe.inference import Inference
-from event_panel.recipe.inputs import Macro, Prices, Stream, Universe, Zone
+from event_panel.recipe.inputs import Attributes, Macro, Prices, Stream, Universe, Zone
 from event_panel.recipe.rules import Rule, RuleName
 from event_panel.recipe.section import Day, Distinct, Section
 from event_panel.recipe.training import Grid, Training
@@ -70,6 +70,15 @@ class Label(Section):
 
 class Samples(Section):
     every: int = Field(5, ge=1, le=2520)
+    at: Annotated[tuple[str, ...], Distinct] | None = None
+
+    @model_validator(mode="after")
+    def _has_one_clock(self) -> Self:
+        if self.at and "every" in self.model_fields_set:
+            raise ValueError("at takes the place of every. Give one of them")
+        if self.at:
+            self.__dict__["every"] = 1  # any session may have a sample
+        return self
 
 
 class Folds(Section):
@@ -89,6 +98,7 @@ class Recipe(Section):
     name: Annotated[str, AfterValidator(_study_name)]
     prices: Prices
     universe: Universe | None = None
+    attributes: Attributes | None = None
     streams: dict[str, Stream] = Field(default_factory=dict)
     events: dict[RuleName, Rule] = Field(default_factory=dict, max_length=MAX_RULES)
     macro: Macro | None = None

@@ -92,10 +92,9 @@ def chosen_paths(paths: pd.DataFrame, patterns: Sequence[str]) -> Figure:
     """The mean paths of the events that these patterns name, together."""
     paths, known = with_names(paths), list(paths["event"].unique())
     for pattern in patterns:
-        if not matching(known, pattern):
+        if not matching([pattern], known):
             raise Refusal(f"there is no event {pattern!r}. {suggest(pattern, known)}")
-    wanted = [event for pattern in patterns for event in matching(known, pattern)]
-    groups = dict(list(paths[paths["event"].isin(wanted)].groupby("name", sort=False)))
+    groups = dict(list(paths[paths["event"].isin(matching(patterns, known))].groupby("name", sort=False)))
     with styled():
         axes = (drawn := figure(4.2)).subplots()
         lines = [_path(axes, own, colour) for own, colour in zip(groups.values(), cycle(COLOURS))]

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from event_panel.arms.experiment import Experiment
 from event_panel.arms.neural import NetworkArm
-from event_panel.recipe import Label
+from event_panel.recipe import Label, Samples
 from event_panel.recipe.schema import months
 
 
@@ -29,10 +29,7 @@ def methods(experiment: Experiment, lock: str) -> str:
         ),
         f"They are merged with {len(dataset.macro):,} macro events, dated by when they became known."
         * bool(recipe.macro),
-        (
-            f"A sample is taken at the close every {_count(recipe.samples.every, 'trading day')}, and sees the events"
-            " known strictly before it."
-        ),
+        f"A sample is taken at {_sampled(recipe.samples)}, and sees the events known strictly before it.",
         _label(recipe.label),
         (
             f"We evaluate forwards on {_count(len(experiment.folds), 'test window')} of {_span(folds.test)} from"
@@ -57,6 +54,12 @@ def methods(experiment: Experiment, lock: str) -> str:
         f"The settings and hashes of the data are recorded in lock {lock[:16]}.",
     ]
     return " ".join(filter(None, sentences))
+
+
+def _sampled(samples: Samples) -> str:
+    if samples.at:
+        return f"the first close that sees each event of {_and(samples.at)}"
+    return f"the close every {_count(samples.every, 'trading day')}"
 
 
 def _label(label: Label) -> str:

@@ -1,6 +1,7 @@
 """Users' files -> validated tables."""
 
 from event_panel.sources.announcements import MacroTable, read_macro
+from event_panel.sources.attributes import read_attributes
 from event_panel.sources.files import input_files, price_files
 from event_panel.sources.prices import PriceSummary, read_prices
 from event_panel.sources.streams import StreamTable, read_stream
@@ -11,6 +12,7 @@ __all__ = [
     "StreamTable",
     "input_files",
     "price_files",
+    "read_attributes",
     "read_macro",
     "read_prices",
     "read_stream",

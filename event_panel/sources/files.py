@@ -7,12 +7,12 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from event_panel.core.errors import Fault, Key, Refusal, suggest
-from event_panel.recipe import Macro, Prices, Recipe, Stream, Universe
+from event_panel.recipe import Attributes, Macro, Prices, Recipe, Stream, Universe
 from event_panel.sources.bundled import BUNDLED
 from event_panel.sources.cells.formats import SUFFIXES
 
 
-def input_files(spec: Prices | Universe | Stream | Macro, folder: Path) -> list[Path]:
+def input_files(spec: Prices | Universe | Attributes | Stream | Macro, folder: Path) -> list[Path]:
     """Every file whose bytes matter to the section, sorted. A path that matches nothing adds none."""
     files = matches(spec.path, folder) if spec.path else []
     if isinstance(spec, Prices) and spec.example:
@@ -23,9 +23,9 @@ def input_files(spec: Prices | Universe | Stream | Macro, folder: Path) -> list[
 
 
 def price_files(recipe: Recipe) -> list[Path]:
-    """A universe, stream or macro file may lie in the folder of the prices without being taken for one."""
+    """A file of another section may lie in the folder of the prices without being taken for one."""
     files = input_files(recipe.prices, recipe.folder)
-    sections = (recipe.universe, *recipe.streams.values(), recipe.macro)
+    sections = (recipe.universe, recipe.attributes, *recipe.streams.values(), recipe.macro)
     others = {file for section in sections if section for file in input_files(section, recipe.folder)}
     return [file for file in files if file not in others] or files
 

@@ -37,7 +37,7 @@ def file_rows(
     table: Table, spec: Stream, calendar: Calendar, holidays: Holidays, ticker: str | None, assets: Collection[str]
 ) -> FileRows:
     """`ticker` is the asset of a file without a ticker column, and `assets` are those that have prices."""
-    column, tickers = _asset_column(table, assets), None
+    column, tickers = asset_column(table, assets), None
     if column is not None:
         tickers = table.text(column)
         table.flag(mask(pc.equal(tickers, "")), lambda row: f"{table.names[column]} is empty. Give the ticker")
@@ -49,10 +49,10 @@ def file_rows(
     if found := period_column(table, spec, clock[0]):
         header, period = table.names[found[0]], found[1]
     table.faults.refuse()
-    return FileRows(table.file, table.lines, tickers, instants, period, header, *_columns(table, (*clock, column)))
+    return FileRows(table.file, table.lines, tickers, instants, period, header, *value_columns(table, (*clock, column)))
 
 
-def _asset_column(table: Table, assets: Collection[str]) -> int | None:
+def asset_column(table: Table, assets: Collection[str]) -> int | None:
     """Of several columns that name the asset, such as a ticker and a PERMNO, the one that the prices use."""
     usual = table.role("asset")
     named = [at for at, name in enumerate(table.names) if squeezed(name) in SPELLINGS["asset"]]
@@ -63,7 +63,7 @@ def _asset_column(table: Table, assets: Collection[str]) -> int | None:
     )
 
 
-def _columns(table: Table, used: Collection[int | None]) -> tuple[dict[str, pa.Array], dict[str, list[str]]]:
+def value_columns(table: Table, used: Collection[int | None]) -> tuple[dict[str, pa.Array], dict[str, list[str]]]:
     numbers = Numbers(table)
     columns: dict[str, pa.Array] = {}
     flaws: dict[str, list[str]] = {}

@@ -65,6 +65,8 @@ class Outputs:
                 raise Refusal(f"the study has no asset {partition!r}. {suggest(str(partition), self.dataset.assets)}")
             if isinstance(stage, Step) and stage.view_key:
                 key = stage.view_key(self, partition)
+            elif isinstance(stage, Cached) and stage.part and partition is not None:
+                key = digest(self.output(name, partition))
             else:
                 own = [self.key(read, partition) for read in stage.reads if _is_partitioned_alike(STAGES[read], stage)]
                 key = f"{name}/{digest(self._shared_key(stage), partition, own)}"
@@ -79,6 +81,8 @@ class Outputs:
             return stage.view(self, partition)
         if stage.by == "ticker":
             return self._built([name], str(partition))[name]
+        if (part := CACHED[name].part) and partition is not None:
+            return part(self.output(name), partition)
         if name in self._whole:
             return self._whole[name]
         with self.recipe.located():
@@ -115,6 +119,8 @@ class Outputs:
             read: list[Any] = []
             for other in map(STAGES.__getitem__, stage.reads):
                 if _is_partitioned_alike(other, stage):
+                    if isinstance(other, Cached) and other.part:
+                        self.output(other.name)  # once, and not by each worker
                     continue
                 if isinstance(other, Cached) and other.by == "study":
                     read.append(digest(self.output(other.name)))  # so that a change which leaves it alone stops there
@@ -190,5 +196,5 @@ class Outputs:
 
 def _is_partitioned_alike(read: Stage, reader: Stage) -> bool:
     """Whether each partition of `reader` is given a part of its own."""
-    has_ticker_view = isinstance(read, Step) and read.view_key is not None and reader.by == "ticker"
-    return has_ticker_view or read.by == reader.by != "study"
+    has_parts = read.view_key if isinstance(read, Step) else CACHED[read.name].part
+    return (has_parts is not None and reader.by == "ticker") or read.by == reader.by != "study"

@@ -1,6 +1,5 @@
 """From the fits of an experiment to the tables of a study's results."""
 
-import math
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import partial
@@ -35,7 +34,7 @@ def judge(experiment: Experiment, given: Forecasts) -> Evaluation:
     macro_arm = next(claim.challenger for claim in CLAIMS if claim.has_placebos)
     return evaluate(
         given,
-        horizon=math.ceil(recipe.label.horizon / recipe.samples.every),
+        horizon=experiment.dataset.label_span,
         settings=recipe.inference,
         macro=experiment.dataset.macro if recipe.macro else None,
         placebo=partial(experiment.under_calendars, macro_arm),

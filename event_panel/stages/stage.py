@@ -64,6 +64,8 @@ class Cached(Stage):
     compute: Callable[[Given], Any]
     output: type  # a dataclass
     summary: Callable[[Any], dict[str, Any]] = lambda output: {}  # of a ticker's output, for `Dataset.build`
+    # Of a stage without partitions: all that a stage by ticker is given of its output, and is keyed by.
+    part: Callable[[Any, str], Any] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

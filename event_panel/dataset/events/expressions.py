@@ -13,12 +13,13 @@ import numpy as np
 
 from event_panel.core.errors import Refusal, suggest
 from event_panel.core.plugins import load_plugins
-from event_panel.dataset.events.functions import FUNCTIONS
+from event_panel.dataset.events.functions import ACROSS_ASSETS, FUNCTIONS, SINCE
 from event_panel.dataset.events.operators import ARITHMETIC, COMPARISONS, LOGIC, same_text
 
 MAX_LENGTH = 5000
 MAX_DEPTH = 100
 MAX_WINDOW = 100_000
+ATTRIBUTES = "@attributes"  # their name among the streams
 
 Type = Literal["number", "condition", "text", "any"]  # any: a stream's number or flag, or a plug-in's result
 
@@ -35,6 +36,8 @@ class Node:
     inputs: tuple["Node", ...] = ()
     window: tuple[int, ...] = ()
     identity: str = ""
+    context: str = ""  # what it needs beyond its inputs' own rows: SINCE, QUANTILES or one of ACROSS_ASSETS
+    event: str = ""  # that SINCE counts from
 
     def walk(self) -> Iterator["Node"]:
         yield self
@@ -110,6 +113,10 @@ def _node(tree: ast.expr, resolve: Resolver, depth: int) -> Node:
         case ast.Compare(left, operators, others) if len(others) < 3 and {*map(type, operators)} <= {*_SYMBOLS}:
             pairs = zip(operators, pairwise(map(inner, (left, *others))), strict=True)
             return _chain("and", [_binary(_SYMBOLS[type(operator)], *sides) for operator, sides in pairs])
+        case ast.Call(ast.Name(name), arguments, []) if name == SINCE:
+            return _since(arguments)
+        case ast.Call(ast.Name(name), arguments, []) if name in ACROSS_ASSETS:
+            return _across_assets(name, [inner(argument) for argument in arguments])
         case ast.Call(ast.Name(name), arguments, []):
             return _call(name, [inner(argument) for argument in arguments])
     raise Refusal(f"{ast.unparse(tree)[:200]!r} is not allowed. {_ALLOWED}")
@@ -148,11 +155,29 @@ def _binary(symbol: str, left: Node, right: Node) -> Node:
     return Node(text, "number", operation=ARITHMETIC[symbol], inputs=numbers)
 
 
+def _since(arguments: list[ast.expr]) -> Node:
+    match arguments:
+        case [ast.Name(event) | ast.Constant(str(event))]:
+            pass
+        case [ast.Subscript(ast.Name(rule), ast.Constant(str(state)))]:
+            event = f"{rule}.{state}"
+        case _:
+            raise Refusal("since takes the name of one event. Write since(beat), since(trend.up) or since('a b')")
+    return Node(f"since({event!r})", "number", context=SINCE, event=event)
+
+
+def _across_assets(name: str, arguments: list[Node]) -> Node:
+    if not arguments or [each.column and each.column[0] for each in arguments[1:]] not in ([], [ATTRIBUTES]):
+        raise Refusal(f"write {name}(x), or {name}(x, ATTRIBUTE) with a column of the attributes")
+    text = f"{name}({', '.join(each.text for each in arguments)})"
+    return Node(text, "number", inputs=(_numeric(arguments[0]), *arguments[1:]), context=name)
+
+
 def _call(name: str, arguments: list[Node]) -> Node:
     if name not in FUNCTIONS:
         load_plugins()
     if name not in FUNCTIONS:
-        raise Refusal(f"there is no function {name!r}. {suggest(name, FUNCTIONS)}")
+        raise Refusal(f"there is no function {name!r}. {suggest(name, [*FUNCTIONS, *ACROSS_ASSETS, SINCE])}")
     function = FUNCTIONS[name]
     series, rest = arguments[: function.series], arguments[function.series :]
     if not rest and function.default is not None:

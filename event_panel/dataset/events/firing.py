@@ -30,10 +30,20 @@ def crossings(first: Array, second: Array) -> Firings:
 
 
 def band_changes(values: Array, edges: Sequence[float], names: Sequence[str]) -> Firings:
-    """A value on an edge is in the band above it."""
-    band = np.sum([difference(values, edge) >= 0 for edge in edges], axis=0) + 0 * values
+    band = _bands(values, edges)
     rows = _changes(band)
     return {name: rows[band[rows] == at] for at, name in enumerate(names)}
+
+
+def in_bands(values: Array, edges: Sequence[float], names: Sequence[str]) -> Firings:
+    """Every row with a value fires its band."""
+    band = _bands(values, edges)
+    return {name: np.flatnonzero(band == at) for at, name in enumerate(names)}
+
+
+def _bands(values: Array, edges: Sequence[float]) -> Array:
+    """The number of each value's band. A value on an edge is in the band above it."""
+    return np.asarray(np.sum([difference(values, edge) >= 0 for edge in edges], axis=0) + 0 * values)
 
 
 def state_changes(values: Array, is_condition: bool) -> Firings:

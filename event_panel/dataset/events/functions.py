@@ -12,7 +12,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from event_panel.core.errors import Refusal
 from event_panel.core.fingerprint import Fingerprint
 from event_panel.core.series import Array
-from event_panel.dataset.events.operators import difference, finite
+from event_panel.dataset.events.operators import difference, finite, tied
 
 Windowed = Callable[[Array, int], Array]
 
@@ -80,9 +80,7 @@ def zscore(values: Array, window: int) -> Array:
 
 def rank(values: Array, window: int) -> Array:
     """The share of the window at or below the value, ties counted as their average place."""
-    # Rounded to 32 bits of mantissa, so that values that differ by arithmetic alone tie.
-    rounded = ((values.view(np.int64) + (1 << 19)) >> 20 << 20).view(float)
-    distinct, order = np.unique(rounded, return_inverse=True)
+    distinct, order = np.unique(tied(values), return_inverse=True)
     # Small integers, a row for each lag, compare many at a time: six times faster than bottleneck's loop.
     lagged = sliding_window_view(order.astype(np.int16 if len(order) < 2**15 else np.int32), len(order) - window + 1)
 
@@ -135,7 +133,9 @@ FUNCTIONS = {
     "sqrt": Function(np.sqrt, least=None),
     "log": Function(lambda values: finite(np.log(values)), least=None),
 }
-_BUILT_IN = frozenset(FUNCTIONS)
+# These need more than one series' own rows, and are evaluated in `applying.py` and `cross_section.py`.
+SINCE, QUANTILES, ACROSS_ASSETS = "since", "quantiles", ("cs_rank", "cs_mean")
+_BUILT_IN = frozenset((*FUNCTIONS, SINCE, *ACROSS_ASSETS))
 
 
 def register_function(name: str, function: Callable[..., Array], *, series: int = 1, window: bool = True) -> None:

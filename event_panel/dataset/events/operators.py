@@ -21,6 +21,11 @@ def difference(left: Any, right: Any) -> Array:
     return np.asarray(gap)
 
 
+def tied(values: Array) -> Array:
+    """Rounded to 32 bits of mantissa, so that values that differ by arithmetic alone tie in a rank."""
+    return ((values.view(np.int64) + (1 << 19)) >> 20 << 20).view(float)
+
+
 def finite(values: Any) -> Array:
     return np.where(np.isfinite(values), values, np.nan)
 

@@ -1,21 +1,25 @@
-"""The recipe's rules, checked against the data's columns and applied to one asset or to the market."""
+"""The recipe's rules, checked against the data's columns and against each other."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from graphlib import CycleError, TopologicalSorter
 
 import numpy as np
 
 from event_panel.core.errors import Fault, Faults, Key, Refusal, suggest
-from event_panel.core.series import Array, Bars, Calendar, StreamRows
+from event_panel.core.series import Array
+from event_panel.core.text import matching
 from event_panel.dataset.events import firing
-from event_panel.dataset.events.expressions import Node, Type, condition, parse
-from event_panel.dataset.events.timeline import Sources, Timeline
-from event_panel.dataset.sequences import Events, ordered_events
+from event_panel.dataset.events.expressions import ATTRIBUTES, Node, Type, condition, parse
+from event_panel.dataset.events.functions import ACROSS_ASSETS, QUANTILES
+from event_panel.dataset.events.quantiles import earlier_places
+from event_panel.dataset.events.timeline import Timeline
 from event_panel.recipe import Rule
 from event_panel.sources.cells.headers import column_key
-from event_panel.sources.streams import PERIOD
+
+MAX_CHAIN = 20  # rules that each count from the next
 
 
 @dataclass(frozen=True)
@@ -24,12 +28,22 @@ class Vocabulary:
 
     prices: Collection[str]
     streams: Mapping[str, Mapping[str, Type] | None]  # None for a stream that could not be read
+    market_wide: Collection[str] = ()  # of the streams
+    attributes: Mapping[str, Type] | None = field(default_factory=dict)
+    would_back_fill: bool = False  # whether reading an attribute would
+
+    def is_attribute(self, name: str) -> bool:
+        return name not in self.prices and (self.attributes is None or column_key(name) in self.attributes)
 
     def column(self, stream: str | None, name: str) -> Node:
+        if (stream is None and self.is_attribute(name)) or (stream == "attributes" and stream not in self.streams):
+            return self._attribute(name)
         if stream is None:
             if name not in self.prices:
                 others = [f"{each}.{column}" for each, columns in self.streams.items() for column in columns or ()]
-                raise Refusal(f"there is no column {name!r}. {suggest(name, [*self.prices, *others])}")
+                raise Refusal(
+                    f"there is no column {name!r}. {suggest(name, [*self.prices, *others, *(self.attributes or ())])}"
+                )
             return Node(name, "number", column=(None, name))
         columns = self.stream(stream)
         if columns is None:
@@ -37,6 +51,18 @@ class Vocabulary:
         if (key := column_key(name)) not in columns:
             raise Refusal(f"the stream {stream!r} has no column {name!r}. {suggest(name, columns)}")
         return Node(f"{stream}.{key}", columns[key], column=(stream, key))
+
+    def _attribute(self, name: str) -> Node:
+        if self.attributes is None:
+            raise Refusal()  # the file's own faults are reported
+        if (key := column_key(name)) not in self.attributes:
+            raise Refusal(f"there is no attribute {name!r}. {suggest(name, self.attributes)}")
+        if self.would_back_fill:
+            raise Refusal(
+                f"the attribute {name} has rows without a start, so this rule would put what is known today into the"
+                " past (6.2.1). Give each row a start or, if they never changed, set attributes.unchanging: true"
+            )
+        return Node(f"attributes.{key}", self.attributes[key], column=(ATTRIBUTES, key))
 
     def stream(self, name: str) -> Mapping[str, Type] | None:
         if name not in self.streams:
@@ -50,6 +76,7 @@ class CompiledRule:
     spec: Rule
     inputs: tuple[Node, ...]  # the condition, the two series that cross, or the state; a release's `when`, if any
     value: Node | None
+    place: Node | None = None  # of a release's value among the earlier rows of all assets, if it is binned so
 
     @property
     def name(self) -> str:
@@ -57,7 +84,7 @@ class CompiledRule:
 
     @cached_property
     def nodes(self) -> list[Node]:
-        return [node for root in (*self.inputs, self.value) if root for node in root.walk()]
+        return [node for root in (*self.inputs, self.place or self.value) if root for node in root.walk()]
 
     @cached_property
     def streams(self) -> list[str]:
@@ -80,6 +107,7 @@ class CompiledRule:
             "value": self.value and self.value.text,
             "edges": self.spec.edges and list(self.spec.edges),
             "names": self.spec.names and list(self.spec.names),
+            "quantiles": self.spec.quantiles,
             "code": sorted({node.identity for node in self.nodes if node.identity}),
         }
         return {name: setting for name, setting in settings.items() if setting}
@@ -95,13 +123,59 @@ class CompiledRule:
                 return firing.band_changes(series[0], self.spec.edges, self.spec.names)
             case "state":
                 return firing.state_changes(series[0], self.inputs[0].type == "condition")
+            case "release" if self.spec.edges and self.spec.names:
+                return firing.in_bands(self.passing_values(timeline), self.spec.edges, self.spec.names)
+            case "release" if count := self.spec.quantiles:
+                return firing.in_bands(
+                    self._places(timeline), [at / count for at in range(1, count)], self.spec.states or ()
+                )
         return firing.is_true(*series) if series else {None: np.arange(len(timeline.known_at))}
+
+    def passing_values(self, timeline: Timeline) -> Array:
+        """A release's value in each row, unknown where the row does not pass its `when`."""
+        assert self.value is not None
+        passes = np.abs(timeline.series(self.inputs[0])) > 0 if self.inputs else True
+        return np.where(passes, timeline.series(self.value), np.nan)
+
+    def _places(self, timeline: Timeline) -> Array:
+        if self.place:
+            return timeline.series(self.place)
+        return earlier_places(timeline.known_at, self.passing_values(timeline), self.spec.quantiles or 0)
+
+
+def rule_of(event: str, rules: Mapping[str, Rule]) -> str:
+    """The name of the rule that gives an event, or the events of a pattern. Refuses if none does."""
+    name = event.partition(".")[0]
+    known = [*rules, *(f"{each}.{state}" for each, rule in rules.items() for state in rule.states or ())]
+    if name not in rules or not (rules[name].states is None or matching([event], known)):
+        raise Refusal(f"no rule in `events` gives the event {event!r}. {suggest(event, known)}")
+    return name
+
+
+def in_order(rules: Sequence[CompiledRule]) -> list[CompiledRule]:
+    """Each rule after those whose events it counts from."""
+    named, depth = {rule.name: rule for rule in rules}, dict[str, int]()
+    needs = {rule.name: {node.event.partition(".")[0] for node in rule.nodes if node.event} for rule in rules}
+    try:
+        for name in TopologicalSorter(needs).static_order():
+            depth[name] = 1 + max((depth[other] for other in needs[name]), default=0)
+            if depth[name] > MAX_CHAIN:
+                raise Refusal(Fault(f"ends a chain of over {MAX_CHAIN} since(). Shorten it", key=named[name].key))
+    except CycleError as error:
+        circle = error.args[1][::-1]
+        message = f"depends on its own events: {' counts from '.join(circle)}. Count from a rule that does not"
+        raise Refusal(Fault(message, key=named[circle[0]].key)) from None
+    return [named[name] for name in depth]
 
 
 def compile_rules(rules: Mapping[str, Rule], vocabulary: Vocabulary, key: Key) -> tuple[CompiledRule, ...]:
     faults = Faults()
     compiled = tuple(_compile(rules[name], vocabulary, (*key, name), faults) for name in sorted(rules))
+    for rule in compiled:
+        with faults.gather(), _at(rule.key):
+            _check_contexts(rule, rules, is_macro=not vocabulary.prices)
     faults.refuse()
+    in_order(compiled)
     return compiled
 
 
@@ -109,7 +183,7 @@ def _compile(spec: Rule, vocabulary: Vocabulary, key: Key, faults: Faults) -> Co
     def resolve(stream: str | None, name: str) -> Node:
         # In a release's `when` and `value` a bare name is the stream's column, unless only the prices have it.
         columns = vocabulary.streams.get(spec.release or "") or ()
-        is_released = column_key(name) in columns or name not in vocabulary.prices
+        is_released = column_key(name) in columns or not (name in vocabulary.prices or vocabulary.is_attribute(name))
         if stream is None and spec.release in vocabulary.streams and is_released:
             stream = spec.release
         return vocabulary.column(stream, name)
@@ -130,7 +204,24 @@ def _compile(spec: Rule, vocabulary: Vocabulary, key: Key, faults: Faults) -> Co
             value = parse(spec.value, resolve)
             if value.type == "text":
                 raise Refusal(f"{value.text} is text, and a value is a number. Use it in a state rule")
-    return CompiledRule(key, spec, tuple(inputs), value)
+    place = None
+    if spec.quantiles and value and spec.release not in vocabulary.market_wide:
+        place = Node(f"quantiles({key[-1]!r})", "number", inputs=(value, *inputs), context=QUANTILES)
+    return CompiledRule(key, spec, tuple(inputs), value, place)
+
+
+def _check_contexts(rule: CompiledRule, rules: Mapping[str, Rule], is_macro: bool) -> None:
+    for node in rule.nodes:
+        if node.context and is_macro:
+            raise Refusal(f"{node.text} is about an asset, and a macro rule has none. Move the rule to `events`")
+        if node.event:
+            rule_of(node.event, rules)
+        released = (each.column[0] == rule.spec.release for each in node.walk() if each.column)
+        if node.context in ACROSS_ASSETS and rule.spec.release and any(released):
+            raise Refusal(
+                f"{node.text} is taken at the last close, before this row was out. To compare a release with others,"
+                " use quantiles"
+            )
 
 
 def _check_inputs(spec: Rule, inputs: list[Node]) -> None:
@@ -138,7 +229,7 @@ def _check_inputs(spec: Rule, inputs: list[Node]) -> None:
         condition(inputs[0])
     if (spec.cross or spec.edges) and any(node.type == "text" for node in inputs):
         raise Refusal("text cannot cross or have edges. Use it as a state without edges")
-    if not any(node.column for root in inputs for node in root.walk()):
+    if not any(node.column or node.event for root in inputs for node in root.walk()):
         raise Refusal("names no column, so it can never fire. Name a price or stream column")
 
 
@@ -148,82 +239,3 @@ def _at(key: Key) -> Iterator[None]:
         yield
     except Refusal as refusal:
         raise Refusal(*(replace(fault, key=key) for fault in refusal.faults)) from None
-
-
-def asset_timelines(
-    rules: Sequence[CompiledRule], bars: Bars, calendar: Calendar, streams: Mapping[str, StreamRows]
-) -> Iterator[tuple[CompiledRule, Timeline]]:
-    """Each rule with what it is evaluated on: its stream's rows, or every unbroken stretch of bars."""
-    session = calendar.index(bars.date)
-    prices = StreamRows(calendar.close[session], bars.columns)
-    for stretch in bars.stretches(session):
-        own = prices.take(stretch)
-        timeline = Timeline(own.known_at, _sources(streams, own), own)
-        yield from ((rule, timeline) for rule in rules if rule.spec.release is None)
-    yield from _releases(rules, _sources(streams, prices))
-
-
-def market_timelines(
-    rules: Sequence[CompiledRule], streams: Mapping[str, StreamRows]
-) -> Iterator[tuple[CompiledRule, Timeline]]:
-    """A macro rule is evaluated whenever one of its streams has a row."""
-    sources = _sources(streams)
-    for rule in rules:
-        if rule.spec.release is None:
-            instants = np.unique(np.concatenate([streams[name].known_at for name in rule.streams]))
-            yield rule, Timeline(instants, sources)
-    yield from _releases(rules, sources)
-
-
-def _sources(streams: Mapping[str, StreamRows], bars: StreamRows | None = None) -> Sources:
-    sources: dict[str | None, StreamRows] = {} if bars is None else {None: bars}
-    sources.update(streams.items())
-    return sources
-
-
-def _releases(rules: Sequence[CompiledRule], sources: Sources) -> Iterator[tuple[CompiledRule, Timeline]]:
-    for rule in rules:
-        if rule.spec.release is not None:
-            rows = sources[rule.spec.release]
-            if PERIOD in rows.columns:  # a release of several periods is one event, about the latest
-                rows = rows.take(_latest_periods(rows))
-            yield rule, Timeline(rows.known_at, {**sources, rule.spec.release: rows}, rows)
-
-
-def _latest_periods(rows: StreamRows) -> Array:
-    """Whether each row is for the latest period of its instant."""
-    last = np.searchsorted(rows.known_at, rows.known_at, "right") - 1
-    return np.asarray(rows.columns[PERIOD] == rows.columns[PERIOD][last])
-
-
-def passing_rows(rule: CompiledRule, stream: str, rows: StreamRows) -> Array:
-    """For each instant at which a stream settles a `when` rule's condition, whether it is true."""
-    passes = Timeline(np.unique(rows.known_at), {stream: rows}).series(rule.inputs[0])
-    return np.abs(passes[~np.isnan(passes)]) > 0
-
-
-def asset_events(
-    rules: Sequence[CompiledRule], bars: Bars, calendar: Calendar, streams: Mapping[str, StreamRows]
-) -> Events:
-    return _events(asset_timelines(rules, bars, calendar, streams), macro=False)
-
-
-def market_events(rules: Sequence[CompiledRule], streams: Mapping[str, StreamRows]) -> Events:
-    return _events(market_timelines(rules, streams), macro=True)
-
-
-def _events(timelines: Iterator[tuple[CompiledRule, Timeline]], macro: bool) -> Events:
-    names: list[str] = []
-    known_at: list[Array] = [np.empty(0, "datetime64[us]")]
-    values: list[Array] = [np.empty(0)]
-    for rule, timeline in timelines:
-        try:
-            for state, rows in rule.firings(timeline).items():
-                if len(rows):
-                    names.append(rule.name if state is None else f"{rule.name}.{state}")
-                    known_at.append(timeline.known_at[rows])
-                    values.append(timeline.series(rule.value)[rows] if rule.value else np.full(len(rows), np.nan))
-        except Refusal as refusal:
-            raise Refusal(Fault(str(refusal), key=rule.key)) from None
-    code = np.repeat(np.arange(len(names)), [len(each) for each in values[1:]]) if names else np.empty(0, int)
-    return ordered_events(names, code, np.concatenate(known_at), np.concatenate(values), np.full(len(code), macro))

@@ -1,6 +1,6 @@
 """Evaluates expressions at a rising series of instants."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,14 +10,17 @@ from event_panel.dataset.events.expressions import Node
 from event_panel.sources.streams import PERIOD
 
 Sources = Mapping[str | None, StreamRows]  # by stream; the asset's bars are under None
+Context = Callable[[Node, Array], Array]  # gives the values of a node with a context, at some instants
 
 
 class Timeline:
     """The rows of one source, or the instants of several. Other columns take their latest known value."""
 
-    def __init__(self, known_at: Array, sources: Sources, own: StreamRows | None = None) -> None:
+    def __init__(
+        self, known_at: Array, sources: Sources, own: StreamRows | None = None, context: Context | None = None
+    ) -> None:
         self.known_at = known_at
-        self._sources, self._own = sources, own
+        self._sources, self._own, self._context = sources, own, context
         self._computed: dict[str, Array] = {}
 
     def series(self, node: Node) -> Array:
@@ -28,6 +31,8 @@ class Timeline:
         return self._computed[node.text]
 
     def _compute(self, node: Node) -> Any:
+        if node.context and self._context:
+            return self._context(node, self.known_at)
         if node.operation is not None:
             return node.operation(*map(self.series, node.inputs), *node.window)
         if node.column is None:

@@ -1,7 +1,7 @@
 """A dataset's events as the event study takes them: by type, each with its row of returns and its level in each cut."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
@@ -9,10 +9,14 @@ import numpy as np
 from event_panel.core.errors import Fault, Faults, suggest
 from event_panel.core.series import Array
 from event_panel.dataset.dataset import Dataset
+from event_panel.dataset.events.expressions import ATTRIBUTES, Node
+from event_panel.dataset.events.timeline import Timeline, is_unknown
 from event_panel.dataset.returns import Returns, daily_returns
 from event_panel.dataset.samples import seen
 from event_panel.dataset.sequences import Events, first_session
+from event_panel.sources.cells.headers import column_key
 
+MAX_LEVELS = 200
 RATE_MOVES = ("rate_cut", "rate_hike")  # with several calendars, each has its calendar's name in front
 
 
@@ -50,6 +54,10 @@ def require_effect_settings(dataset: Dataset) -> None:
             faults.append(
                 Fault(f"there is no macro event {name!r}. {suggest(name, names)}", key=("effects", "regimes"))
             )
+    for name in spec.attributes:
+        if (count := len(_levels(dataset, name))) > MAX_LEVELS:
+            message = f"{name} takes {count:,} values, and a cut may have {MAX_LEVELS}. Group them in the file"
+            faults.append(Fault(message, key=("effects", "by")))
     with recipe.located():
         faults.refuse()
 
@@ -97,6 +105,8 @@ def _by_type(
     if "macro" in spec.by:
         # A rate move is itself judged by the move before it.
         cuts.append(_regimes(dataset, known_at if is_macro else calendar.close[session]))
+    if not is_macro:
+        cuts += [_attribute(dataset, name, series, calendar.close[session]) for name in spec.attributes]
     rows, order = returns.rows(series, session), np.argsort(code, kind="stable")
     groups = np.split(order, np.searchsorted(code[order], np.arange(1, len(names))))
     return [
@@ -104,6 +114,26 @@ def _by_type(
         for name, own in zip(names, groups, strict=False)
         if len(own)
     ]
+
+
+def _attribute(dataset: Dataset, name: str, series: Array, closes: Array) -> Cut:
+    """Each event's asset as it was at the close that sees the event. `series` rises."""
+    levels = _levels(dataset, name)
+    column, code = Node(name, "any", column=(ATTRIBUTES, column_key(name))), np.full(len(series), -1)
+    borders = np.searchsorted(series, np.arange(len(dataset.assets) + 1))
+    for asset, (start, stop) in zip(dataset.assets, pairwise(borders), strict=True):
+        rows = dataset.inputs.stream_rows(asset, [ATTRIBUTES])[ATTRIBUTES]
+        places = np.array([levels.get(each, np.nan) for each in rows.columns[column_key(name)].tolist()], float)
+        coded = replace(rows, columns={column_key(name): places})
+        code[start:stop] = np.nan_to_num(Timeline(closes[start:stop], {ATTRIBUTES: coded}).series(column), nan=-1)
+    return Cut(name, [each if isinstance(each, str) else f"{each:.12g}" for each in levels], code)
+
+
+def _levels(dataset: Dataset, attribute: str) -> dict[str | float, int]:
+    """The number of each value that an attribute takes."""
+    assert dataset.inputs.attributes is not None
+    values = dataset.inputs.attributes.columns[column_key(attribute)]
+    return {value: at for at, value in enumerate(sorted(set(values[~is_unknown(values)].tolist())))}
 
 
 def _eras(starts: Sequence[object], dates: Array) -> Cut:

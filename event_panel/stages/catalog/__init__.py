@@ -8,6 +8,7 @@ NAMES = [
     "raw_streams",
     "macro_calendar",
     "benchmark",
+    "cross_sections",
     "asset_events",
     "sequences",
     "labels",

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from event_panel.dataset.events import asset_events
+from event_panel.dataset.events import AssetRules
 from event_panel.dataset.sequences import Events
 from event_panel.dataset.tables import events_table, preview
 from event_panel.stages.stage import Cached, Given, Selection, Shown, total_counts
@@ -15,7 +15,11 @@ if TYPE_CHECKING:
 
 def find_events(given: Given) -> Events:
     own = given.raw_streams
-    return asset_events(own.rules, own.bars, own.calendar, own.streams).through(own.last_known)
+    return (
+        AssetRules(own.rules, own.bars, own.calendar, own.streams, given.cross_sections)
+        .events()
+        .through(own.last_known)
+    )
 
 
 def summary(events: Events) -> dict[str, Any]:
@@ -32,7 +36,7 @@ def show(pipeline: "Pipeline", selection: Selection) -> Shown:
 STAGE = Cached(
     name="asset_events",
     description="One row is an event that a rule found in a ticker's own data (6.2.1).",
-    reads=("raw_streams",),
+    reads=("raw_streams", "cross_sections"),
     settings=("events",),
     by="ticker",
     compute=find_events,

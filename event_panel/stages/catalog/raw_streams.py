@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from event_panel.stages.outputs import Outputs
     from event_panel.stages.pipeline import Pipeline
 
-SETTINGS = ("prices", "universe", "streams", "macro", "events")
+SETTINGS = ("prices", "universe", "attributes", "streams", "macro", "events")
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ def view(outputs: "Outputs", ticker: str | None) -> Inputs | TickerInputs:
     inputs = outputs.inputs
     if ticker is None:
         return inputs
-    streams = inputs.stream_rows(ticker, inputs.streams)
+    streams = inputs.stream_rows(ticker)
     return TickerInputs(inputs.bars(ticker), streams, inputs.calendar, inputs.rules, inputs.last_day, inputs.last_known)
 
 
@@ -43,8 +43,8 @@ def view_key(outputs: "Outputs", ticker: str | None) -> str:
     inputs = outputs.inputs
     if ticker is None:
         settings = [getattr(outputs.recipe, name) for name in SETTINGS]
-        return digest(inputs.span_key, inputs.histories, inputs.panel, inputs.streams, inputs.announced, settings)
-    return digest(inputs.span_key, inputs.histories[ticker].key, inputs.stream_rows(ticker, inputs.streams))
+        return digest(inputs.span_key, inputs.histories, inputs.panel, inputs.tables, inputs.announced, settings)
+    return digest(inputs.span_key, inputs.histories[ticker].key, inputs.stream_rows(ticker))
 
 
 def version(pipeline: "Pipeline", selection: Selection) -> Any:
@@ -65,7 +65,7 @@ def show(pipeline: "Pipeline", selection: Selection) -> Shown:
 
 STAGE = Step(
     name="raw_streams",
-    description="The validated prices, universe and streams (6.1).",
+    description="The validated prices, universe, attributes and streams (6.1).",
     settings=SETTINGS,
     run=lambda pipeline, selection: pipeline.continued,
     version=version,
