@@ -170,7 +170,8 @@ def read_inputs(recipe: Recipe, store: Store, workers: Workers) -> Inputs:
     vocabulary = Vocabulary(sorted(columns), types, sorted(market))
     if recipe.attributes:
         would_back_fill = bool(attributes and is_undated(attributes)) and not recipe.attributes.unchanging
-        vocabulary = replace(vocabulary, attributes=attributes and _types(attributes), would_back_fill=would_back_fill)
+        described = _types(attributes) if attributes else None
+        vocabulary = replace(vocabulary, attributes=described, would_back_fill=would_back_fill)
     rules: tuple[CompiledRule, ...] = ()
     macro_rules = rules
     with faults.gather():

@@ -66,9 +66,9 @@ def missed_releases(dataset: Dataset) -> Iterator[str]:
     inputs = dataset.inputs
     for rule in (*inputs.rules, *inputs.macro_rules):
         sources = {node.column[0] for root in rule.inputs for node in root.walk() if node.column}
-        if rule.spec.kind != "when" or len(sources) != 1 or (name := sources.pop()) not in inputs.streams:
+        if rule.spec.kind != "when" or len(sources) != 1 or (name := sources.pop()) is None:
             continue
-        if any(node.context for node in rule.nodes):
+        if name not in inputs.streams or any(node.context for node in rule.nodes):
             continue
         stream = inputs.streams[name].take(inputs.streams[name].known_at <= inputs.last_known)
         waits = np.diff(stream.known_at)[stream.asset[1:] == stream.asset[:-1]]
