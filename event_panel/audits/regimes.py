@@ -10,7 +10,7 @@ from event_panel.core.series import Array
 from event_panel.dataset.dataset import Dataset
 from event_panel.inference.claims import PRIMARY
 from event_panel.sources import MacroTable
-from event_panel.sources.bundled import BUNDLED, outrun_note
+from event_panel.sources.bundled import outrun_note
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -54,11 +54,10 @@ def regimes(dataset: Dataset) -> tuple[str, list[Finding]]:
 
 def outrun(dataset: Dataset) -> str | None:
     """What it means that the prices run past the macro calendar, if they do."""
-    inputs, spec = dataset.inputs, dataset.recipe.macro
-    if spec is None or inputs.macro_through is None or inputs.last_day <= inputs.macro_through:
+    inputs = dataset.inputs
+    if inputs.macro_through is None or inputs.last_day <= inputs.macro_through:
         return None
-    zone = spec.timezone or (BUNDLED[spec.calendar[0]].timezone if spec.calendar else "ZONE")
-    return outrun_note(inputs.macro_through, inputs.last_day, zone)
+    return outrun_note(inputs.macro_through, inputs.last_day)
 
 
 def _hindsight(table: MacroTable, days: Array) -> list[Finding]:

@@ -14,7 +14,7 @@ import numpy as np
 from event_panel.core.errors import Fault, Faults
 from event_panel.core.series import Array
 from event_panel.recipe import Macro
-from event_panel.sources.bundled import BUNDLED, Bundled
+from event_panel.sources.bundled import BUNDLED, Bundled, shared_timezone
 from event_panel.sources.cells.dates import read_stamps
 from event_panel.sources.cells.formats import read_table
 from event_panel.sources.cells.numbers import Numbers, is_empty
@@ -100,7 +100,8 @@ def _rows(file: Path, spec: Macro) -> list[_Row]:
     )
     valued = table.role("value")
     values = np.full(len(table), np.nan) if valued is None else Numbers(table).read(valued)
-    instants = placed(table, stamps.without_false_times(spec.timezone), spec.timezone)
+    timezone = spec.timezone or shared_timezone(spec.calendar or ())
+    instants = placed(table, stamps.without_false_times(timezone), timezone)
     table.faults.refuse()
     places = [file] * len(table), table.lines.tolist(), stamps.day.tolist()
     return list(map(_Row, instants, names, values.tolist(), sources.to_pylist(), *places))

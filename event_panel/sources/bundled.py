@@ -1,5 +1,6 @@
 """The macro calendars that come with the package."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
@@ -47,11 +48,17 @@ def calendar_for(exchange: str) -> Bundled:
     return BUNDLED["uk" if exchange in ("XLON", "LSE") else "us"]
 
 
-def outrun_note(covered: date | np.datetime64, last_day: np.datetime64, timezone: str) -> str:
+def shared_timezone(names: Iterable[str]) -> str | None:
+    """The zone of these calendars, if they have one and the same."""
+    zones = {BUNDLED[name].timezone for name in names}
+    return zones.pop() if len(zones) == 1 else None
+
+
+def outrun_note(covered: date | np.datetime64, last_day: np.datetime64) -> str:
     """What follows when the prices run past the macro calendar, and how to extend it."""
     return (
         f"The macro calendar covers announcements through {covered}, and the prices run to {last_day}. The macro claim "
         "uses only the test windows that it covers, and the other claims use all. To extend it, list the later "
-        "announcements in a file (announced_at, event, source, value), and give macro "
-        f"path: FILE, timezone: {timezone} and covers_through: {last_day}."
+        "announcements in a file (announced_at, event, source, value), and give macro path: FILE and "
+        f"covers_through: {last_day}."
     )

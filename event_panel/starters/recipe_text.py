@@ -105,7 +105,7 @@ def macro_note(calendar: Bundled, days: Array) -> str | None:
     """What it means that the prices outrun the calendar, if they do."""
     if not len(days) or days[-1] <= np.datetime64(calendar.covers_through):
         return None
-    return outrun_note(calendar.covers_through, days[-1], calendar.timezone)
+    return outrun_note(calendar.covers_through, days[-1])
 
 
 def _folds(days: Array, calendar: Bundled) -> str:

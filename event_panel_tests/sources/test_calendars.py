@@ -10,7 +10,7 @@ LATE = closes("2026-12-01", A=[1] * 22)
 def announced(tmp_path, rows=None, **settings):
     if rows is not None:
         (tmp_path / "m.csv").write_text(f"announced_at,event,value,source\n{rows}")
-        settings |= {"path": "m.csv", "timezone": "America/New_York"}
+        settings["path"] = "m.csv"
     return read_macro(Macro(**settings), tmp_path)
 
 
@@ -52,6 +52,7 @@ def test_a_file_that_starts_where_the_calendar_ends_adds_to_it(tmp_path):
     rows = "2026-04-02,tariff,,s\n2026-10-28 14:00,fomc_meeting,,s\n"
     table = announced(tmp_path, rows, calendar="us", covers_through="2026-12-31")
     assert (len(table.event), table.replaced) == (405 + 2, 0)
+    assert str(table.known_at[-1])[:16] == "2026-10-28T18:00"
 
 
 @pytest.mark.parametrize(
