@@ -12,10 +12,13 @@ import pandas as pd
 from benchmarks.measure import table
 from benchmarks.panel import DAYS, RULES, write_panel
 from event_panel import Study
-from event_panel.inference.effects.tables import effect_tables
+from event_panel.dataset.returns import BEFORE, daily_returns
+from event_panel.inference.effects.occurrences import occurrences, study_returns
+from event_panel.inference.effects.tables import effect_tables, effects_table, paths_table
 
 PEER = os.environ.get("BENCH_PYTHON", Path(__file__).parent.parent / ".venv-bench" / "bin" / "python")
 EVENTS, ASSETS, HORIZONS = 10_000, 100, [1, 5, 20, 60]
+BY_CHANCE = {"S0320": {"2020-06-03": "real"}}  # a move in the invented panel that looks like a split
 MORE_RULES = {
     "overbought": {"when": "rsi(close, 14) > 70"},
     "oversold": {"when": "rsi(close, 14) < 30"},
@@ -23,15 +26,34 @@ MORE_RULES = {
 }
 
 
-def measured(study):
-    """The least seconds of three from a built dataset to both tables, and the tables."""
-    dataset, times = study.pipeline.dataset, []
-    dataset.build()
+def timed(action):
+    """The least seconds of three, and the result."""
+    times = []
     for _ in range(3):
         started = time.process_time()
-        tables = effect_tables(dataset, dataset.inputs.last_day)
+        result = action()
         times.append(time.process_time() - started)
-    return min(times), tables
+    return min(times), result
+
+
+def from_store(study):
+    """From a built dataset to both tables."""
+    dataset = study.pipeline.dataset
+    dataset.build()
+    return timed(lambda: effect_tables(dataset, dataset.inputs.last_day))
+
+
+def from_memory(study):
+    """The same from prices and events that are read already, as the other package's are."""
+    dataset = study.pipeline.dataset
+    panel, last_day, reach = list(map(dataset.inputs.bars, dataset.assets)), dataset.inputs.last_day, max(HORIZONS)
+    types = occurrences(dataset, study_returns(dataset, last_day, reach), last_day)
+
+    def measure():
+        returns = daily_returns(panel, dataset.calendar, last_day, reach, "INDEX", True, ["INDEX"])
+        return effects_table(returns, types, dataset.recipe.effects, 0, 0.05), paths_table(returns, types, reach, 0.05)
+
+    return timed(measure)
 
 
 def beside_eventstudy(folder):
@@ -55,29 +77,27 @@ def beside_eventstudy(folder):
         label={"horizon": 20, "up": 0.05, "down": -0.05},
         effects={"against": "beta", "benchmark": "INDEX", "horizons": HORIZONS, "by": [], "pairs": False},
     )
-    seconds, tables = measured(study)
     command = [PEER, Path(__file__).parent / "peers" / "with_eventstudy.py", folder, str(max(HORIZONS))]
     peer = json.loads(subprocess.run(command, capture_output=True, text=True, check=True).stdout)
-    ours, path = tables["effects"].to_pandas(), tables["effect_paths"].to_pandas().query("session > 0")["mean_bp"]
-    rows = [
-        [
-            "eventstudy",
-            f"{peer['events']:,}",
-            *(f"{peer['path_bp'][h - 1]:.6f}" for h in HORIZONS),
-            f"{peer['seconds']:.2f}",
-        ],
-        ["event_panel", f"{ours['events'].min():,}", *(f"{each:.6f}" for each in ours["mean_bp"]), f"{seconds:.2f}"],
-    ]
-    table("Beside eventstudy", ["", "Events", *(f"{h} sessions, bp" for h in HORIZONS), "Seconds"], rows)
-    gap = np.abs(path.to_numpy() - peer["path_bp"]).max()
-    print(f"\n{peer['seconds'] / seconds:.0f} times as fast. The paths differ by {gap:.1g} bp at most.")
+    (stored, tables), (in_memory, (_, paths)) = from_store(study), from_memory(study)
+    rows = []
+    for name, seconds, path in (
+        ("eventstudy", peer["seconds"], peer["path_bp"]),
+        ("event_panel, from memory", in_memory, paths["mean_bp"].to_numpy()[BEFORE + 1 :]),
+        ("event_panel, from its store", stored, tables["effect_paths"]["mean_bp"].to_numpy()[BEFORE + 1 :]),
+    ):
+        gap = np.abs(np.subtract(path, peer["path_bp"])).max()
+        rows.append([name, f"{path[19]:.6f}", f"{gap:.0g}", f"{seconds:.3f}", f"{peer['seconds'] / seconds:.0f}"])
+    header = ["", "20 sessions, bp", "Largest gap in the path, bp", "Seconds", "Times as fast"]
+    table(f"Beside eventstudy, on {peer['events']:,} events", header, rows)
 
 
 def large_panel(folder):
     rows = []
-    for assets in (100, 500):
-        recipe = write_panel(folder / str(assets), assets, events=RULES | MORE_RULES)
-        seconds, tables = measured(Study(recipe, home=folder / "home", workers=1, progress=False))
+    for assets, jumps in ((100, {}), (500, BY_CHANCE)):
+        prices = {"path": "prices", "jumps": jumps}
+        recipe = write_panel(folder / str(assets), assets, events=RULES | MORE_RULES, prices=prices)
+        seconds, tables = from_store(Study(recipe, home=folder / "home", workers=1, progress=False))
         whole = tables["effects"].to_pandas().query("cut == 'all' and scope == 'asset' and horizon == 1")
         rows.append([str(assets), str(len(whole)), f"{whole['events'].sum():,}", f"{seconds:.1f}"])
     table("Four horizons, two cuts, pairs and paths", ["Assets", "Event types", "Events", "Seconds"], rows)

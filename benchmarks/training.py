@@ -13,7 +13,8 @@ from benchmarks.dataset import QLIB
 from benchmarks.measure import table, timed
 from event_panel.arms.networks import fitting, loop
 from event_panel.recipe import Training
-from event_panel.study import EXAMPLE, Study
+from event_panel.starters.example import EXAMPLE
+from event_panel.study import Study
 from event_panel_tests.arms.reference import PerSample
 
 PARAMS = {"d": 64, "layers": 2, "lambda_g": 1e-3}

@@ -16,12 +16,14 @@ events = [
     {"security_ticker": asset, "market_ticker": "INDEX", "event_date": np.datetime64(day)}
     for asset, day in zip(listed["asset"], listed["session"], strict=True)
 ]
-started = time.process_time()
-found = eventstudy.Multiple.from_list(
-    events, eventstudy.Single.market_model, (1, horizon), estimation_size=250, buffer_size=20, keep_model=True
-)
-seconds = time.process_time() - started
+times = []
+for _ in range(3):
+    started = time.process_time()
+    found = eventstudy.Multiple.from_list(
+        events, eventstudy.Single.market_model, (1, horizon), estimation_size=250, buffer_size=20, keep_model=True
+    )
+    times.append(time.process_time() - started)
 # Its market model also subtracts the intercept of the estimation window, which is added back here.
 intercept = np.mean([each.model.params[0] for each in found.sample])
 path = found.CAAR + intercept * np.arange(1, horizon + 1)
-print(json.dumps({"seconds": seconds, "events": len(found.sample), "path_bp": (1e4 * path).tolist()}))
+print(json.dumps({"seconds": min(times), "events": len(found.sample), "path_bp": (1e4 * path).tolist()}))

@@ -47,8 +47,12 @@ class Returns:
 
     def is_whole(self, rows: Array, offset: int) -> Array:
         """Whether the return is known between each row and the one `offset` later, or earlier if it is negative."""
-        ends = np.maximum(rows + offset, 0).clip(max=len(self.day) - 1)
-        return np.asarray(self.can_start[rows] & self.is_priced[ends] & (self.stretch[rows] == self.stretch[ends]))
+        priced, stretch = (each.take(rows + offset, mode="clip") for each in (self.is_priced, self.stretch))
+        return np.asarray(self.can_start[rows] & priced & (self.stretch[rows] == stretch))
+
+    def is_clear(self, rows: Array, first: int, last: int) -> Array:
+        """Whether every session from `first` to `last` after each row has a price and a known return."""
+        return np.asarray(np.searchsorted(self._flawed, rows + first) == np.searchsorted(self._flawed, rows + last + 1))
 
     def abnormal(self, rows: Array, first: int, count: int) -> Array:
         """(rows, count) abnormal returns, from `first` sessions after each row on."""
@@ -69,6 +73,10 @@ class Returns:
         mean, is_known = np.zeros(self.days), np.zeros(self.days, bool)
         mean[self.day[rows]], is_known[self.day[rows]] = self.own[rows], self.stretch[rows] == self.stretch[rows - 1]
         return mean, is_known
+
+    @cached_property
+    def _flawed(self) -> Array:
+        return np.flatnonzero(~self.is_priced[1:] | (self.stretch[1:] != self.stretch[:-1])) + 1
 
     @cached_property
     def _excess(self) -> Array:

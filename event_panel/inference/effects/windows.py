@@ -48,19 +48,37 @@ def windows_after(returns: Returns, rows: Array, horizon: int, is_macro: bool = 
 def path_windows(returns: Returns, rows: Array, reach: int, is_macro: bool) -> Iterator[tuple[int, Windows]]:
     """For each session from -BEFORE to `reach` except 0, the whole windows between it and each row."""
     rows = rows[returns.can_start[rows]]
+    by_start, starts = _by_start(returns, rows, reach), np.bincount(returns.day[rows], minlength=returns.days)
+    doubtful = rows[~returns.is_clear(rows, -BEFORE, reach)]
     for offsets in (range(-1, -BEFORE - 1, -1), range(1, reach + 1)):
         running = np.zeros(returns.days)
         for offset in offsets:
-            running += _day_sums(returns, rows, offset if offset > 0 else offset + 1, 1)
-            is_whole, first, length = returns.is_whole(rows, offset), min(offset, 0) + 1, abs(offset)
-            opening = np.bincount(returns.day[rows[is_whole]] + first, minlength=returns.days)
-            sums = running - _day_sums(returns, rows[~is_whole], first, length)
-            yield offset, Windows(returns, length, is_macro, opening, sums)
+            first, length, latest = min(offset, 0) + 1, abs(offset), offset if offset > 0 else offset + 1
+            running += np.roll(by_start[:, latest + BEFORE - 1], latest)
+            broken = doubtful[~returns.is_whole(doubtful, offset)]
+            opening = np.roll(starts - np.bincount(returns.day[broken], minlength=returns.days), first)
+            yield (
+                offset,
+                Windows(returns, length, is_macro, opening, running - _day_sums(returns, broken, first, length)),
+            )
+
+
+def _by_start(returns: Returns, rows: Array, reach: int) -> Array:
+    """(days, BEFORE + reach): the total abnormal return at each session around the rows of each day."""
+    totals, rows = np.zeros((returns.days, BEFORE + reach)), rows[np.argsort(returns.day[rows])]
+    for block in _blocks(rows, BEFORE + reach):
+        days, firsts = np.unique(returns.day[block], return_index=True)
+        totals[days] += np.add.reduceat(returns.abnormal(block, 1 - BEFORE, BEFORE + reach), firsts)
+    return totals
 
 
 def _day_sums(returns: Returns, rows: Array, first: int, length: int) -> Array:
-    sums, step = np.zeros(returns.days), BLOCK // length
-    for block in (rows[at : at + step] for at in range(0, len(rows), step)):
+    sums = np.zeros(returns.days)
+    for block in _blocks(rows, length):
         days = returns.day[block, None] + np.arange(first, first + length)
         sums += np.bincount(days.ravel(), returns.abnormal(block, first, length).ravel(), returns.days)
     return sums
+
+
+def _blocks(rows: Array, length: int) -> Iterator[Array]:
+    return (rows[at : at + BLOCK // length] for at in range(0, len(rows), BLOCK // length))
