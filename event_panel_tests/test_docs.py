@@ -8,7 +8,7 @@ from event_panel.recipe import load_recipe
 from event_panel_tests import stage_table
 from event_panel_tests.support import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def blocks(page, language):
@@ -30,7 +30,7 @@ def test_the_python_examples_run(monkeypatch):
 
 def test_the_recipes_in_the_docs_are_valid():
     Path("r.yaml").write_text(
-        blocks("recipe.md", "yaml")[0] + blocks("data.md", "yaml")[0] + blocks("operating.md", "yaml")[0]
+        blocks("recipe.md", "yaml")[0] + blocks("data.md", "yaml")[0] + blocks("operating.md", "yaml")[-1]
     )
     assert load_recipe("r.yaml").streams["rates"].lag == "1b"
 

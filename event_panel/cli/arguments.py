@@ -42,7 +42,7 @@ def parser() -> ArgumentParser:
     lock = command("lock", "freeze the study, or record a change to it")
     lock.add_argument("--amend", action="store_true", help="accept the present settings and data")
     lock.add_argument("--reason", metavar="TEXT", help="why, for the ledger")
-    command("ledger", "show every lock, amendment and scoring", workers=False)
+    command("ledger", "show every lock, revision, amendment and scoring, and each set of results", workers=False)
     verify = command("verify", "rebuild from the raw files and compare with the lock")
     verify.add_argument("--refit", action="store_true", help="also train again and compare the predictions")
     audit = command("audit", "run the leak probes and the five risk audits")

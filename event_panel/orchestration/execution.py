@@ -8,7 +8,8 @@ import dagster as dg
 from event_panel.orchestration import partitions
 from event_panel.orchestration.assets import Failed, asset_jobs, job_of, study_assets
 from event_panel.orchestration.freshness import Records
-from event_panel.orchestration.instance import close_orphans, open_instance, process_tags
+from event_panel.orchestration.history import forget_routine_runs
+from event_panel.orchestration.instance import OWN_RUN_TAG, close_orphans, open_instance, process_tags
 from event_panel.orchestration.outline import Node, Outline
 from event_panel.stages.catalog import STAGES
 from event_panel.stages.pipeline import Pipeline
@@ -24,8 +25,9 @@ def execute(pipeline: Pipeline, instance: dg.DagsterInstance | None = None) -> P
     with pipeline.turn():
         with nullcontext(instance) if instance else open_instance(pipeline.home) as records:
             close_orphans(records, outline.name)
-            for nodes in _rounds(outline.nodes()):
-                _materialize_due(pipeline, nodes, definitions, records)
+            ran = [_materialize_due(pipeline, nodes, definitions, records) for nodes in _rounds(outline.nodes())]
+            if any(ran):
+                forget_routine_runs(outline, records)
         return pipeline.make("report")  # MLflow may have lost a run, which Dagster cannot know
 
 
@@ -42,7 +44,8 @@ def _follows_tickers(stage: Stage) -> bool:
 
 def _materialize_due(
     pipeline: Pipeline, nodes: list[Node], definitions: dg.Definitions, instance: dg.DagsterInstance
-) -> None:
+) -> bool:
+    """Returns whether anything was due."""
     name, keys = pipeline.recipe.name, []
     for by in {node.stage.by for node in nodes} - {"study"}:
         partitions.register(pipeline, by, instance)
@@ -59,8 +62,8 @@ def _materialize_due(
             selected.append(node.key)
             due |= own
     if not selected:
-        return
-    tags = process_tags()
+        return False
+    tags = process_tags() | {OWN_RUN_TAG: name}
     if keys := [key for key in keys if key in due]:
         tags |= {"dagster/asset_partition_range_start": keys[0], "dagster/asset_partition_range_end": keys[-1]}
     job = definitions.resolve_job_def(f"{name}_{job_of(nodes[0].stage)}")
@@ -70,3 +73,4 @@ def _materialize_due(
         raise failed.refusal from None
     except dg.DagsterExecutionInterruptedError:
         raise KeyboardInterrupt from None
+    return True

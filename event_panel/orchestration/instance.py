@@ -17,6 +17,7 @@ from event_panel.core.files import atomic, require_sqlite_folder
 
 SETTINGS = Path(__file__).parent.parent / "data" / "dagster.yaml"
 PROCESS_TAG = "event_panel/process"
+OWN_RUN_TAG = "event_panel/launched_for"  # on the runs that this package launches, with the study's name
 UNDER_WAY = [dg.DagsterRunStatus[name] for name in ("NOT_STARTED", "STARTING", "STARTED", "CANCELING")]
 
 

@@ -12,7 +12,7 @@ from event_panel.governance.commitment import command
 from event_panel.orchestration.assets import working
 from event_panel.orchestration.execution import execute
 from event_panel.orchestration.freshness import Records
-from event_panel.orchestration.instance import close_orphans, open_runs
+from event_panel.orchestration.instance import OWN_RUN_TAG, close_orphans, open_runs
 from event_panel.orchestration.loaded import SENSOR_SECONDS, LoadedStudy
 from event_panel.recipe.schema import Schedule
 from event_panel.stages.pipeline import Pipeline
@@ -101,7 +101,7 @@ def _decide(study: LoadedStudy, instance: dg.DagsterInstance, may_give_up: bool)
     if may_give_up and len(tried) == ATTEMPTS:
         run = command(pipeline.home, "run", pipeline.recipe.path)
         return dg.SkipReason(f"{ATTEMPTS} runs on these files did not finish. See why in their logs, and then: {run}")
-    return dg.RunRequest(tags={STATE_TAG: state})
+    return dg.RunRequest(tags={STATE_TAG: state, OWN_RUN_TAG: study.outline.name})
 
 
 def _nothing_new(pipeline: Pipeline) -> str:
