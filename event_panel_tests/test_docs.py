@@ -28,6 +28,22 @@ def test_the_python_examples_run(monkeypatch):
         names["extended"].run()
 
 
+def test_the_tutorial_runs():
+    names = {}
+    for language, block in re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs" / "tutorial.md").read_text(), re.DOTALL):
+        if language == "python":
+            exec(block, names)
+            assert Path("drift.lock").exists() == ("verdict" in names)
+        else:
+            with Path("drift.yaml").open("a") as recipe:
+                recipe.write(block)
+    explored = names["explored"]
+    assert explored["mean_bp"].is_monotonic_increasing
+    assert explored["high_bp"].iloc[0] < 0 < explored["low_bp"].iloc[4]
+    assert names["verdict"][["verdict", "exploratory"]].tolist() == ["supported", False]
+    assert "surprise.q5, over 20 sessions" in names["study"].report().read_text()
+
+
 def test_the_recipes_in_the_docs_are_valid():
     Path("r.yaml").write_text(
         blocks("recipe.md", "yaml")[0] + blocks("streams.md", "yaml")[0] + blocks("operating.md", "yaml")[-1]

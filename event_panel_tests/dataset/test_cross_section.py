@@ -131,7 +131,7 @@ def leaks(**settings):
     return " | ".join(made.findings.query("audit == 'leaks'")["detail"])
 
 
-def test_the_new_rules_pass_the_leak_probes():
+def test_rules_across_assets_and_events_pass_the_leak_probes():
     assert leaks(samples={"at": ["leader"]}) == ""
 
 
