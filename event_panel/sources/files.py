@@ -1,15 +1,15 @@
 """Which files a section of the recipe names."""
 
 import glob
+import re
 import unicodedata
 from importlib.util import find_spec
 from pathlib import Path
 
 from event_panel.core.errors import Fault, Key, Refusal, suggest
 from event_panel.recipe import Macro, Prices, Recipe, Stream, Universe
+from event_panel.sources.bundled import BUNDLED
 from event_panel.sources.cells.formats import SUFFIXES
-
-US_CALENDAR = Path(__file__).parent.parent / "data" / "us_macro.csv"
 
 
 def input_files(spec: Prices | Universe | Stream | Macro, folder: Path) -> list[Path]:
@@ -18,7 +18,7 @@ def input_files(spec: Prices | Universe | Stream | Macro, folder: Path) -> list[
     if isinstance(spec, Prices) and spec.example:
         files.append(example_file())
     if isinstance(spec, Macro) and spec.calendar:
-        files.append(US_CALENDAR)
+        files += [BUNDLED[name].file for name in spec.calendar]
     return sorted(files)
 
 
@@ -69,3 +69,10 @@ def stem(path: Path) -> str:
     """The name without its format: `BRK.B.csv.gz` is `BRK.B`."""
     suffix = next((suffix for suffix in SUFFIXES if path.name.lower().endswith(suffix)), "")
     return unicodedata.normalize("NFC", path.name[: len(path.name) - len(suffix)])
+
+
+def ticker_in(path: Path, pattern: str | None) -> str:
+    """The part of a file's name that `{asset}` stands for in the pattern, or else the whole name."""
+    expression = re.escape(pattern or "{asset}").replace(r"\*", ".*?").replace(r"\{asset\}", "(.+?)")
+    match = re.fullmatch(expression, stem(path))
+    return match[1] if match else stem(path)

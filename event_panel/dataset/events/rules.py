@@ -8,13 +8,14 @@ from functools import cached_property
 import numpy as np
 
 from event_panel.core.errors import Fault, Faults, Key, Refusal, suggest
-from event_panel.core.series import Array, Bars, Calendar, StreamRows, stretches
+from event_panel.core.series import Array, Bars, Calendar, StreamRows
 from event_panel.dataset.events import firing
 from event_panel.dataset.events.expressions import Node, Type, condition, parse
 from event_panel.dataset.events.timeline import Sources, Timeline
 from event_panel.dataset.sequences import Events, ordered_events
 from event_panel.recipe import Rule
 from event_panel.sources.cells.headers import column_key
+from event_panel.sources.streams import PERIOD
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ class Vocabulary:
 class CompiledRule:
     key: Key  # its place in the recipe
     spec: Rule
-    inputs: tuple[Node, ...]  # the condition, the two series that cross, or the state; none for a release
+    inputs: tuple[Node, ...]  # the condition, the two series that cross, or the state; a release's `when`, if any
     value: Node | None
 
     @property
@@ -64,10 +65,18 @@ class CompiledRule:
         return sorted(name for name in named if name is not None)
 
     @cached_property
+    def latest(self) -> set[tuple[str | None, str]]:
+        """The columns whose latest known value it reads: all but those of the stream that it is released by."""
+        columns = {node.column for node in self.nodes if node.column}
+        return {column for column in columns if column[0] is None or column[0] != self.spec.release}
+
+    @cached_property
     def meaning(self) -> dict[str, object]:
         """All that decides the rule's events, whatever its spacing and brackets."""
-        settings = {
-            self.spec.kind: [node.text for node in self.inputs] or self.spec.release,
+        texts = [node.text for node in self.inputs]
+        settings: dict[str, object] = {
+            "release": self.spec.release,
+            "when" if self.spec.release else self.spec.kind: texts,
             "value": self.value and self.value.text,
             "edges": self.spec.edges and list(self.spec.edges),
             "names": self.spec.names and list(self.spec.names),
@@ -86,7 +95,7 @@ class CompiledRule:
                 return firing.band_changes(series[0], self.spec.edges, self.spec.names)
             case "state":
                 return firing.state_changes(series[0], self.inputs[0].type == "condition")
-        return {None: np.arange(len(timeline.known_at))}
+        return firing.is_true(*series) if series else {None: np.arange(len(timeline.known_at))}
 
 
 def compile_rules(rules: Mapping[str, Rule], vocabulary: Vocabulary, key: Key) -> tuple[CompiledRule, ...]:
@@ -98,7 +107,7 @@ def compile_rules(rules: Mapping[str, Rule], vocabulary: Vocabulary, key: Key) -
 
 def _compile(spec: Rule, vocabulary: Vocabulary, key: Key, faults: Faults) -> CompiledRule:
     def resolve(stream: str | None, name: str) -> Node:
-        # In a release's value a bare name is the stream's column, unless only the prices have it.
+        # In a release's `when` and `value` a bare name is the stream's column, unless only the prices have it.
         columns = vocabulary.streams.get(spec.release or "") or ()
         is_released = column_key(name) in columns or name not in vocabulary.prices
         if stream is None and spec.release in vocabulary.streams and is_released:
@@ -113,6 +122,9 @@ def _compile(spec: Rule, vocabulary: Vocabulary, key: Key, faults: Faults) -> Co
         else:
             inputs = [parse(text, resolve) for text in spec.cross or [getattr(spec, spec.kind)]]
             _check_inputs(spec, inputs)
+    with faults.gather(), _at((*key, "when")):
+        if spec.when is not None and spec.release in vocabulary.streams:
+            inputs = [condition(parse(spec.when, resolve))]
     with faults.gather(), _at((*key, "value")):
         if spec.value is not None and (spec.release is None or spec.release in vocabulary.streams):
             value = parse(spec.value, resolve)
@@ -144,7 +156,7 @@ def asset_timelines(
     """Each rule with what it is evaluated on: its stream's rows, or every unbroken stretch of bars."""
     session = calendar.index(bars.date)
     prices = StreamRows(calendar.close[session], bars.columns)
-    for stretch in stretches(session):
+    for stretch in bars.stretches(session):
         own = prices.take(stretch)
         timeline = Timeline(own.known_at, _sources(streams, own), own)
         yield from ((rule, timeline) for rule in rules if rule.spec.release is None)
@@ -173,7 +185,21 @@ def _releases(rules: Sequence[CompiledRule], sources: Sources) -> Iterator[tuple
     for rule in rules:
         if rule.spec.release is not None:
             rows = sources[rule.spec.release]
-            yield rule, Timeline(rows.known_at, sources, rows)
+            if PERIOD in rows.columns:  # a release of several periods is one event, about the latest
+                rows = rows.take(_latest_periods(rows))
+            yield rule, Timeline(rows.known_at, {**sources, rule.spec.release: rows}, rows)
+
+
+def _latest_periods(rows: StreamRows) -> Array:
+    """Whether each row is for the latest period of its instant."""
+    last = np.searchsorted(rows.known_at, rows.known_at, "right") - 1
+    return np.asarray(rows.columns[PERIOD] == rows.columns[PERIOD][last])
+
+
+def passing_rows(rule: CompiledRule, stream: str, rows: StreamRows) -> Array:
+    """For each instant at which a stream settles a `when` rule's condition, whether it is true."""
+    passes = Timeline(np.unique(rows.known_at), {stream: rows}).series(rule.inputs[0])
+    return np.abs(passes[~np.isnan(passes)]) > 0
 
 
 def asset_events(
