@@ -3,6 +3,11 @@ import os
 import pytest
 
 
+def pytest_collection_modifyitems(items):
+    """The long tests first, so that the workers end together."""
+    items.sort(key=lambda item: not item.get_closest_marker("system"))
+
+
 @pytest.fixture(scope="session", autouse=True)
 def own_environment():
     """No test reaches the stores, servers or plug-ins of whoever runs it."""

@@ -2,6 +2,7 @@
 
 import sys
 from argparse import Namespace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,6 @@ from event_panel.core.store import Store
 from event_panel.core.workers import Workers
 from event_panel.governance.ledger import describe, looks
 from event_panel.inspection import tables
-from event_panel.inspection.overview import before_run
 from event_panel.stages import pruning
 from event_panel.stages.catalog import risk_audit
 from event_panel.study import Study
@@ -50,9 +50,7 @@ def run(options: Namespace) -> None:
     from event_panel.orchestration.execution import execute
 
     pipeline = study.pipeline
-    for line in before_run(pipeline):
-        print(line, flush=True)
-    execute(pipeline)
+    execute(pipeline, caution=partial(print, flush=True))
     print(output.results(pipeline.score(), looks(pipeline.ledger())))
 
 

@@ -139,7 +139,9 @@ def _joined(locked: Bars, now: Bars, changed: dict[str, Array]) -> Bars:
         if name in changed:
             holds = ~np.isin(locked.date, changed[name])
             values[old_rows[holds]] = locked.columns[name][holds]
-    return replace(now, date=date, columns=columns, member=member, spin_offs=locked.spin_offs | now.spin_offs)
+    breaks = (*(day for day in locked.breaks if np.datetime64(day) <= now.date[0]), *now.breaks)
+    spin_offs = locked.spin_offs | now.spin_offs
+    return replace(now, date=date, columns=columns, member=member, spin_offs=spin_offs, breaks=breaks)
 
 
 def _compare_delisting(as_read: Bars, in_force: Bars, frozen: np.datetime64, found: Continued) -> None:

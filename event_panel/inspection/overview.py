@@ -93,7 +93,7 @@ def _plans(pipeline: Pipeline) -> Iterator[str]:
 
 
 def before_run(pipeline: Pipeline) -> list[str]:
-    """The cautions that `run` gives before it starts. Faults are left to the run."""
+    """The cautions that `run` gives before it locks or fits. Faults are left to the run."""
     lines: list[str] = []
     with suppress(Refusal):
         lines += cautions.calendar_ends(pipeline.dataset)

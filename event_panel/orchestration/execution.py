@@ -1,10 +1,13 @@
 """Runs a study's assets in this process, skipping what is current. It needs no daemon."""
 
+import logging
+from collections.abc import Callable
 from contextlib import nullcontext
 from pathlib import Path
 
 import dagster as dg
 
+from event_panel.inspection.overview import before_run
 from event_panel.orchestration import partitions
 from event_panel.orchestration.assets import Failed, asset_jobs, job_of, study_assets
 from event_panel.orchestration.freshness import Records
@@ -16,16 +19,23 @@ from event_panel.stages.pipeline import Pipeline
 from event_panel.stages.stage import Stage
 
 QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
+log = logging.getLogger("event_panel")
 
 
-def execute(pipeline: Pipeline, instance: dg.DagsterInstance | None = None) -> Path:
-    """Returns the report."""
+def execute(
+    pipeline: Pipeline, instance: dg.DagsterInstance | None = None, caution: Callable[[str], object] = log.warning
+) -> Path:
+    """Returns the report. `caution` is told what a researcher should know, before anything is locked or fitted."""
     outline = Outline.of(pipeline.recipe)
     definitions = dg.Definitions(study_assets(outline, lambda: pipeline), jobs=asset_jobs(outline))
     with pipeline.turn():
         with nullcontext(instance) if instance else open_instance(pipeline.home) as records:
             close_orphans(records, outline.name)
-            ran = [_materialize_due(pipeline, nodes, definitions, records) for nodes in _rounds(outline.nodes())]
+            *dataset, evaluation = _rounds(outline.nodes())
+            ran = [_materialize_due(pipeline, nodes, definitions, records) for nodes in dataset]
+            for line in before_run(pipeline):
+                caution(line)
+            ran.append(_materialize_due(pipeline, evaluation, definitions, records))
             if any(ran):
                 forget_routine_runs(outline, records)
         return pipeline.make("report")  # MLflow may have lost a run, which Dagster cannot know
