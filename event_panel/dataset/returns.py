@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+import bottleneck as bn
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
@@ -192,7 +193,8 @@ def _trailing_beta(own: Array, market: Array, is_priced: Array) -> Array:
     """The least-squares slope of one-day returns on the market's. NaN with too few of them."""
     counts = is_priced & np.append(False, is_priced[:-1]) & ~np.isnan(own + market)
     x, y = np.where(counts, market, 0), np.where(counts, own, 0)
-    running = np.pad(np.cumsum([counts, x, y, x * x, x * y], axis=1), ((0, 0), (BETA_WINDOW + BEFORE, 0)))
-    n, sum_x, sum_y, sum_xx, sum_xy = running[:, BETA_WINDOW:-BEFORE] - running[:, : len(own)]
+    window = min(BETA_WINDOW, len(own))
+    n, sum_x, sum_y, sum_xx, sum_xy = (bn.move_sum(each, window, 1) for each in (counts * 1.0, x, y, x * x, x * y))
     spread = n * sum_xx - sum_x**2
-    return np.asarray((n * sum_xy - sum_x * sum_y) / np.where((n >= BETA_LEAST) & (spread > 1e-12), spread, np.nan))
+    spread[(n < BETA_LEAST) | (spread < 1e-12)] = np.nan
+    return np.append(np.full(BEFORE, np.nan), ((n * sum_xy - sum_x * sum_y) / spread)[:-BEFORE])

@@ -37,7 +37,7 @@ def without(first, last):
 
 def test_every_audit_is_quiet_on_clean_data():
     assert make().audit(training=False).empty
-    assert cli("audit", "study.yaml", "--no-training").count("no findings") == 6
+    assert cli("audit", "study.yaml", "--no-training").count("no findings") == 7
 
 
 STALE = PRICES.assign(

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 def report(pipeline: "Pipeline", selection: Selection) -> Path:
     with pipeline.turn():
+        pipeline.make("effects")
         published = pipeline.score()
         if published.report.manifest() is None:
             _publish(pipeline, published)
