@@ -77,6 +77,8 @@ def open_client(home: Path) -> Any:
     logging.getLogger("alembic").setLevel(logging.WARNING)
     if "MLFLOW_TRACKING_URI" not in os.environ:
         require_sqlite_folder(home)
+        # A pooled connection would outlive a home that is deleted or moved under a running notebook.
+        os.environ.setdefault("MLFLOW_SQLALCHEMYSTORE_POOLCLASS", "NullPool")
         database = local_folder(home) / "mlflow.db"
         database.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(database.with_suffix(".lock")):

@@ -20,6 +20,7 @@ from event_panel.dataset.sequences import Events
 from event_panel.governance.continuation import Continuation
 from event_panel.governance.ledger import Entry, lock_entries, locked_digest
 from event_panel.governance.lock import FORMAT, Lock
+from event_panel.governance.locked_inputs import LockedInputs
 from event_panel.governance.record import Record, State
 from event_panel.governance.settings import Settings, frozen_settings, setting_changes
 from event_panel.governance.snapshot import data_changes, snapshot
@@ -202,8 +203,11 @@ class Commitment:
         additions: list[tuple[str, dict[str, Any]]] = []
         if self.continued.rescaled:
             additions.append(("rescaling", {"assets": self.continued.rescaled}))
-        if self.continued.revisions:
-            additions.append(("revision", {"changes": first_few(self.continued.revisions, SHOWN)}))
+        if revisions := self.continued.revisions:
+            details: dict[str, Any] = {"changes": first_few(revisions, SHOWN)}
+            if len(revisions) > SHOWN:
+                details["all_in"] = self.record.keep_list(revisions)
+            additions.append(("revision", details))
         return additions
 
     def _commit(self, additions: list[tuple[str, dict[str, Any]]], lock: Lock) -> None:
@@ -212,7 +216,7 @@ class Commitment:
             outputs, continued = self.dataset.outputs, self.continued
             events = {asset: outputs.key("asset_events", asset) for asset in self.dataset.assets}
             events[""] = outputs.key("macro_calendar")
-            kept = self.record.locked_inputs()
+            kept = LockedInputs(self.record.folder, self.locked.cache)
             kept.keep(lock, continued.files, continued.inputs, continued.stated, events)
 
     def _identity(self, lock: Lock) -> dict[str, str]:

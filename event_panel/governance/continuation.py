@@ -54,7 +54,7 @@ def continuation(recipe: Recipe, files: Inputs, lock: Lock | None, locked: Locke
 
 def _continue_prices(found: Continuation, lock: Lock, locked: LockedInputs) -> None:
     files, index = found.files, locked.index
-    histories = dict(files.histories)
+    histories, cut = dict(files.histories), []
     for asset in sorted(files.histories.keys() & lock.data.assets.keys()):
         key = files.histories[asset].key
         if key == index.as_read.get(asset) == index.in_force.get(asset):
@@ -70,8 +70,13 @@ def _continue_prices(found: Continuation, lock: Lock, locked: LockedInputs) -> N
             found.revisions += [f"{asset}: {each}" for each in continued.revisions]
             if continued.is_rescaled:
                 found.rescaled.append(asset)
+            if continued.is_cut:
+                cut.append(asset)
         if digest(bars) != key:
             histories[asset] = History.keep(bars, files.store)
+    if cut:
+        assets = ", ".join(first_few(cut, SHOWN))
+        found.revisions.append(f"The first or last frozen days of {assets} are gone, and their locked prices stand")
     found.inputs = replace(found.inputs, histories=histories)
     if (first := found.inputs.first_day) < files.first_day:
         earlier, later = trading_calendar(files.calendar.exchange, first, files.first_day), files.calendar

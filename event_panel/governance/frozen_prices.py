@@ -9,7 +9,6 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from event_panel.core.series import Array, Bars
-from event_panel.core.text import counted
 from event_panel.dataset.dataset import SETTLING
 
 NOISE = 1e-6  # some vendors compute in single precision
@@ -23,6 +22,7 @@ class Continued:
     changes: list[str] = field(default_factory=list)  # to the frozen past, which `bars` has taken over
     revisions: list[str] = field(default_factory=list)  # all else that differs
     is_rescaled: bool = False
+    is_cut: bool = False  # whether the file has lost frozen days at its start or end
 
 
 def continue_prices(as_read: Bars, in_force: Bars, now: Bars, frozen: np.datetime64) -> Continued:
@@ -57,18 +57,18 @@ def _compare(name: str, old: Bars, new: Bars, is_frozen: Array) -> tuple[float, 
         return 1, differs
     # An adjusted close of many decimals may have been worked out from a close in cents.
     for more in (0, CENT / 2):
-        factor, unexplained = _best_factor(before, after, _slack(name, old) + more, _slack(name, new) + more, is_frozen)
+        factor, unexplained = _best_factor(before, after, _slack(name, old) + more, _slack(name, new) + more)
         if unexplained[is_frozen].sum() <= few:
             break
     is_rescaled = factor > 0 and 2 * unexplained[is_frozen].sum() < differs[is_frozen].sum()
     return (factor, unexplained) if is_rescaled else (1, differs)
 
 
-def _best_factor(before: Array, after: Array, old_slack: Array, new_slack: Array, rows: Array) -> tuple[float, Array]:
-    """Each row allows a range of factors. Returns one that most of `rows` allow, and all the rows that do not."""
+def _best_factor(before: Array, after: Array, old_slack: Array, new_slack: Array) -> tuple[float, Array]:
+    """Each row allows a range of factors. Returns one that the most rows allow, and the rows that do not."""
     with np.errstate(divide="ignore", invalid="ignore"):
         low, high = (after - new_slack) / (before + old_slack), (after + new_slack) / np.maximum(before - old_slack, 0)
-    known = rows & ~np.isnan(low + high)
+    known = ~np.isnan(low + high)
     lows, highs = np.sort(np.append(low[known], 0)), np.sort(np.append(high[known], 0))
     best = lows[np.argmax(np.arange(len(lows)) - np.searchsorted(highs, lows))]
     return float(best), ~((low <= best) & (best <= high)) & ~(np.isnan(before) & np.isnan(after))
@@ -80,7 +80,7 @@ def _slack(name: str, bars: Bars) -> Array:
     if name in ("close", "volume"):
         return _rounding(values, 2 if name == "close" else -2)
     # Open, high and low may have been put on the close's basis, and then carry the rounding of three prices.
-    return CENT + values * _rounding(bars.close, 2) / bars.close
+    return 2 * CENT + values * _rounding(bars.close, 2) / bars.close
 
 
 def _rounding(values: Array, fewest_decimals: int) -> Array:
@@ -108,8 +108,7 @@ def _compare_days(as_read: Bars, locked: Bars, now: Bars, frozen: np.datetime64,
     added = (now.date <= frozen) & ~np.isin(now.date, locked.date)
     found.changes += [_day(now, at, "is", "was not there") for at in np.flatnonzero(added)]
     gone = ~np.isin(as_read.date, now.date)
-    if kept := np.isin(as_read.date[gone], locked.date[stands]).sum():
-        found.revisions.append(f"the file no longer has {counted(kept, 'frozen day')}, whose locked prices stand")
+    found.is_cut = bool(np.isin(as_read.date[gone], locked.date[stands]).any())
     found.revisions += [_day(as_read, at, "was", "is gone") for at in np.flatnonzero(gone & (as_read.date > frozen))]
     filled = (now.date > frozen) & (now.date < as_read.date[-1]) & ~np.isin(now.date, as_read.date)
     found.revisions += [_day(now, at, "is", "was not there") for at in np.flatnonzero(filled)]

@@ -104,7 +104,8 @@ def describe(entry: Entry) -> str:
                 " stands."
             )
         case "revision":
-            return f"The files were revised. {'. '.join(entry['changes'])}."
+            rest = f" All are in {entry['all_in']}, in the study's folder in the home." if "all_in" in entry else ""
+            return f"The files were revised. {'. '.join(entry['changes'])}.{rest}"
         case "scoring":
             return f"The test window {entry['fold']} was scored."
         case "verdicts":

@@ -1,5 +1,6 @@
 """A study's lock and ledger. Each lies beside the recipe with a copy in the home, so losing one resets nothing."""
 
+import gzip
 import logging
 import os
 from collections.abc import Iterable
@@ -10,7 +11,7 @@ from typing import Any
 
 from event_panel.core.digest import digest, file_digest
 from event_panel.core.errors import Fault
-from event_panel.core.files import stamp
+from event_panel.core.files import atomic, stamp
 from event_panel.core.store import Store
 from event_panel.governance.ledger import (
     Damaged,
@@ -82,7 +83,7 @@ class Record:
     def locked_inputs(self) -> LockedInputs:
         """A recipe that was moved with its ledger finds them under its old place."""
         first = self.read().entries[:1]
-        if first and not self.folder.exists():
+        if first and not (self.folder / "lock").exists():
             for other in sorted(self.folder.parent.glob(f"{self.study}-*"), key=os.path.getmtime, reverse=True):
                 with suppress(Damaged):
                     if read_ledger(other / "ledger")[:1] == first:
@@ -122,6 +123,13 @@ class Record:
         if entries != before:
             write_ledger(self.ledger_file, entries)
             write_ledger(self.folder / "ledger", entries)
+
+    def keep_list(self, lines: list[str]) -> str:
+        """Keep a list that is too long for an entry. Returns its file's name, which holds its digest."""
+        name = f"revisions/{digest(lines)[:32]}.txt.gz"
+        with atomic(self.folder / name, durable=True) as temporary:
+            temporary.write_bytes(gzip.compress("\n".join(lines).encode()))
+        return name
 
     def _recovered(self, state: State) -> list[Entry]:
         if not state.losses:

@@ -54,3 +54,7 @@ def test_deleted_runs_come_back_and_a_moved_project_writes_nothing_in_its_old_pl
     assert not Path("old").exists()
     assert all("recipe.yaml" in files(moved, run_id) for run_id in runs(moved))
     assert len(runs(moved)) > len(before)
+
+    shutil.rmtree("new/home/mlflow")
+    moved.pipeline.make("report")
+    assert len(runs(moved)) == len(moved.trials) + 1

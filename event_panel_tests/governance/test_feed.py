@@ -1,5 +1,7 @@
 """A locked study on data as vendors deliver it."""
 
+import gzip
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -44,6 +46,15 @@ def test_case_41_a_partial_bar_and_a_close_of_last_week_may_be_corrected():
     assert "through 2013-05-31" in made.verify()
 
 
+def test_revisions_too_many_for_an_entry_are_all_kept():
+    early = through("2013-06-28")
+    trainable(early).lock()
+    made = trainable(early.assign(volume=early["volume"] + 100 * (early["date"] > "2013-06-01")))
+    made.lock()
+    lines = gzip.decompress((made.pipeline.record.folder / made.ledger()[-1]["all_in"]).read_bytes()).splitlines()
+    assert (len(lines), made.ledger()[-1]["changes"][-1]) == (60, "and 30 more")
+
+
 @pytest.mark.parametrize("column", ["close", "volume"])
 def test_a_change_to_settled_data_names_asset_date_column_and_both_values(column):
     trainable(PRICES).lock()
@@ -80,7 +91,7 @@ def test_a_window_that_drops_its_first_days_and_a_file_a_day_short_change_nothin
     assert made.pipeline.lock() == "unchanged"
     pd.testing.assert_frame_equal(made.samples, before[0])
     pd.testing.assert_frame_equal(made.sequences, before[1])
-    assert "A0: the file no longer has 40 frozen days, whose locked prices stand" in told(made)
+    assert "The first or last frozen days of A0, A1, A2 are gone, and their locked prices stand" in told(made)
     assert trainable(PRICES.query("date > '2010-04-01'")).pipeline.lock() == "extension"
     assert trainable(PRICES.query("date > '2010-04-01'")).prices["close"].tolist() == PRICES["close"].tolist()
 
