@@ -19,6 +19,10 @@ SESSIONS_PER_MEETING = 32
 SWITCH_CHANCE, HOLD_CHANCE = 1 / 8, 0.3
 RARE_EVENTS, SESSIONS_PER_RARE_EVENT = ("programme_start", "programme_end"), 750
 DAILY_VOLATILITY, MARKET_SHARE = 0.016, 0.3
+# In sessions: about 43, 58 and 72 days, which lie between the features' windows of 30 and 91.
+COOCCURRENCE_WINDOWS = (30, 40, 50)
+SESSIONS_PER_INDEPENDENT_EVENT = 20
+GARCH_REACTION, GARCH_MEMORY, GARCH_FREEDOM = 0.08, 0.91, 6
 
 Announcement = tuple[int, str, float | None]  # session, event, value
 
@@ -38,15 +42,18 @@ class World:
 
 def draw_world(design: Design, sessions: int, seed: int) -> World:
     for_noise, for_events, for_macro = np.random.default_rng([seed, WORLDS.index(design.world)]).spawn(3)
-    noise, volatility = _noise(for_noise, sessions, design.assets)
-    event, latest, step = _asset_events(for_events, sessions, design.assets)
+    draw_noise = _garch_noise if design.world == "garch" else _noise
+    noise, volatility = draw_noise(for_noise, sessions, design.assets)
     announcements, regime = _macro_calendar(for_macro, sessions)
-    signal = {
-        "null": np.zeros_like(step),
-        "sequence": step,
-        "macro": np.array([1, -1, 0, 0])[latest] * regime[:, None],
-        "market_wide": np.broadcast_to(regime[:, None], step.shape),
-    }[design.name]
+    if design.world == "cooccurrence":
+        event, signal = _cooccurring_events(for_events, sessions, design.assets)
+    else:
+        event, latest, step = _asset_events(for_events, sessions, design.assets)
+        signal = {
+            "sequence": step,
+            "macro": np.array([1, -1, 0, 0])[latest] * regime[:, None],
+            "market_wide": np.broadcast_to(regime[:, None], step.shape),
+        }.get(design.name, np.zeros_like(step))
     # What is known at a close moves the next day's return, never that day's.
     # The drift keeps step with volatility. A fixed one would be worth next to nothing in a wild test window.
     pushes = signal * volatility / DAILY_VOLATILITY
@@ -72,6 +79,21 @@ def _noise(random: Generator, sessions: int, assets: int) -> tuple[Array, Array]
     return volatility * (np.sqrt(MARKET_SHARE) * market + np.sqrt(1 - MARKET_SHARE) * own), volatility
 
 
+def _garch_noise(random: Generator, sessions: int, assets: int) -> tuple[Array, Array]:
+    """Daily log returns and their volatility, where the market and each asset's own part are GARCH(1, 1).
+
+    Shocks have fat tails, and assets differ in their usual volatility.
+    """
+    shocks = random.standard_t(GARCH_FREEDOM, (sessions, 1 + assets)) * np.sqrt(1 - 2 / GARCH_FREEDOM)
+    variance = np.ones_like(shocks)
+    for session in range(1, sessions):
+        carried = GARCH_REACTION * shocks[session - 1] ** 2 + GARCH_MEMORY
+        variance[session] = 1 - GARCH_REACTION - GARCH_MEMORY + carried * variance[session - 1]
+    variance *= np.append(MARKET_SHARE, np.full(assets, 1 - MARKET_SHARE))
+    parts, usual = np.sqrt(variance) * shocks, DAILY_VOLATILITY * random.lognormal(0, 0.3, assets)
+    return usual * (parts[:, :1] + parts[:, 1:]), usual * np.sqrt(variance[:, :1] + variance[:, 1:])
+
+
 def _drifting(random: Generator, sessions: int, columns: int, memory: int, spread: float) -> Array:
     """Stationary AR(1) series that forget over `memory` sessions."""
     kept = np.exp(-1 / memory)
@@ -95,6 +117,18 @@ def _asset_events(random: Generator, sessions: int, assets: int) -> tuple[Array,
     last_fired = np.maximum.accumulate(fires * np.arange(sessions)[:, None], axis=0)
     latest_step = np.take_along_axis(steps, last_fired, axis=0)
     return np.where(fires, kind, -1), np.where(so_far >= 1, kind, -1), np.where(so_far >= 2, latest_step, 0)
+
+
+def _cooccurring_events(random: Generator, sessions: int, assets: int) -> tuple[Array, Array]:
+    """Each day's event, and a signal that is +1 while exactly one of a and b lies in a recent window, else -1.
+
+    Events are independent, and their order plays no part.
+    """
+    fires = random.random((sessions, assets)) < 1 / SESSIONS_PER_INDEPENDENT_EVENT
+    event = np.where(fires, random.integers(3, size=fires.shape), -1)
+    window, today = random.choice(COOCCURRENCE_WINDOWS), np.arange(sessions)[:, None]
+    has_a, has_b = (today - np.maximum.accumulate(np.where(event == code, today, -window)) < window for code in (0, 1))
+    return event, np.where(has_a != has_b, 1, -1)
 
 
 def _macro_calendar(random: Generator, sessions: int) -> tuple[list[Announcement], Array]:

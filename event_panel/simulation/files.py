@@ -3,36 +3,32 @@
 import json
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
+import yaml
 
 from event_panel.core.errors import Refusal
 from event_panel.core.series import Array
 from event_panel.simulation.drawing import EVENT_TYPES, World, draw_world
-from event_panel.simulation.worlds import ASSETS, EFFECT, EVERY, HORIZON, LAST_YEAR, THRESHOLD, YEARS, Design
+from event_panel.simulation.worlds import ASSETS, EFFECT, EVERY, HORIZON, LAST_YEAR, LOOKS, THRESHOLD, YEARS, Design
 from event_panel.sources.exchanges import trading_calendar
 
-RECIPE = """\
-# Invented data. truth.json says what was planted and which claims are true.
-name: {name}
-prices: {{path: prices.csv, exchange: XNYS}}
-streams:
-  a: {{path: a.csv, known_at: known_at}}
-  b: {{path: b.csv, known_at: known_at}}
-  c: {{path: c.csv, known_at: known_at}}
-events:
-  a: {{release: a, value: size}}
-  b: {{release: b, value: size}}
-  c: {{release: c, value: size}}
-macro: {{path: macro.csv, timezone: America/New_York, covers_through: {last_day}}}
-label: {{horizon: {horizon}, up: {threshold}, down: -{threshold}}}
-samples: {{every: {every}}}
-folds: {{first_test: {first_test}-01-01, test: {test}y, validation: {validation}y, train: expanding}}
-arms: [majority, logistic, transformer, transformer_macro]
-grid: {{d: [32], layers: [2], lambda_g: [1.0e-3]}}
-seeds: [0]
-"""
+PRICE_RULES = {
+    "shock_down": {"when": "ret(close) < -3 * lag(std(ret(close), 60))", "value": "ret(close)"},
+    "shock_up": {"when": "ret(close) > 3 * lag(std(ret(close), 60))", "value": "ret(close)"},
+    "big_move": {"when": "abs(ret(close)) > 0.04", "value": "abs(ret(close))"},
+    "drawdown": {"when": "close < 0.8 * max(close, 252)"},
+    "oversold": {"when": "rsi(close, 14) < 30"},
+    "swing": {"cross": ["ema(close, 12)", "ema(close, 26)"]},
+    "volatility": {
+        "state": "rank(std(ret(close), 20), 252)",
+        "edges": [0.33, 0.67],
+        "names": ["low", "mid", "high"],
+        "value": "std(ret(close), 20)",
+    },
+}
 
 
 def simulate(
@@ -96,17 +92,31 @@ def _tables(panel: World, days: Array) -> dict[str, pd.DataFrame]:
 
 
 def _recipe(design: Design, seed: int, last_day: str) -> str:
-    test = round(0.3 * design.years)
-    return RECIPE.format(
-        name=f"simulated_{design.name}_{seed}",
-        last_day=last_day,
-        horizon=HORIZON,
-        threshold=THRESHOLD,
-        every=EVERY,
-        first_test=LAST_YEAR + 1 - test,
-        test=test,
-        validation=round(0.15 * design.years),
-    )
+    test, validation = round(0.3 * design.years), round(0.15 * design.years)
+    recipe: dict[str, Any] = {
+        "name": f"simulated_{design.name}_{seed}",
+        "prices": {"path": "prices.csv", "exchange": "XNYS"},
+        "streams": {event: {"path": f"{event}.csv", "known_at": "known_at"} for event in EVENT_TYPES},
+        "events": {event: {"release": event, "value": "size"} for event in EVENT_TYPES},
+        "macro": {"path": "macro.csv", "timezone": "America/New_York", "covers_through": last_day},
+        "label": {"horizon": HORIZON, "up": THRESHOLD, "down": -THRESHOLD},
+        "samples": {"every": EVERY},
+        "folds": {"first_test": f"{LAST_YEAR + 1 - test}-01-01", "test": f"{test}y", "validation": f"{validation}y"},
+        "arms": ["majority", "logistic", "transformer", "transformer_macro"],
+        "grid": {"d": [32], "layers": [2], "lambda_g": [1e-3]},
+        "seeds": [0],
+    }
+    if design.world == "garch":
+        recipe |= {"streams": {}, "events": PRICE_RULES, "arms": ["majority", "logistic"]}
+    if design.world == "looks":
+        recipe["folds"] = {"first_test": f"{LAST_YEAR + 1 - LOOKS}-01-01", "test": "1y", "validation": "2y"}
+        recipe["grid"] = {"d": [16], "layers": [1], "lambda_g": [1e-3]}
+        recipe["claims"] = {
+            "event_a": {"arm": "logistic", "without": ["a"]},
+            "tree_direction": {"arm": "trees", "against": "logistic", "part": "direction"},
+        }
+    heading = "# Invented data. truth.json says what was planted and which claims are true.\n"
+    return heading + yaml.safe_dump(recipe, sort_keys=False, default_flow_style=None, width=120)
 
 
 def _write(folder: Path, files: dict[str, str]) -> None:
