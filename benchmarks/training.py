@@ -11,7 +11,9 @@ from torch.nn import functional as F
 
 from benchmarks.dataset import QLIB
 from benchmarks.measure import table, timed
+from event_panel.arms.control import ControlModel
 from event_panel.arms.networks import fitting, loop
+from event_panel.arms.networks.tensors import FoldTensors
 from event_panel.recipe import Training
 from event_panel.study import EXAMPLE, Study
 from event_panel_tests.arms.reference import PerSample
@@ -27,20 +29,21 @@ def daily_fold(folder):
     return dataset.fold_data(dataset.folds[0])
 
 
-def _start(data, kind, macro=False):
-    network = fitting.new_network(kind, macro, data, PARAMS, Training())
-    inputs = fitting.inputs_for(network, data)
+def _start(data, kind):
+    network = fitting.new_network(kind, data, PARAMS, Training())
+    inputs = FoldTensors(data, network.design.own, ControlModel.of(b"", data).log_odds(data), fitting.device())
     return network, inputs, *(fitting.chunks_for(network, inputs, part) for part in ("train", "validation"))
 
 
 def _validation_loss(network, inputs, validation):
-    return F.cross_entropy(loop.scores(network, inputs, validation), validation.samples.target).item()
+    samples = validation.samples
+    return F.cross_entropy(samples.start + loop.scores(network, inputs, validation), samples.target).item()
 
 
-def shared_pass(data, kind, macro=False, seed=0, epochs=5):
+def shared_pass(data, kind, seed=0, epochs=5):
     """After each epoch: CPU seconds of training so far, samples so far, and the validation loss."""
     with fitting.isolated(seed):
-        network, inputs, chunks, validation = _start(data, kind, macro)
+        network, inputs, chunks, validation = _start(data, kind)
         steps, spent = loop.steps_per_epoch(chunks), 0
         passes = loop.epochs(network, inputs, chunks, steps, PARAMS["lambda_g"], seed, Training(epochs=epochs))
         started = time.process_time()
@@ -54,11 +57,13 @@ def per_sample(data, kind, seed=0, every=20):
     """The same, every few steps, with the same optimiser and averaging of weights."""
     with fitting.isolated(seed):
         network, inputs, _, validation = _start(data, kind)
-        reference, average = PerSample(network, inputs, data.train), deepcopy(network)
+        reference, average = PerSample(network, inputs, "train"), deepcopy(network)
         optimizer, spent = loop.optimizer_for(network, Training().learning_rate), 0
         for step in count():
             started, rows = time.process_time(), torch.randint(len(data.train), (BATCH,))
-            loss = F.cross_entropy(reference.log_odds(rows), reference.samples.target[rows])
+            loss = F.cross_entropy(
+                reference.samples.start[rows] + reference.scores(rows), reference.samples.target[rows]
+            )
             optimizer.zero_grad()
             (loss + PARAMS["lambda_g"] * network.gates().sum()).backward()
             optimizer.step()
@@ -80,7 +85,6 @@ def training(scratch):
     reference = rate(islice(per_sample(data, "transformer"), 2))
     ours = {
         "transformer": rate(shared_pass(data, "transformer")),
-        "transformer_macro": rate(shared_pass(data, "transformer", macro=True)),
         "gru": rate(shared_pass(data, "gru")),
         "lstm": rate(shared_pass(data, "lstm")),
     }

@@ -69,8 +69,8 @@ def test_calibrate_runs_the_pipeline_on_each_world_and_resumes():
 
     (_, first), (printed, second) = calibrate(1), calibrate(2)
     assert (len(first), len(second), first < second) == (1, 2, True)
-    assert [line.split()[2:5] for line in printed.splitlines()[1:]] == [
-        [each, "all", "2"] for each in ("events", "macro", "sequence")
+    assert [line.split()[2:5] for line in printed.splitlines()[2:]] == [
+        [each, "null", "2"] for each in ("events", "macro", "sequence")
     ]
     assert pd.read_csv("worlds.csv")["seed"].tolist() == [1, 1, 1, 2, 2, 2]
 
@@ -78,12 +78,12 @@ def test_calibrate_runs_the_pipeline_on_each_world_and_resumes():
 def test_rates_count_only_claims_whose_answer_is_known():
     rows = [
         ("null", False, "supported"),
-        ("sequence", False, "not_detected"),
+        ("null", False, "not_detected"),
         ("macro", True, "supported"),
         ("x", None, "supported"),
     ]
     worlds = pd.DataFrame(rows, columns=["world", "truth", "verdict"]).assign(
-        claim="macro", effect=0.05, route="", placebos_run=0
+        claim="macro", effect=0.05, unit="nats", seed=range(4), is_primary=True, route="", placebos_run=0
     )
     table = rates(worlds)
     assert table[["measure", "worlds", "rate"]].to_numpy().tolist() == [["false positives", 2, 0.5], ["power", 1, 1]]

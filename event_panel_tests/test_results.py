@@ -88,8 +88,10 @@ def test_every_grid_point_is_tried_and_all_arms_score_the_same_rows(ran):
 def test_case_22_two_workers_and_an_arm_alone_give_the_same_bits(ran):
     alone = Study(write(Path("other"), **SETTINGS | {"arms": ["transformer_macro"]}), workers=2, progress=False)
     alone.pipeline.score()
-    expected = ran.predictions.query("arm == 'transformer_macro'").reset_index(drop=True)
-    pd.testing.assert_frame_equal(alone.predictions, expected, check_exact=True)
+    own, expected = (
+        each.predictions.query("arm == 'transformer_macro'").reset_index(drop=True) for each in (alone, ran)
+    )
+    pd.testing.assert_frame_equal(own, expected, check_exact=True)
 
 
 def test_mlflow_has_a_run_for_each_fit(ran):

@@ -4,11 +4,13 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from typing import Any
 
+from event_panel.arms.withholding import with_delayed_events, without_events
 from event_panel.core.series import Array
 from event_panel.dataset.samples import FoldData
 from event_panel.recipe import Grid, Training
 
 Params = dict[str, Any]
+CONTROL = "control"
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,8 @@ class Arm(ABC):
     seeded = False  # otherwise it is fitted once, not once a seed
     weights_file = "weights"
     starts_from: str | None = None  # the arm whose forecast this one adds to
+    without: tuple[str, ...] = ()  # patterns of the events that it is not given
+    delayed: tuple[str, ...] = ()  # and of those that it is given late in the test window
 
     @property
     def identity(self) -> str:
@@ -41,6 +45,16 @@ class Arm(ABC):
         """The pre-registered settings among which validation chooses."""
         return [{}]
 
+    def view(self, data: FoldData) -> FoldData:
+        """What the arm is given of a fold: no test labels, and only the events that it may use."""
+        data = data.blind() if self.uses_macro else data.blind().without_macro()
+        if self.delayed:
+            return with_delayed_events(data, self.delayed)
+        return without_events(data, self.without) if self.without else data
+
     @abstractmethod
-    def fit(self, data: FoldData, params: Params, seed: int, training: Training) -> Fit:
-        """Train on one thread. The same arguments give the same bits."""
+    def fit(self, data: FoldData, params: Params, seed: int, training: Training, start: bytes = b"") -> Fit:
+        """Train on one thread. The same arguments give the same bits.
+
+        `start` holds the weights of the arm that this one starts from. Without them it starts from class frequencies.
+        """

@@ -25,7 +25,7 @@ class Majority(Arm):
     description = "The class frequencies of the training rows."
     weights_file = "frequencies.json"
 
-    def fit(self, data: FoldData, params: Params, seed: int, training: Training) -> Fit:
+    def fit(self, data: FoldData, params: Params, seed: int, training: Training, start: bytes = b"") -> Fit:
         frequencies = class_frequencies(data.train)
         validation, test = (np.tile(frequencies, (len(rows), 1)) for rows in (data.validation, data.test))
         content = {"version": 1, "frequencies": frequencies.tolist()}
@@ -35,7 +35,7 @@ class Majority(Arm):
 class Trailing(Arm):
     description = "The panel's class frequencies among labels that ended in the two years before the sample."
 
-    def fit(self, data: FoldData, params: Params, seed: int, training: Training) -> Fit:
+    def fit(self, data: FoldData, params: Params, seed: int, training: Training, start: bytes = b"") -> Fit:
         return Fit(shares(data.validation.trailing), shares(data.test.trailing))
 
 
@@ -43,7 +43,7 @@ class Random(Arm):
     description = "Probabilities drawn at random for each row, with no class preferred."
     seeded = True
 
-    def fit(self, data: FoldData, params: Params, seed: int, training: Training) -> Fit:
+    def fit(self, data: FoldData, params: Params, seed: int, training: Training, start: bytes = b"") -> Fit:
         return Fit(_draw(data, data.validation, seed), _draw(data, data.test, seed))
 
 

@@ -1,18 +1,18 @@
-"""Arms on aggregated event features: logistic regression, and any scikit-learn classifier."""
+"""Any scikit-learn classifier as an arm, on aggregated event features."""
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
 from itertools import product
 from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from event_panel.arms.base import Arm, Fit, Params
-from event_panel.arms.baselines import Majority, shares
-from event_panel.arms.features import feature_matrix
-from event_panel.arms.histories import ValueScale
+from event_panel.arms.base import CONTROL, Arm, Fit, Params
+from event_panel.arms.baselines import shares
+from event_panel.arms.control import ControlModel
+from event_panel.arms.features import standardised_features
+from event_panel.arms.log_odds import to_probabilities
 from event_panel.core.errors import Refusal, suggest
 from event_panel.core.fingerprint import fingerprint
 from event_panel.core.series import Array
@@ -20,82 +20,11 @@ from event_panel.dataset.samples import FoldData
 from event_panel.recipe import Grid, Training
 
 
-class FeatureArm(Arm):
-    """Fits an estimator to features standardised on the training rows."""
-
-    def estimator(self, params: Params, seed: int, rows: int) -> Any:
-        raise NotImplementedError
-
-    def learned(self, estimator: Any) -> dict[str, Any]:
-        """What the fitted estimator learned, as plain data, where that is possible."""
-        return {}
-
-    def fit(self, data: FoldData, params: Params, seed: int, training: Training) -> Fit:
-        names, features = feature_matrix(data, "train")
-        if not names or len(np.unique(data.train.target)) < 2:
-            return Majority().fit(data, params, seed, training)
-        centre = features.mean(axis=0, dtype=float).astype(np.float32)
-        # The floor keeps a feature that hardly moved in training from exploding when it moves later.
-        spread = np.array([max(column.std(dtype=float), 0.05) for column in features.T], np.float32)
-        features -= centre
-        features /= spread
-        features = np.ascontiguousarray(features)
-        estimator = self.estimator(params, seed, len(features))
-        with threadpool_limits(1):
-            estimator.fit(features, data.train.target)
-            validation, test = (
-                _predict(estimator, (feature_matrix(data, part)[1] - centre) / spread, len(features))
-                for part in ("validation", "test")
-            )
-        if not (learned := self.learned(estimator)):
-            return Fit(validation, test)
-        scalers = {"centre": centre.tolist(), "spread": spread.tolist(), "values": asdict(ValueScale.fit(data.events))}
-        content = {"version": 1, "features": names, "rows": len(features), **scalers, **learned}
-        return Fit(validation, test, weights=json.dumps(content).encode())
-
-
-def _predict(estimator: Any, features: Array, training_rows: int) -> Array:
-    """Three columns, none of them 0, even where training lacked a class or the estimator is certain."""
-    probabilities = np.zeros((len(features), 3))
-    if len(features):
-        features = features.astype(float)
-        together = estimator.predict_proba(features)
-        if not np.isfinite(together).all():
-            raise Refusal(f"{estimator!r} gave probabilities that are not numbers. Change its settings")
-        if not np.allclose(estimator.predict_proba(features[:16]), together[:16], atol=1e-5):
-            raise Refusal(
-                f"the prediction of {estimator!r} for a row depends on the other rows, which lets later "
-                "days leak into earlier ones. Learn every statistic in fit, and none in predict_proba"
-            )
-        probabilities[:, estimator.classes_] = together
-    return shares(probabilities * training_rows)
-
-
-class Logistic(FeatureArm):
-    description = "Logistic regression on each event type's counts, recency and last value."
-    weights_file = "coefficients.json"
-
-    def trials(self, grid: Grid, training: Training) -> list[Params]:
-        return [{"penalty": penalty} for penalty in training.penalties]
-
-    def estimator(self, params: Params, seed: int, rows: int) -> Any:
-        from sklearn.linear_model import LogisticRegression
-
-        # The penalty stands beside the mean loss, so it means the same for a panel of any size.
-        return LogisticRegression(C=1 / (params["penalty"] * rows), max_iter=1000)
-
-    def learned(self, estimator: Any) -> dict[str, Any]:
-        return {
-            "classes": estimator.classes_.tolist(),
-            "coefficients": estimator.coef_.tolist(),
-            "intercepts": estimator.intercept_.tolist(),
-        }
-
-
-class Classifier(FeatureArm):
+class Classifier(Arm):
     """A researcher's scikit-learn classifier, with a grid over its own parameters."""
 
     description = "A registered classifier on aggregated event features."
+    starts_from = CONTROL
 
     def __init__(self, estimator: Any, grid: Mapping[str, Sequence[Any]], uses_macro: bool) -> None:
         from sklearn.base import clone
@@ -122,11 +51,39 @@ class Classifier(FeatureArm):
     def trials(self, grid: Grid, training: Training) -> list[Params]:
         return [dict(zip(self.grid, point, strict=True)) for point in product(*self.grid.values())]
 
-    def estimator(self, params: Params, seed: int, rows: int) -> Any:
+    def fit(self, data: FoldData, params: Params, seed: int, training: Training, start: bytes = b"") -> Fit:
+        """A classifier cannot start from a forecast, so the control's two log-odds are its last two features."""
         from sklearn.base import clone
 
+        log_odds = ControlModel.of(start, data).log_odds(data)
+        features = standardised_features(data)[1]
+        if start:
+            features = {part: np.hstack([each, log_odds[part]], dtype=np.float32) for part, each in features.items()}
+        if not features["train"].shape[1] or len(np.unique(data.train.target)) < 2:
+            return Fit(to_probabilities(log_odds["validation"]), to_probabilities(log_odds["test"]))
         one_job = {key: 1 for key, jobs in self.template.get_params().items() if key.endswith("n_jobs") and jobs}
-        return clone(self.template).set_params(**dict.fromkeys(self.unset_seeds, seed) | one_job | params)
+        estimator = clone(self.template).set_params(**dict.fromkeys(self.unset_seeds, seed) | one_job | params)
+        with threadpool_limits(1):
+            estimator.fit(np.ascontiguousarray(features["train"]), data.train.target)
+            validation, test = (_predict(estimator, features[part], len(data.train)) for part in ("validation", "test"))
+        return Fit(validation, test)
+
+
+def _predict(estimator: Any, features: Array, training_rows: int) -> Array:
+    """Three columns, none of them 0, even where training lacked a class or the estimator is certain."""
+    probabilities = np.zeros((len(features), 3))
+    if len(features):
+        features = features.astype(float)
+        together = estimator.predict_proba(features)
+        if not np.isfinite(together).all():
+            raise Refusal(f"{estimator!r} gave probabilities that are not numbers. Change its settings")
+        if not np.allclose(estimator.predict_proba(features[:16]), together[:16], atol=1e-5):
+            raise Refusal(
+                f"the prediction of {estimator!r} for a row depends on the other rows, which lets later "
+                "days leak into earlier ones. Learn every statistic in fit, and none in predict_proba"
+            )
+        probabilities[:, estimator.classes_] = together
+    return shares(probabilities * training_rows)
 
 
 def _grid_values(key: str, values: Sequence[Any], settings: Mapping[str, Any]) -> list[Any]:

@@ -3,41 +3,25 @@
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
-from event_panel.arms import Arm, arm_names, get_arm
+from event_panel.arms.base import Arm
+from event_panel.arms.lineup import recipe_arms
 from event_panel.arms.trials import FitJob, Outcome, Trial, fit_trial, select
+from event_panel.arms.withholding import matching
 from event_panel.core.digest import digest
-from event_panel.core.errors import Fault, Faults, Refusal
+from event_panel.core.errors import Fault, Faults, Refusal, suggest
 from event_panel.core.method import METHOD
-from event_panel.core.plugins import load_plugins
 from event_panel.core.series import Array
 from event_panel.dataset.dataset import Dataset
-from event_panel.dataset.folds import Fold
+from event_panel.dataset.folds import Fold, nth_fold
 from event_panel.dataset.samples import FoldData
 from event_panel.dataset.sequences import Events
-from event_panel.recipe import Recipe
 
 Outcomes = dict[Trial, Outcome]
-Plan = dict[Trial, Callable[[], FoldData]]
-
-
-def recipe_arms(recipe: Recipe) -> dict[str, Arm]:
-    faults, arms = Faults(), {}
-    if not set(recipe.arms) <= set(arm_names()):
-        load_plugins()
-    for at, name in enumerate(recipe.arms):
-        try:
-            arms[name] = get_arm(name)
-            if arms[name].uses_macro and recipe.macro is None:
-                raise Refusal(f"{name} needs a macro calendar. Add macro: {{calendar: us}}, or remove the arm")
-        except Refusal as refusal:
-            faults.append(Fault(str(refusal), key=("arms", at)))
-    with recipe.located():
-        faults.refuse()
-    return arms
+Plan = dict[Trial, Callable[[], FoldData]]  # each trial, and how to get what its arm is given
 
 
 class Experiment:
@@ -47,6 +31,7 @@ class Experiment:
         self.dataset, self.recipe, self.store = dataset, dataset.recipe, dataset.store
         self.folds = {fold.name: fold for fold in (dataset.folds if folds is None else folds)}
         self.placebo_keys: set[str] = set()
+        self._last_view: tuple[object, FoldData] | None = None
 
     @cached_property
     def arms(self) -> dict[str, Arm]:
@@ -76,7 +61,7 @@ class Experiment:
                 )
                 faults.append(Fault(message, key=("folds",)))
         with self.recipe.located():
-            faults.refuse()
+            Faults([*faults, *self._early_final_look(), *self._unknown_events()]).refuse()
 
     def trials(self, arm: str, fold: str) -> list[Trial]:
         summary = self.dataset.fold_summary(self.folds[fold])
@@ -94,30 +79,42 @@ class Experiment:
     ) -> Outcomes:
         """The outcome of every trial, fitting what is missing.
 
-        `finished` is given the trials of one arm and fold as soon as all of them have an outcome.
+        The arms that these start from are fitted first. `finished` is given the trials of one arm and fold, those
+        too, as soon as all of them have an outcome.
         """
         self.require_samples()
         arms, folds = list(arms or self.arms), list(self.folds if folds is None else folds)
-        plan: Plan = {}
-        # The longest fits first, so that the workers end together: late folds, and arms with macro tokens.
-        for fold in sorted(folds, reverse=True):
-            for arm in sorted(arms, key=lambda name: not self.arms[name].uses_macro):
-                plan |= dict.fromkeys(self.trials(arm, fold), self._loader(fold, self.arms[arm].uses_macro))
-        outcomes = self._fit(plan, arms[0] if len(arms) == 1 else "training", finished)
+        chains = [self.chain(arm) for arm in arms]
+        outcomes: Outcomes = {}
+        for depth in range(max(map(len, chains))):
+            level = list(dict.fromkeys(chain[depth] for chain in chains if depth < len(chain)))
+            plan: Plan = {}
+            # Late folds are the longest fits. They go first, so that the workers end together.
+            for fold in sorted(folds, reverse=True):
+                for arm in level:
+                    plan |= dict.fromkeys(self.trials(arm, fold), partial(self._view, arm, fold))
+            outcomes |= self._fit(plan, outcomes, level[0] if len(level) == 1 else "training", finished)
         return {trial: outcomes[trial] for trial in self.all_trials(arms, folds)}
 
-    def under_calendars(self, arm: str, calendars: Sequence[Events]) -> list[Array]:
-        """An arm's test probabilities over all folds when each calendar takes the real one's place."""
+    def chain(self, arm: str) -> list[str]:
+        """The arms that must be fitted for this one, in order, and then itself."""
+        base = self.arms[arm].starts_from
+        return [*self.chain(base), arm] if base else [arm]
+
+    def under_calendars(self, arm: str, calendars: Sequence[Events], folds: Sequence[str]) -> list[Array]:
+        """An arm's test probabilities over some folds when each calendar takes the real one's place."""
+        base = self.arms[arm].starts_from
+        bases = self.train([base], folds) if base else {}
         plan: Plan = {}
         groups: list[list[list[Trial]]] = [[] for _ in calendars]
-        for name, fold in self.folds.items():
-            blind = self.dataset.fold_data(fold).blind()
+        for fold in folds:
+            real = self._view(arm, fold)
             for calendar, by_fold in zip(calendars, groups, strict=True):
-                data = blind.with_macro(calendar)
-                by_fold.append(self._trials(arm, name, data.digest))
+                data = real.with_macro(calendar)
+                by_fold.append(self._trials(arm, fold, data.digest))
                 plan |= dict.fromkeys(by_fold[-1], lambda data=data: data)  # type: ignore[misc]
         self.placebo_keys |= {trial.key for trial in plan}
-        outcomes = self._fit(plan, "placebo calendars", None)
+        outcomes = self._fit(plan, bases, "placebo calendars", None)
         return [
             np.concatenate(
                 [selected_test({each: outcomes[each] for each in trials}).mean(axis=0) for trials in by_fold]
@@ -125,25 +122,55 @@ class Experiment:
             for by_fold in groups
         ]
 
+    def _early_final_look(self) -> Iterator[Fault]:
+        spec, final = self.recipe.folds, self.recipe.inference.final_look
+        if spec and final:
+            first = nth_fold(spec, 0, self.dataset.inputs.first_day)
+            earliest = first.test_stop if spec.last == "whole" else first.test_start + 1
+            if np.datetime64(final) < earliest:
+                message = f"is {final}, which would take in no test window. Give {earliest} or later"
+                yield Fault(message, key=("inference", "final_look"))
+
+    def _unknown_events(self) -> Iterator[Fault]:
+        """A claim's `without` must take away something that its arm is given."""
+        for name, claim in self.recipe.claims.items():
+            for at, pattern in enumerate(claim.without or ()):
+                events = {event for each in self.dataset.build().values() for event in each["events"]}
+                events.update(self.dataset.macro.names if self.arms[claim.arm].uses_macro else ())
+                if not matching([pattern], events):
+                    message = f"{pattern!r} fits no event that {claim.arm} is given. {suggest(pattern, sorted(events))}"
+                    yield Fault(message, key=("claims", name, "without", at))
+
     def _trials(self, name: str, fold: str, data: str) -> list[Trial]:
         arm, recipe = self.arms[name], self.recipe
-        base = digest(METHOD, data, name, arm.identity, recipe.training)
+        bases = [trial.key for trial in self.trials(arm.starts_from, fold)] if arm.starts_from else []
+        withheld = sorted(arm.without), sorted(arm.delayed)
+        common = digest(METHOD, data, name, arm.identity, withheld, recipe.training, bases)
         settings = [json.dumps(params, sort_keys=True) for params in arm.trials(recipe.grid, recipe.training)]
         seeds = sorted(recipe.seeds) if arm.seeded else [None]
         return [
-            Trial(fold, name, params, seed, digest(base, params, seed)) for params in sorted(settings) for seed in seeds
+            Trial(fold, name, params, seed, digest(common, params, seed))
+            for params in sorted(settings)
+            for seed in seeds
         ]
 
-    def _loader(self, fold: str, with_macro: bool) -> Callable[[], FoldData]:
-        def load() -> FoldData:
-            if self._last is None or self._last[0] != (fold, with_macro):
-                data = self.dataset.fold_data(self.folds[fold]).blind()
-                self._last = (fold, with_macro), data if with_macro else data.without_macro()
-            return self._last[1]
+    def _view(self, arm: str, fold: str) -> FoldData:
+        """What an arm is given of a fold. The last one is kept, as the next arm mostly needs the same."""
+        wanted = fold, self.arms[arm].uses_macro, self.arms[arm].without, self.arms[arm].delayed
+        if self._last_view is None or self._last_view[0] != wanted:
+            self._last_view = wanted, self.arms[arm].view(self.dataset.fold_data(self.folds[fold]))
+        return self._last_view[1]
 
-        return load
-
-    _last: tuple[tuple[str, bool], FoldData] | None = None
+    def _start(self, trial: Trial, bases: Outcomes) -> bytes:
+        """The weights of the selected fit that a trial starts from: that of its own seed, if they have seeds."""
+        base = self.arms[trial.arm].starts_from
+        if base is None:
+            return b""
+        chosen = selected({each: bases[each] for each in self.trials(base, trial.fold)})
+        key = next(bases[each].weights for each in chosen if each.seed in (None, trial.seed))
+        if (weights := self.store.get_bytes(key or "")) is None:
+            raise Refusal(f"the store lost the weights of {base} while they were in use. Run again")
+        return weights
 
     def _stored(self, trial: Trial) -> Outcome | None:
         outcome = self.store.get(Outcome, trial.key)
@@ -151,19 +178,19 @@ class Experiment:
             return None
         return outcome
 
-    def _fit(self, plan: Plan, title: str, finished: Callable[[Outcomes], object] | None) -> Outcomes:
+    def _fit(self, plan: Plan, bases: Outcomes, title: str, finished: Callable[[Outcomes], object] | None) -> Outcomes:
         groups: dict[tuple[str, str], list[Trial]] = {}
         for trial in plan:
             groups.setdefault((trial.fold, trial.arm), []).append(trial)
         outcomes: Outcomes = {}
-        for trial, outcome in self._outcomes(plan, title):
+        for trial, outcome in self._outcomes(plan, bases, title):
             outcomes[trial] = outcome
             group = groups[trial.fold, trial.arm]
             if finished and all(each in outcomes for each in group):
                 finished({each: outcomes[each] for each in group})
         return outcomes
 
-    def _outcomes(self, plan: Plan, title: str) -> Iterator[tuple[Trial, Outcome]]:
+    def _outcomes(self, plan: Plan, bases: Outcomes, title: str) -> Iterator[tuple[Trial, Outcome]]:
         missing = []
         for trial in plan:
             if outcome := self._stored(trial):
@@ -171,7 +198,10 @@ class Experiment:
             else:
                 missing.append(trial)
         training = self.recipe.training
-        jobs = ((each, FitJob(each, self.arms[each.arm], plan[each](), training)) for each in missing)
+        jobs = (
+            (each, FitJob(each, self.arms[each.arm], plan[each](), training, self._start(each, bases)))
+            for each in missing
+        )
         for trial, (outcome, weights) in self.dataset.workers.map(fit_trial, jobs, title=title, total=len(missing)):
             outcome = replace(outcome, weights=self.store.put_bytes(weights) if weights else None)
             self.store.put(trial.key, outcome)

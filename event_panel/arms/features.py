@@ -1,12 +1,13 @@
 """Aggregated event features: what a sample saw, as one row of numbers."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
 from event_panel.arms.histories import DAY, ValueScale, days_since, event_numbers, fading, latest, rows_by_asset
 from event_panel.core.series import Array
-from event_panel.dataset.folds import Part
+from event_panel.dataset.folds import PARTS, Part
 from event_panel.dataset.samples import FoldData, Rows, Tokens, seen
 
 WINDOW_DAYS = (7, 30, 91, 365)
@@ -29,6 +30,20 @@ def feature_matrix(data: FoldData, part: Part) -> tuple[list[str], Array]:
     for at, name in enumerate(names):
         matrix[:, at] = columns.pop(name)
     return names, matrix
+
+
+def standardised_features(data: FoldData) -> tuple[dict[str, Any], dict[Part, Array]]:
+    """The features' names, centres and spreads in training, and each part's matrix in those units."""
+    named = {part: feature_matrix(data, part) for part in PARTS}
+    names, train = named["train"]
+    centre = train.mean(axis=0, dtype=float).astype(np.float32)
+    # The floor keeps a feature that hardly moved in training from exploding when it moves later.
+    spread = np.array([max(column.std(dtype=float), 0.05) for column in train.T], np.float32)
+    for _, matrix in named.values():
+        matrix -= centre
+        matrix /= spread
+    scalers = {"features": names, "centre": centre.tolist(), "spread": spread.tolist()}
+    return scalers, {part: matrix for part, (_, matrix) in named.items()}
 
 
 def _asset_columns(data: FoldData, rows: Rows) -> Iterator[Column]:

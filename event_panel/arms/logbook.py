@@ -50,6 +50,11 @@ class Logbook:
         if key not in self.tracker.logged.run_ids:
             tags, files = self.provenance
             tags = tags | {"lock": lock} | {f"verdict.{row['claim']}": row["verdict"] for row in verdicts}
+            tags |= {
+                f"verdict.{row['claim']}": f"{row['verdict']} (exploratory)"
+                for row in verdicts
+                if row.get("exploratory")
+            }
             figures = [
                 (row["claim"], name, row[name]) for row in verdicts for name in ("gain", "low", "high", "p_value")
             ]

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from itertools import product
 from typing import Any
 
-from event_panel.arms.base import Arm, Fit, Params
+from event_panel.arms.base import CONTROL, Arm, Fit, Params
 from event_panel.core.errors import Refusal
 from event_panel.core.fingerprint import fingerprint
 from event_panel.core.series import Array
@@ -18,6 +18,7 @@ EncoderFactory = Callable[[int, int], Any]
 class NetworkArm(Arm):
     seeded = True
     weights_file = "network.pt"
+    starts_from: str | None = CONTROL
 
     def __init__(self, encoder: str | EncoderFactory, description: str, uses_macro: bool = False) -> None:
         self.encoder, self.description, self.uses_macro = encoder, description, uses_macro
@@ -26,16 +27,34 @@ class NetworkArm(Arm):
         points = product(grid.d, grid.layers, grid.lambda_g)
         return [{"d": d, "layers": layers, "lambda_g": lambda_g} for d, layers, lambda_g in points]
 
-    def fit(self, data: FoldData, params: Params, seed: int, training: Training) -> Fit:
-        from event_panel.arms.networks.fitting import fit_network
+    def fit(self, data: FoldData, params: Params, seed: int, training: Training, start: bytes = b"") -> Fit:
+        from event_panel.arms.networks.fitting import fit_macro_layer, fit_network
 
-        return fit_network(self.encoder, self.uses_macro, data, params, seed, training)
+        plain = fit_network(self.encoder, data, params, seed, training, start)
+        return fit_macro_layer(self.encoder, data, seed, training, plain.weights) if self.uses_macro else plain
 
     def predict(self, weights: bytes, data: FoldData, part: Part) -> Array:
         """The probabilities that a saved model, `Fit.weights`, gives for a part of any fold."""
         from event_panel.arms.networks.fitting import predict_saved
 
         return predict_saved(self.encoder, weights, data, part)
+
+
+class MacroTransformer(NetworkArm):
+    """Builds on the plain Transformer of the same seed, at the settings that validation selected for that."""
+
+    starts_from = "transformer"
+
+    def __init__(self) -> None:
+        super().__init__("transformer", "The fitted Transformer, with a layer that attends to macro events.", True)
+
+    def trials(self, grid: Grid, training: Training) -> list[Params]:
+        return [{}]
+
+    def fit(self, data: FoldData, params: Params, seed: int, training: Training, start: bytes = b"") -> Fit:
+        from event_panel.arms.networks.fitting import fit_macro_layer
+
+        return fit_macro_layer(self.encoder, data, seed, training, start)
 
 
 class EncoderArm(NetworkArm):

@@ -6,27 +6,34 @@ from typing import Any
 
 from event_panel.arms.base import Arm
 from event_panel.arms.baselines import Majority, Random, Trailing
-from event_panel.arms.classifiers import Classifier, Logistic
-from event_panel.arms.neural import EncoderArm, EncoderFactory, NetworkArm
+from event_panel.arms.classifiers import Classifier
+from event_panel.arms.control import Control
+from event_panel.arms.logistic import Logistic
+from event_panel.arms.neural import EncoderArm, EncoderFactory, MacroTransformer, NetworkArm
+from event_panel.arms.trees import Trees
 from event_panel.core.errors import Refusal, suggest
 
 _BUILT_IN: dict[str, Arm] = {
     "majority": Majority(),
     "random": Random(),
     "trailing": Trailing(),
+    "control": Control(),
     "logistic": Logistic(),
+    "trees": Trees(),
     "gru": NetworkArm("gru", "A GRU over the asset's events."),
     "lstm": NetworkArm("lstm", "An LSTM over the asset's events."),
     "transformer": NetworkArm("transformer", "A Transformer over the asset's events."),
-    "transformer_macro": NetworkArm(
-        "transformer", "The same Transformer, which also attends to macro events.", uses_macro=True
-    ),
+    "transformer_macro": MacroTransformer(),
 }
 _arms = dict(_BUILT_IN)
 
 
 def arm_names() -> list[str]:
     return list(_arms)
+
+
+def is_built_in(name: str) -> bool:
+    return name in _BUILT_IN
 
 
 def get_arm(name: str) -> Arm:

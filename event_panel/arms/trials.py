@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from event_panel.arms import Arm, Params
 from event_panel.core.digest import digest
@@ -64,14 +65,15 @@ class FitJob:
     arm: Arm
     data: FoldData  # with its test labels hidden
     training: Training
+    start: bytes = b""  # the weights of the arm that it starts from
 
 
 def fit_trial(job: FitJob) -> tuple[Outcome, bytes]:
     """The task that a worker runs. Returns the outcome, still without the key of its weights, and them."""
     params: Params = json.loads(job.trial.params)
-    with _ONE_AT_A_TIME:
+    with _ONE_AT_A_TIME, threadpool_limits(1):
         started = time.process_time()
-        fit = job.arm.fit(job.data, params, job.trial.random_state, job.training)
+        fit = job.arm.fit(job.data, params, job.trial.random_state, job.training, job.start)
         seconds = time.process_time() - started
     for probabilities, rows in ((fit.validation, job.data.validation), (fit.test, job.data.test)):
         if probabilities.shape != (len(rows), 3) or not _are_probabilities(probabilities):

@@ -3,19 +3,21 @@
 import json
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
-from event_panel.arms import feature_matrix
-from event_panel.arms.experiment import recipe_arms
+from event_panel.arms import Arm, feature_matrix
 from event_panel.arms.histories import ValueScale, event_numbers
-from event_panel.arms.trials import FitJob, Trial, fit_trial
+from event_panel.arms.lineup import recipe_arms
+from event_panel.arms.trials import FitJob, Outcome, Trial, fit_trial
 from event_panel.core.digest import digest
 from event_panel.core.series import Array
 from event_panel.core.workers import Workers
 from event_panel.dataset.dataset import Dataset
 from event_panel.dataset.events.rules import asset_timelines, market_timelines
 from event_panel.dataset.folds import Fold
+from event_panel.dataset.past import INPUTS
 from event_panel.dataset.samples import FoldData, Rows
 from event_panel.dataset.sequences import Events, canonical
 
@@ -67,20 +69,26 @@ def moved_predictions(
     recipe, folds = whole.recipe, [_learnable(_fold(each, last)) for each in (whole, *altered)]
     if not (len(folds[0].train) and len(folds[0].validation)):
         return None
-    training, jobs = recipe.training.model_copy(update={"epochs": 2}), {}
-    for name, arm in recipe_arms(recipe).items():
-        trial = Trial("probe", name, json.dumps(arm.trials(recipe.grid, training)[0]), 0, "")
-        for at, data in enumerate(folds):
-            jobs[name, at] = FitJob(
-                trial, arm, data.blind() if arm.uses_macro else data.blind().without_macro(), training
-            )
-    fits = dict(workers.map(fit_trial, jobs.items(), title="training probe", total=len(jobs)))
+    training, arms = recipe.training.model_copy(update={"epochs": 2}), recipe_arms(recipe)
+    fits: dict[tuple[str | None, int], tuple[Outcome, bytes]] = {}
+    while ready := [name for name, arm in arms.items() if (name, 0) not in fits and _can_start(arm, fits)]:
+        jobs = {}
+        for name, (at, data) in product(ready, enumerate(folds)):
+            arm = arms[name]
+            trial = Trial("probe", name, json.dumps(arm.trials(recipe.grid, training)[0]), 0, "")
+            start = fits[arm.starts_from, at][1] if arm.starts_from else b""
+            jobs[name, at] = FitJob(trial, arm, arm.view(data), training, start)
+        fits.update(workers.map(fit_trial, jobs.items(), title="training probe", total=len(jobs)))
     found = []
-    for name, at in jobs:
+    for name, at in product(arms, range(len(folds))):
         own, other = _shared_rows(folds[0], folds[at], last)
         if at and not np.allclose(fits[name, 0][0].test[own], fits[name, at][0].test[other], rtol=0, atol=1e-5):
             found.append((name, at - 1))
     return found
+
+
+def _can_start(arm: Arm, fits: Collection[tuple[str | None, int]]) -> bool:
+    return arm.starts_from is None or (arm.starts_from, 0) in fits
 
 
 def _series(dataset: Dataset, asset: str | None, close: np.datetime64) -> dict[str, list[str]]:
@@ -128,7 +136,7 @@ def _shared_rows(first: FoldData, second: FoldData, last: np.datetime64) -> tupl
 def _same_samples(first: FoldData, second: FoldData, last: np.datetime64) -> bool:
     def view(data: FoldData, rows: Array) -> str:
         fitted = [
-            (each.date, each.own_seen, each.macro_seen, each.trailing, each.target)
+            (each.date, each.own_seen, each.macro_seen, each.trailing, each.past, each.target)
             for each in (data.train, data.validation)
         ]
         test = data.test
@@ -138,6 +146,7 @@ def _same_samples(first: FoldData, second: FoldData, last: np.datetime64) -> boo
             test.own_seen[rows],
             test.macro_seen[rows],
             test.trailing[rows],
+            test.past[rows],
         )
 
     own, other = _shared_rows(first, second, last)
@@ -145,10 +154,17 @@ def _same_samples(first: FoldData, second: FoldData, last: np.datetime64) -> boo
 
 
 def _learnable(data: FoldData) -> FoldData:
-    """Labels that follow from the last event. A network that learns nothing would pass any probe."""
+    """Labels that follow from the last event, the last macro event and the control's inputs.
+
+    An arm that learns nothing would pass any probe.
+    """
 
     def taught(rows: Rows) -> Rows:
         last = event_numbers(data.starts[rows.asset], rows.own_seen)
-        return replace(rows, target=(np.append(0, data.events.code)[last] % 3).astype(np.int8))
+        by_event, by_macro = np.append(0, data.events.code)[last], np.append(0, data.macro.code)[rows.macro_seen]
+        by_past = 2 * (np.nan_to_num(rows.past[:, is_return]).sum(axis=1) > 0)
+        source = rows.date.view(np.int64) % 4
+        return replace(rows, target=(np.choose(source, [by_event, by_macro, by_event, by_past]) % 3).astype(np.int8))
 
+    is_return = ["return" in name for name in INPUTS[: data.train.past.shape[1]]]
     return replace(data, train=taught(data.train), validation=taught(data.validation))

@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from event_panel.arms.experiment import recipe_arms
+from event_panel.arms.lineup import recipe_arms
 from event_panel.audits import alterations, comparisons
 from event_panel.audits.finding import Audit, Finding, day, remembered
 from event_panel.core.errors import Fault, Key, Refusal

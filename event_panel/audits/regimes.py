@@ -8,7 +8,7 @@ import numpy as np
 from event_panel.audits.finding import Finding, day, local
 from event_panel.core.series import Array
 from event_panel.dataset.dataset import Dataset
-from event_panel.inference.claims import PRIMARY
+from event_panel.inference.claims import MACRO
 from event_panel.sources import MacroTable
 
 if TYPE_CHECKING:
@@ -66,7 +66,7 @@ def _hindsight(table: MacroTable, days: Array) -> list[Finding]:
 
 def episode_dependence(dataset: Dataset, daily_gains: "pd.DataFrame") -> tuple[str, list[Finding]]:
     """An episode is the half year after an announcement."""
-    gains = daily_gains[daily_gains["claim"] == PRIMARY]
+    gains = daily_gains[daily_gains["claim"] == MACRO]
     dates, gain, macro = gains["date"].to_numpy().astype("M8[D]"), gains["gain"].to_numpy(), dataset.macro
     if not len(macro) or len(gain) < 2 or gain.sum() <= 0:
         return "", []

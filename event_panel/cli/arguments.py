@@ -52,20 +52,31 @@ def parser() -> ArgumentParser:
     explain.add_argument("date", metavar="DATE", help="YYYY-MM-DD")
     explain.add_argument("--events", type=_count, default=16, metavar="N", help="how many of the latest (default: 16)")
     command("query", "run SQL over the study's tables; CSV when piped").add_argument("sql", metavar="SQL")
+    power = command("power", "plant drifts in the study's own prices, and see how often each claim finds them")
+    power.add_argument("--claims", nargs="+", metavar="CLAIM", help="default: all that the study asks")
+    power.add_argument(
+        "--sizes", type=float, nargs="+", default=[100, 200, 400, 800], metavar="BP", help="default: 100 200 400 800"
+    )
+    power.add_argument("--draws", type=_count, default=5, metavar="N", help="of each size (default: 5)")
+    power.add_argument("--rate", type=float, default=4, metavar="N", help="events an asset a year (default: 4)")
 
     simulate = command("simulate", "write a study with a known answer", recipe=False, workers=False)
-    simulate.add_argument("world", metavar="WORLD", help="null, sequence or macro")
+    simulate.add_argument("world", metavar="WORLD", help="null, sequence, macro, cooccurrence, garch or looks")
     simulate.add_argument("folder", metavar="DIR", type=Path)
     simulate.add_argument("--seed", type=_count, default=0, metavar="N")
     simulate.add_argument("--effect", type=float, default=0.05, metavar="NATS", help="the planted gain (default: 0.05)")
     simulate.add_argument("--market-wide", action="store_true", help="the macro effect moves all assets alike")
     calibrate = command("calibrate", "measure false positives and power on simulated worlds", recipe=False)
-    kinds = ["null", "sequence", "macro", "market_wide"]
+    kinds = ["null", "sequence", "macro", "market_wide", "cooccurrence", "garch", "looks", "noise", "drift", "cycle"]
     calibrate.add_argument("--kinds", nargs="+", choices=kinds, default=kinds[:3], help="default: the first three")
+    calibrate.add_argument(
+        "--prices", default="example", metavar="RECIPE", help="for noise, drift and cycle (default: the example)"
+    )
+    calibrate.add_argument("--drift", type=float, nargs="+", default=[150], metavar="BP", help="default: 150")
     calibrate.add_argument(
         "--worlds", type=_count, default=20, metavar="N", help="of each kind and effect (default: 20)"
     )
-    calibrate.add_argument("--seed", type=_count, default=20_000, metavar="N", help="the first (default: 20000)")
+    calibrate.add_argument("--seed", type=_count, default=30_000, metavar="N", help="the first (default: 30000)")
     calibrate.add_argument("--effect", type=float, nargs="+", default=[0.05], metavar="NATS", help="default: 0.05")
     calibrate.add_argument("--csv", type=Path, metavar="FILE", help="also write every world's verdicts")
     for each in (simulate, calibrate):

@@ -97,6 +97,15 @@ def query(options: Namespace) -> None:
         sys.stdout.writelines(csv_chunks(table))
 
 
+def power(options: Namespace) -> None:
+    from event_panel.simulation.power import measure_power
+
+    dataset = _study(options).pipeline.dataset
+    rows = measure_power(dataset, options.claims, options.sizes, options.draws, options.rate)
+    for line in output.power(rows, dataset.recipe.label.horizon, options.rate):
+        print(line, flush=True)
+
+
 def simulate(options: Namespace) -> None:
     from event_panel import simulation
 
@@ -108,14 +117,18 @@ def calibrate(options: Namespace) -> None:
     import pyarrow as pa
 
     from event_panel.simulation import Design, calibration
+    from event_panel.simulation.plants import SHAPES, Plant
 
     if not options.worlds:
         raise Refusal("--worlds is 0. Give 1 or more")
-    designs = [
-        Design(kind.replace("market_wide", "macro"), effect, options.assets, options.years, kind == "market_wide")
-        for kind in options.kinds
-        for effect in options.effect
-    ]
+    designs: list[calibration.World] = []
+    for kind in options.kinds:
+        if kind in SHAPES:
+            recipe = _study(options, options.prices).pipeline.recipe
+            designs += [calibration.RealWorld(recipe, Plant(kind, each), default_home()) for each in options.drift]
+        else:
+            world, is_wide = kind.replace("market_wide", "macro"), kind == "market_wide"
+            designs += [Design(world, each, options.assets, options.years, is_wide) for each in options.effect]
     seeds = range(options.seed, options.seed + options.worlds)
     worlds = calibration.calibrate(designs, seeds, Store(default_home()), Workers(options.workers, options.cluster))
     print(output.rates(calibration.rates(worlds)))

@@ -1,13 +1,14 @@
 """Results as text for a terminal."""
 
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
 from event_panel.audits import Audit
+from event_panel.core.text import counted
 from event_panel.governance.ledger import Entry, describe, lock_entries
 from event_panel.governance.published import ResultSet
 from event_panel.inference import wording
@@ -15,7 +16,14 @@ from event_panel.inference import wording
 if TYPE_CHECKING:
     import pandas as pd
 
+    from event_panel.simulation.power import Power
+
 SHOWN_ROWS, SHOWN_FINDINGS = 200, 25
+PLANTS = {
+    "drift": "that is up after one kind of event, and down after another",
+    "order": "whose sign is set by the order of the last two events of three kinds",
+    "cycle": "after signed events, which turns round with the macro cycle",
+}
 
 
 def grid(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
@@ -51,12 +59,13 @@ def results(published: ResultSet, looks: int) -> str:
         "Out-of-sample scores, over all test windows",
         grid(["arm", *metrics], ([arm, *each.values()] for arm, each in scores.items())),
     ]
-    for row in published.table("verdicts").to_pylist():
+    verdicts = published.table("verdicts").to_pylist()
+    for row in verdicts:
         body = textwrap.fill(
             f"{wording.reason(row)} {wording.figures(row)}", 100, initial_indent="  ", subsequent_indent="  "
         )
-        parts.append(f"{row['claim']}: {wording.verdict(row)}. {wording.QUESTIONS[row['claim']]}\n{body}")
-    parts.append(textwrap.fill(f"{wording.asked(looks)} {wording.SCOPE}", 100))
+        parts.append(f"{row['claim']}: {wording.verdict(row)}. {wording.question(row)}\n{body}")
+    parts.append(textwrap.fill(f"{wording.looks(verdicts, looks)} {wording.SCOPE}", 100))
     return "\n\n".join([*parts, f"Report: {published.page}"])
 
 
@@ -98,15 +107,36 @@ def audits(found: dict[str, Audit]) -> str:
 
 
 def rates(table: "pd.DataFrame") -> str:
-    shown = table.assign(effect=table["effect"].map(lambda each: f"{each:g}" if each and each == each else ""))
+    sizes = [
+        f"{effect:g} {unit}" if effect else "" for effect, unit in zip(table["effect"], table["unit"], strict=True)
+    ]
+    shown = table.assign(effect=sizes).drop(columns="unit")
     text = grid(list(shown), shown.astype(object).to_numpy().tolist())
-    for (claim, world), rows in table[table["measure"] == "power"].groupby(["claim", "world"]):
+    for (claim, world, unit), rows in table[table["measure"] == "power"].groupby(["claim", "world", "unit"]):
         if len(rows) > 1 and (found := rows[rows["rate"] >= 0.8]["effect"].tolist()):
             text += (
-                f"\n{claim} in {world} worlds: the smallest of these gains found 80% of the time is {min(found):g}"
-                " nats."
+                f"\n{claim} in {world} worlds: the smallest of these found 80% of the time is {min(found):g} {unit}."
             )
     return text
+
+
+def power(rows: "Iterable[Power]", horizon: int, rate: float) -> Iterator[str]:
+    """A line at a time, as each size takes a while."""
+    claim = None
+    for row in rows:
+        if row.claim != claim:
+            claim = row.claim
+            yield f"{claim}: a drift over {counted(horizon, 'session')} {PLANTS[row.shape]}"
+        if row.obstacle:
+            yield f"  No drift could be found. {row.obstacle}"
+        else:
+            yield f"  {row.drift_bp:6g} bp: found in {row.found} of {counted(row.draws, 'draw')}"
+    yield "\n" + textwrap.fill(
+        f"Each draw adds {rate:g} invented events an asset a year to the study's own. Returns in the test windows are "
+        "drawn from the years before, so no test outcome was used and nothing was locked. Arms are fitted with the "
+        "first seed and the first point of the grid. An effect of another shape or rate may be found less often.",
+        100,
+    )
 
 
 def size(count: int) -> str:

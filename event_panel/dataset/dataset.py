@@ -11,9 +11,10 @@ from event_panel.core.digest import digest
 from event_panel.core.errors import Refusal, suggest
 from event_panel.core.series import Array
 from event_panel.core.workers import Workers
-from event_panel.dataset.folds import PARTS, Fold, Part, matured_folds, nth_fold
+from event_panel.dataset.folds import PARTS, Fold, Part, labelled_until, matured_folds, nth_fold
 from event_panel.dataset.inputs import Inputs
 from event_panel.dataset.labels import Labels
+from event_panel.dataset.past import market_returns, past_inputs
 from event_panel.dataset.samples import AssetSamples, FoldData, fold_data, on_sample_days
 from event_panel.dataset.sequences import Events
 from event_panel.recipe import Folds, Recipe
@@ -115,14 +116,19 @@ class Dataset:
         ends = (self.calendar.index(fold.test_stop) - 1 + self.recipe.label.horizon for fold in self.folds)
         return max([self.settled, *(self.calendar.date[end] for end in ends)])
 
+    @property
+    def labelled_until(self) -> np.datetime64:
+        """The first day that no fold can test yet. With a schedule, more data will come, so labels wait to settle."""
+        last_day = self.settled if self.recipe.schedule else self.inputs.last_day
+        return labelled_until(self.recipe.label.horizon, self.calendar, last_day)
+
     @cached_property
     def folds(self) -> list[Fold]:
-        """The folds that have matured. With a schedule, more data will come, so a fold waits until it has settled."""
+        """The folds that have matured, if the recipe asks for any."""
         if self.recipe.folds is None:
             return []
-        last_day = self.settled if self.recipe.schedule else self.inputs.last_day
-        horizon = self.recipe.label.horizon
-        return matured_folds(self.recipe.folds, horizon, self.calendar, self.inputs.first_day, last_day)
+        first_day, every = self.inputs.first_day, self.recipe.samples.every
+        return matured_folds(self.recipe.folds, self.calendar, first_day, self.labelled_until, every)
 
     def fold(self, fold: Fold | str) -> Fold:
         if isinstance(fold, Fold):
@@ -162,4 +168,10 @@ class Dataset:
     def _panel(self) -> tuple[dict[str, Events], dict[str, AssetSamples]]:
         self.build()
         sequences = {asset: self.sequence(asset) for asset in self.assets}
-        return sequences, {asset: self.samples(asset) for asset in self.assets}
+        samples = {asset: self.samples(asset) for asset in self.assets}
+        if self.recipe.control != "none":
+            market = market_returns(map(self.inputs.bars, self.assets), self.calendar)
+            for asset, own in samples.items():
+                past = past_inputs(self.inputs.bars(asset), self.labels(asset), market, self.calendar, own.date)
+                samples[asset] = replace(own, past=past)
+        return sequences, samples

@@ -1,9 +1,8 @@
 """Rolling-forward folds (6.5): the one place that purges labels at the borders."""
 
 from calendar import monthrange
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
-from itertools import count
 from typing import Literal
 
 import numpy as np
@@ -43,24 +42,32 @@ def nth_fold(spec: Folds, number: int, first_day: np.datetime64) -> Fold:
     validation = test - months(spec.validation)
     train_start = first_day
     if spec.train != "expanding":
-        train_start = max(first_day, _shift(spec.first_test, validation - months(spec.train)))
+        train_start = max(first_day, shifted(spec.first_test, validation - months(spec.train)))
     borders = (validation, test, test + months(spec.test))
-    return Fold(train_start, *(_shift(spec.first_test, border) for border in borders))
+    return Fold(train_start, *(shifted(spec.first_test, border) for border in borders))
+
+
+def labelled_until(horizon: int, calendar: Calendar, last_day: np.datetime64) -> np.datetime64:
+    """The first day whose label has not ended by `last_day`."""
+    return np.datetime64(calendar.date[max(calendar.index(last_day) - horizon + 1, 0)], "D")
 
 
 def matured_folds(
-    spec: Folds, horizon: int, calendar: Calendar, first_day: np.datetime64, last_day: np.datetime64
+    spec: Folds, calendar: Calendar, first_day: np.datetime64, until: np.datetime64, every: int
 ) -> list[Fold]:
-    """The folds whose test window has its last label known by `last_day`."""
-    folds = []
-    for number in count():
-        fold = nth_fold(spec, number, first_day)
-        if calendar.index(fold.test_stop) - 1 + horizon > calendar.index(last_day):
-            break
+    """The folds whose test window is whole, where the days before `until` have their labels.
+
+    With `last: partial`, also the labelled part of the next window, once that holds a day that is sampled.
+    """
+    folds: list[Fold] = []
+    while (fold := nth_fold(spec, len(folds), first_day)).test_stop <= until:
         folds.append(fold)
+    sessions = np.arange(calendar.index(fold.test_start), calendar.index(until)) - calendar.index(first_day)
+    if spec.last == "partial" and (sessions % every == 0).any():
+        folds.append(replace(fold, test_stop=until))
     return folds
 
 
-def _shift(day: date, by_months: int) -> np.datetime64:
+def shifted(day: date, by_months: int) -> np.datetime64:
     year, month = divmod(day.year * 12 + day.month - 1 + by_months, 12)
     return np.datetime64(date(year, month + 1, min(day.day, monthrange(year, month + 1)[1])))

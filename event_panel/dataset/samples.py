@@ -27,6 +27,7 @@ class AssetSamples:
     date: Array
     end_date: Array
     label: Array  # int8: -1, 0 or 1
+    past: Array | None = None  # (samples, inputs) for the control, if the study has one
 
 
 def on_sample_days(dates: Array, every: int, calendar: Calendar, first_day: np.datetime64) -> Array:
@@ -51,6 +52,10 @@ class Tokens:
     def __len__(self) -> int:
         return len(self.code)
 
+    def take(self, rows: Any) -> Self:
+        columns = {name: getattr(self, name)[rows] for name in ("code", "known_at", "value", "in_training")}
+        return replace(self, **columns)
+
 
 @dataclass(frozen=True)
 class Rows:
@@ -63,6 +68,7 @@ class Rows:
     macro_seen: Array  # and macro[:macro_seen]
     trailing: Array  # (n, 3) the panel's counts of each class among labels that ended in the last two years
     target: Array  # int8: 0 down, 1 flat, 2 up; -1 where hidden
+    past: Array  # (n, inputs) for the control. No columns in a study without one
 
     def __len__(self) -> int:
         return len(self.asset)
@@ -73,6 +79,7 @@ class FoldData:
     """All that an arm may know of one fold. It holds nothing known after the last test sample."""
 
     name: str
+    horizon: int  # of a label, in sessions
     assets: tuple[str, ...]
     starts: Array  # int64, one more than assets: where each asset's events begin
     events: Tokens
@@ -114,7 +121,7 @@ def fold_data(
     assets: list[str] = []
     histories, seen_in_training = [], []
     pieces: dict[Part, list[tuple[Array, ...]]] = {part: [] for part in PARTS}
-    macro = make_events([], [])
+    macro, horizon = make_events([], []), 0
     for asset in sorted(samples):
         own_samples, sequence = samples[asset], sequences[asset]
         held = {part: fold.holds(part, own_samples.date, own_samples.end_date) for part in PARTS}
@@ -123,16 +130,19 @@ def fold_data(
         own = sequence.take(~sequence.is_macro)
         taken_at = calendar.close[calendar.index(own_samples.date)]
         own_seen = seen(own.known_at, taken_at)
-        columns = (np.full(len(taken_at), len(assets)), own_samples.date, taken_at, own_seen, own_samples.label)
+        past = np.empty((len(taken_at), 0)) if own_samples.past is None else own_samples.past
+        columns = (np.full(len(taken_at), len(assets)), own_samples.date, taken_at, own_seen, own_samples.label, past)
         for part, rows in held.items():
             pieces[part].append(tuple(column[rows] for column in columns))
         histories.append(own.take(slice(max(own_seen[rows].max(initial=0) for rows in held.values()))))
         seen_in_training.append(own_seen[held["train"]].max(initial=0))
         if not assets:
             macro = sequence.take(sequence.is_macro)
+            horizon = int(calendar.index(own_samples.end_date[0]) - calendar.index(own_samples.date[0]))
         assets.append(asset)
     data = FoldData(
         fold.name,
+        horizon,
         tuple(assets),
         np.cumsum([0, *map(len, histories)]),
         _tokens(histories, seen_in_training),
@@ -161,7 +171,8 @@ def _rows(pieces: list[tuple[Array, ...]], resolved: _ResolvedLabels) -> Rows:
     asset, date, taken_at, own_seen, label = (
         _join([piece[at] for piece in pieces], dtype) for at, dtype in enumerate(types)
     )
-    return Rows(asset, date, taken_at, own_seen, np.zeros_like(own_seen), resolved.trailing(date), label + 1)
+    past = np.concatenate([piece[-1] for piece in pieces] or [np.empty((0, 0))], dtype=np.float32)
+    return Rows(asset, date, taken_at, own_seen, np.zeros_like(own_seen), resolved.trailing(date), label + 1, past)
 
 
 def _tokens(histories: list[Events], seen_in_training: list[int]) -> Tokens:

@@ -2,7 +2,7 @@
 
 import os
 import shlex
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
@@ -23,6 +23,7 @@ from event_panel.governance.lock import FORMAT, Lock
 from event_panel.governance.record import Record, State
 from event_panel.governance.settings import Settings, frozen_settings, setting_changes
 from event_panel.governance.snapshot import data_changes, snapshot
+from event_panel.inference.looks import plan_looks
 from event_panel.recipe import Recipe
 from event_panel.recipe.defaults import present_defaults
 
@@ -88,7 +89,12 @@ class Commitment:
             present_defaults(self.recipe) | (lock.meanings if lock else {}),
             self.continued.late_rows,
             FORMAT,
+            next((each["looks"] for each in reversed(self.state.entries) if "looks" in each), self._looks_from_now),
         )
+
+    @property
+    def _looks_from_now(self) -> dict[str, str]:
+        return asdict(plan_looks(self.dataset))
 
     @cached_property
     def changes(self) -> Changes:
@@ -182,6 +188,8 @@ class Commitment:
             "changes": first_few([_without_folder(fault) for fault in changes], SHOWN),
         }
         lock = replace(self.proposed, amendments=self.proposed.amendments + 1)
+        if seen is False or details["bears_on_results"]:  # any other amendment must not buy a fresh look
+            lock = replace(lock, looks=self._looks_from_now)
         self._commit([*self._revisions(), ("amendment", details | self._identity(lock))], lock)
         return changes
 
@@ -215,7 +223,7 @@ class Commitment:
             kept = self.record.locked_inputs()
             kept.keep(lock, continued.files, continued.inputs, continued.stated, events)
 
-    def _identity(self, lock: Lock) -> dict[str, str]:
+    def _identity(self, lock: Lock) -> dict[str, Any]:
         return {
             "through": lock.data.through,
             "frozen": lock.data.last_frozen,
@@ -223,6 +231,7 @@ class Commitment:
             "files": files_digest(self.recipe),
             "code": dataset_code()[:16],
             "settings": digest(lock.settings),
+            "looks": lock.looks,
             "lock": lock.digest,
         }
 

@@ -93,7 +93,7 @@ def looks(entries: list[Entry]) -> int:
 def describe(entry: Entry) -> str:
     match entry["kind"]:
         case "lock":
-            return f"Locked, with data through {entry['through']}{_frozen(entry)}."
+            return f"Locked, with data through {entry['through']}{_frozen(entry)}.{_final_look(entry)}"
         case "extension":
             return f"Data through {entry['through']} was taken in{_frozen(entry)}."
         case "amendment":
@@ -109,12 +109,17 @@ def describe(entry: Entry) -> str:
             return f"The test window {entry['fold']} was scored."
         case "verdicts":
             verdicts = ", ".join(f"{claim} {verdict.replace('_', ' ')}" for claim, verdict in entry["verdicts"].items())
-            return f"Verdicts on {counted(len(entry['folds']), 'test window')}: {verdicts}."
+            kind = "Exploratory verdicts" if entry.get("exploratory") else "Verdicts"
+            return f"{kind} on {counted(len(entry['folds']), 'test window')}: {verdicts}."
     return str(entry["detail"])
 
 
 def _frozen(entry: Entry) -> str:
     return f", frozen through {entry.get('frozen', entry['through'])}"
+
+
+def _final_look(entry: Entry) -> str:
+    return f" The final look is at the samples before {entry['looks']['final']}." if "looks" in entry else ""
 
 
 def _amended(entry: Entry) -> str:

@@ -18,7 +18,7 @@ from event_panel.governance.snapshot import Snapshot
 FORMAT = 2
 FORMAT_1_DEFAULTS = Path(__file__).parent.parent / "data" / "format_1_defaults.json"
 # What a key means to a lock that is older than the key, where that is not the key's default.
-BEFORE_THE_KEY: dict[str, Any] = {}
+BEFORE_THE_KEY: dict[str, Any] = {"control": "none"}
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,7 @@ class Lock:
     defaults: dict[str, Any] = field(default_factory=dict)
     late_rows: list[LateRow] = field(default_factory=list)
     version: int = 1
+    looks: dict[str, str] = field(default_factory=dict)  # a LookPlan
 
     @property
     def content(self) -> dict[str, Any]:
@@ -38,7 +39,7 @@ class Lock:
         content = {"version": self.version, "settings": self.settings, "data": data}
         if self.version == 1:
             return content
-        later = ("method", "amendments", "defaults", "late_rows")
+        later = ("method", "amendments", "defaults", "late_rows", "looks")
         return content | {name: getattr(self, name) for name in later}
 
     @cached_property

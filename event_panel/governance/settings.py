@@ -6,7 +6,7 @@ from typing import Any
 
 from event_panel.arms.experiment import Experiment
 from event_panel.core.errors import Fault, Key
-from event_panel.inference.claims import CLAIMS, PRIMARY
+from event_panel.inference.claims import study_claims
 from event_panel.recipe import Recipe
 from event_panel.recipe.defaults import Defaults, is_default
 
@@ -25,6 +25,8 @@ def frozen_settings(experiment: Experiment) -> Settings:
         return {name: sorted(each) if isinstance(each, list) else each for name, each in section.items()}
 
     macro = {rule.name: rule.meaning for rule in inputs.macro_rules}
+    claims = study_claims(recipe, experiment.arms)
+    named = {*recipe.arms, *(arm for own in recipe.claims.values() for arm in (own.arm, own.against))}
     return {
         "name": recipe.name,
         "prices": unordered(some(given["prices"], "exchange", "adjusted", "assets", "start")),
@@ -34,14 +36,15 @@ def frozen_settings(experiment: Experiment) -> Settings:
         },
         "events": {rule.name: rule.meaning for rule in inputs.rules},
         "macro": given["macro"] and some(given["macro"], "calendar", "timezone") | {"events": macro},
-        **some(given, "label", "samples", "folds"),
-        "arms": {name: arm.identity or "built in" for name, arm in sorted(experiment.arms.items())},
+        **some(given, "label", "samples", "folds", "control"),
+        "arms": {name: arm.identity or "built in" for name, arm in sorted(experiment.arms.items()) if name in named},
         "grid": unordered(given["grid"]),
         "seeds": sorted(recipe.seeds),
         "training": unordered(given["training"]),
         "inference": given["inference"],
-        "claims": {claim.name: f"{claim.challenger} beats {claim.baseline}" for claim in CLAIMS},
-        "primary_claim": PRIMARY,
+        "claims": {claim.name: f"{claim.challenger} beats {' and '.join(claim.rivals)}" for claim in claims}
+        | {name: unordered(own) for name, own in given["claims"].items()},
+        "primary_claim": next(claim.name for claim in claims if claim.is_primary),
     }
 
 

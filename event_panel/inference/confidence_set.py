@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from event_panel.core.series import Array
+from event_panel.inference.losses import SAME
 from event_panel.inference.mean_test import dates_needed
 
 REPETITIONS = 2000
@@ -30,11 +31,13 @@ def confidence_set(losses: Mapping[str, Array], horizon: int, alpha: float) -> p
 def _p_values(losses: Array, horizon: int) -> Array:
     from arch.bootstrap import MCS
 
-    # Arms with the same losses share one column, since arch divides by the variance of each difference.
-    distinct, column = np.unique(losses, axis=1, return_inverse=True)
+    # Arms with the same forecasts share a column: arch divides by the variance of a difference, however small.
+    twin = [np.argmax(np.abs(losses - own[:, None]).max(axis=0) <= SAME) for own in losses.T]
+    first, column = np.unique(twin, return_inverse=True)
+    distinct = losses[:, first]
     if distinct.shape[1] == 1:
         return np.ones(losses.shape[1])
     block = max(2 * horizon, round(len(losses) ** (1 / 3)))
     procedure = MCS(distinct, size=0.05, reps=REPETITIONS, block_size=block, method="R", seed=0)
     procedure.compute()
-    return np.asarray(procedure.pvalues["Pvalue"].sort_index())[column.ravel()]
+    return np.asarray(procedure.pvalues["Pvalue"].sort_index())[column]

@@ -1,63 +1,76 @@
 """What the forecasts say of one claim, before any verdict."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
+from event_panel.arms.base import CONTROL
+from event_panel.arms.lineup import FREQUENCIES
 from event_panel.core.series import Array
-from event_panel.inference.claims import FREQUENCIES, Claim
+from event_panel.inference.claims import Claim
 from event_panel.inference.forecasts import Forecasts
-from event_panel.inference.losses import DailyLoss
+from event_panel.inference.losses import SAME, DailyLoss
 from event_panel.inference.mean_test import MeanTest, mean_test
+from event_panel.recipe.inference import LossPart
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The challenger against one rival. A gain is the rival's log loss less the challenger's, in nats."""
+
+    rival: str
+    pooled: MeanTest
+    within: MeanTest
 
 
 @dataclass(frozen=True)
 class Evidence:
-    """Gains are the baseline's log loss less the challenger's, in nats."""
+    """On the first `dates` test dates."""
 
-    daily: Array
-    move_gain: float
-    pooled: MeanTest
-    within: MeanTest
-    over_frequencies: MeanTest
-    by_seed: list[float]
-    by_fold: list[dict[str, Any]]
+    dates: int
+    level: float  # of the pooled test
+    comparisons: list[Comparison]  # the smallest gain first
+    over: dict[str, MeanTest]  # the challenger against class frequencies, the control and its delayed self, if there
+    learned_folds: int  # in which the challenger's forecast is not the one that it starts from
 
 
-def weigh(claim: Claim, forecasts: Forecasts, loss: DailyLoss, horizon: int, alpha: float) -> Evidence:
-    challenger, baseline = map(forecasts.probabilities, (claim.challenger, claim.baseline))
-    own_loss = loss.total(challenger)
-    daily, move = loss.total(baseline) - own_loss, loss.move(baseline) - loss.move(challenger)
-    over_frequencies = MeanTest()
-    if FREQUENCIES in forecasts.by_seed:
-        frequencies = loss.total(forecasts.probabilities(FREQUENCIES))
-        over_frequencies = mean_test(frequencies - own_loss, horizon, alpha)
-    by_fold = []
-    for fold in dict.fromkeys(loss.fold):
-        days = np.flatnonzero(loss.fold == fold)
-        by_fold.append(
-            {
-                "claim": claim.name,
-                "fold": fold,
-                "gain": daily[days].mean(),
-                "move_gain": move[days].mean(),
-                "direction_gain": (daily - move)[days].mean(),
-                "dates": len(days),
-                "p_to_date": mean_test(daily[: days[-1] + 1], horizon, alpha).p_value,
-            }
+class Gains:
+    """Each arm's losses by date, worked out once for all claims and looks."""
+
+    def __init__(self, forecasts: Forecasts, horizon: int) -> None:
+        self.forecasts, self.horizon, self.loss = forecasts, horizon, DailyLoss(forecasts)
+        self._losses: dict[tuple[str, LossPart, bool], Array] = {}
+
+    def losses(self, arm: str, part: LossPart = "all", within: bool = False) -> Array:
+        if (arm, part, within) not in self._losses:
+            measure = self.loss.within if within else self.loss.of
+            self._losses[arm, part, within] = measure(self.forecasts.probabilities(arm), part)
+        return self._losses[arm, part, within]
+
+    def daily(self, challenger: str, rival: str, part: LossPart, within: bool = False) -> Array:
+        return self.losses(rival, part, within) - self.losses(challenger, part, within)
+
+    def weigh(self, claim: Claim, dates: int, level: float) -> Evidence:
+        def test(rival: str, within: bool = False) -> MeanTest:
+            count = self.loss.is_wide[:dates].sum() if within else dates
+            return mean_test(self.daily(claim.challenger, rival, claim.part, within)[:count], self.horizon, level)
+
+        comparisons = [Comparison(rival, test(rival), test(rival, within=True)) for rival in claim.rivals]
+        comparisons.sort(key=lambda each: round(each.pooled.mean, 12))
+        over = {
+            arm: test(arm) for arm in (FREQUENCIES, CONTROL, claim.delayed) if arm and arm in self.forecasts.by_seed
+        }
+        differs = np.ones(dates, bool)
+        if claim.start in self.forecasts.by_seed:
+            differs = np.abs(self.daily(claim.challenger, claim.start, claim.part)[:dates]) > SAME
+        return Evidence(dates, level, comparisons, over, len(set(self.loss.fold[:dates][differs])))
+
+    def by_seed(self, claim: Claim, rival: str, dates: int) -> list[float]:
+        """The gain under each seed. An arm that is fitted once is set against each seed of the other."""
+        theirs, own = (
+            np.array(
+                [self.loss.of(seed.astype(float), claim.part)[:dates].mean() for seed in self.forecasts.by_seed[arm]]
+            )
+            for arm in (rival, claim.challenger)
         )
-    # An arm that is fitted once is set against each seed of the other.
-    seed_losses = [
-        np.array([loss.total(seed.astype(float)).mean() for seed in forecasts.by_seed[arm]])
-        for arm in (claim.baseline, claim.challenger)
-    ]
-    return Evidence(
-        daily,
-        float(move.mean()),
-        mean_test(daily, horizon, alpha),
-        mean_test(loss.within(baseline) - loss.within(challenger), horizon, alpha),
-        over_frequencies,
-        (seed_losses[0] - seed_losses[1]).tolist(),
-        by_fold,
-    )
+        return list(theirs - own)

@@ -2,11 +2,13 @@
 
 import numpy as np
 
+from event_panel.arms.dates import MIN_ASSETS
 from event_panel.core.series import Array
 from event_panel.inference.forecasts import Forecasts
+from event_panel.recipe.inference import LossPart
 
-# Three intercepts leave nothing to compare on a date with fewer assets than this.
-MIN_ASSETS = 5
+# Daily losses closer than this differ by rounding alone.
+SAME = 1e-6
 _SMALLEST = np.finfo(float).eps
 _TOLERANCE, _MAX_STEPS = 1e-7, 500
 
@@ -26,22 +28,23 @@ class DailyLoss:
         self.fold = forecasts.fold[first]
         self.is_wide = self.assets >= MIN_ASSETS
 
-    def total(self, probabilities: Array) -> Array:
-        return self._mean(log_losses(probabilities, self.target))
-
-    def move(self, probabilities: Array) -> Array:
-        """The part that is due to "moves or not". The rest is due to the direction, given a move."""
+    def of(self, probabilities: Array, part: LossPart = "all") -> Array:
+        """The whole loss, the part due to "moves or not", or the rest, which is due to the direction of a move."""
+        whole = self._mean(log_losses(probabilities, self.target))
+        if part == "all":
+            return whole
         flat_or_not = np.column_stack([probabilities[:, 1], probabilities[:, 0] + probabilities[:, 2]])
-        return self._mean(log_losses(flat_or_not, (self.target != 1).astype(np.intp)))
+        move = self._mean(log_losses(flat_or_not, (self.target != 1).astype(np.intp)))
+        return move if part == "move" else whole - move
 
-    def within(self, probabilities: Array) -> Array:
+    def within(self, probabilities: Array, part: LossPart = "all") -> Array:
         """The loss once each date's three class intercepts are refitted, on dates with enough assets.
 
         Iterative scaling finds the maximum-likelihood intercepts: it rescales each class until the date's
         expected counts equal the observed ones. Each date stops on its own, so none depends on another.
         """
         observed = np.bincount(3 * self.day + self.target, minlength=3 * len(self.date)).reshape(-1, 3)
-        fitted = np.maximum(probabilities, _SMALLEST).astype(float)
+        fitted = _only(part, np.maximum(probabilities, _SMALLEST).astype(float))
         rows = np.flatnonzero(self.is_wide[self.day])
         for _ in range(_MAX_STEPS):
             day, current = self.day[rows], fitted[rows]
@@ -51,7 +54,17 @@ class DailyLoss:
             rows = rows[(np.abs(expected - observed).max(axis=1) > _TOLERANCE * self.assets)[day]]
             if not len(rows):
                 break
-        return self.total(fitted)[self.is_wide]
+        return self.of(fitted, part)[self.is_wide]
 
     def _mean(self, losses: Array) -> Array:
         return np.bincount(self.day, losses, len(self.date)) / self.assets
+
+
+def _only(part: LossPart, probabilities: Array) -> Array:
+    """The same forecast of one part, with even odds for the other, so that the other cannot sway a refit."""
+    down, flat, up = probabilities.T
+    if part == "move":
+        return np.column_stack([(down + up) / 2, flat, (down + up) / 2])
+    if part == "direction":
+        return np.column_stack([down, down + up, up]) / (2 * (down + up))[:, None]
+    return probabilities

@@ -11,7 +11,6 @@ import numpy as np
 from event_panel.core.series import Array
 
 MIN_TERMS = 4
-POWER = 0.8
 
 
 @dataclass(frozen=True)
@@ -22,7 +21,6 @@ class MeanTest:
     low: float = math.nan
     high: float = math.nan
     p_value: float = math.nan  # one-sided, against a mean of zero or less
-    detectable: float = math.nan  # the true mean that would be found with a chance of POWER
 
 
 def terms(dates: int, horizon: int) -> int:
@@ -48,5 +46,4 @@ def mean_test(series: Array, horizon: int, alpha: float) -> MeanTest:
     # The floor keeps single-precision rounding between two equal forecasts from passing as a steady gain.
     error = max(math.sqrt(np.mean(cosines**2) / len(series)), 1e-6)
     margin = float(stdtrit(freedom, 1 - alpha)) * error
-    detectable = margin + float(stdtrit(freedom, POWER)) * error
-    return MeanTest(mean, mean - margin, mean + margin, float(stdtr(freedom, -mean / error)), detectable)
+    return MeanTest(mean, mean - margin, mean + margin, float(stdtr(freedom, -mean / error)))

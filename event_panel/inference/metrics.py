@@ -7,23 +7,45 @@ from event_panel.core.series import Array
 from event_panel.inference.forecasts import Forecasts
 from event_panel.inference.losses import log_losses
 
-METRICS = ("log_loss", "brier", "macro_f1", "balanced_accuracy", "auroc")
+DIRECTION_METRICS = ("direction_accuracy", "direction_mcc")
+METRICS = ("log_loss", "brier", "macro_f1", "balanced_accuracy", "auroc", *DIRECTION_METRICS)
 
 
 def scores(forecasts: Forecasts) -> pd.DataFrame:
-    """Each arm's scores in each fold, then on all test rows together as the fold `all`."""
+    """Each arm's scores in each fold, and their mean over the folds, weighted by rows, as the fold `all`.
+
+    Ranking the rows of all folds together would score an arm for how its level shifts between refits.
+    """
     code, names = pd.factorize(forecasts.fold, sort=True)
-    parts = {name: np.flatnonzero(code == at) for at, name in enumerate(names)}
-    if parts:
-        parts["all"] = np.arange(len(code))
     arms = {arm: forecasts.probabilities(arm) for arm in forecasts.by_seed}
-    rows = [
-        (fold, arm, metric, value)
-        for fold, part in parts.items()
-        for arm, probabilities in arms.items()
-        for metric, value in _metrics(probabilities[part], forecasts.target[part]).items()
-    ]
-    return pd.DataFrame(rows, columns=["fold", "arm", "metric", "value"]).astype({"value": float})
+    rows = []
+    for at, fold in enumerate(names):
+        own = np.flatnonzero(code == at)
+        target = forecasts.target[own]
+        moved = np.count_nonzero(target != 1)
+        for arm, probabilities in arms.items():
+            values = _metrics(probabilities[own], target) | _direction_metrics(probabilities[own], target)
+            rows += [
+                (fold, arm, name, values[name], moved if name in DIRECTION_METRICS else len(own)) for name in METRICS
+            ]
+    table = pd.DataFrame(rows, columns=["fold", "arm", "metric", "value", "rows"]).astype({"value": float})
+    weights = table["rows"].where(table["value"].notna())
+    sums = table.assign(value=table["value"] * weights, rows=weights).groupby(["arm", "metric"], sort=False)
+    overall = (sums["value"].sum() / sums["rows"].sum()).reset_index(name="value").assign(fold="all")
+    return pd.concat([table.drop(columns="rows"), overall], ignore_index=True)
+
+
+def _direction_metrics(probabilities: Array, target: Array) -> dict[str, float]:
+    """Over the rows that moved, of the call "up" wherever up is at least as likely as down."""
+    moved = target != 1
+    if not moved.any():
+        return dict.fromkeys(DIRECTION_METRICS, np.nan)
+    called, rose = (probabilities[:, 2] >= probabilities[:, 0])[moved], target[moved] == 2
+    varies = called.std() > 0 and rose.std() > 0
+    return {
+        "direction_accuracy": float(np.mean(called == rose)),
+        "direction_mcc": float(np.corrcoef(called, rose)[0, 1]) if varies else 0.0,
+    }
 
 
 def _metrics(probabilities: Array, target: Array) -> dict[str, float]:

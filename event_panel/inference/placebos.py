@@ -11,8 +11,8 @@ import numpy as np
 from event_panel.core.series import Array
 from event_panel.dataset.sequences import Events, ordered_events
 
-# Refits the macro arm under each calendar, and gives its probabilities for the test rows.
-Refit = Callable[[Sequence[Events]], list[Array]]
+# Fits an arm again under each calendar, and gives its probabilities for the test rows of the named folds.
+Refit = Callable[[str, Sequence[Events], Sequence[str]], list[Array]]
 
 BATCH = 2
 MEMORY, DEPTH, MIN_SHARED = 12, 3, 5

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from event_panel.arms.experiment import recipe_arms
+from event_panel.arms.lineup import recipe_arms
 from event_panel.core.errors import Faults, Refusal
 from event_panel.core.workers import Workers
 from event_panel.recipe import salvage_recipe

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, NonNegativeInt, PrivateAttr, ValidationInfo, model_validator
 
 from event_panel.core.errors import Fault, Key, Refusal
-from event_panel.recipe.inference import Inference
+from event_panel.recipe.inference import Inference, OwnClaims
 from event_panel.recipe.inputs import Macro, Prices, Stream, Universe, Zone
 from event_panel.recipe.rules import Rule, RuleName
 from event_panel.recipe.section import Day, Distinct, Section
@@ -76,6 +76,7 @@ class Folds(Section):
     test: Span = "2y"
     validation: Span = "2y"
     train: Annotated[str, AfterValidator(_train_span)] = "expanding"
+    last: Literal["whole", "partial"] = "whole"
 
 
 class Schedule(Section):
@@ -95,6 +96,8 @@ class Recipe(Section):
     samples: Samples = Field(default_factory=lambda: Samples())
     folds: Folds | None = None
     arms: Annotated[tuple[str, ...], Distinct] = DEFAULT_ARMS
+    control: Literal["market", "none"] = "market"
+    claims: OwnClaims = Field(default_factory=dict)
     grid: Grid = Field(default_factory=Grid)
     seeds: Annotated[tuple[NonNegativeInt, ...], Distinct] = (0, 1)
     training: Training = Field(default_factory=Training)

@@ -27,10 +27,16 @@ class Contents:
         return self.results.table(name).to_pandas(date_as_object=False)
 
     @cached_property
+    def arms(self) -> list[str]:
+        """Those that the results hold, in the study's order."""
+        scored = set(self.results.table("scores")["arm"].to_pylist())
+        return [arm for arm in self.experiment.arms if arm in scored]
+
+    @cached_property
     def predictions(self) -> dict[str, "pd.DataFrame"]:
         """By arm. Each has the same rows in the same order."""
         table = self.results.table("predictions").drop_columns("asset")
-        arms = self.experiment.arms
+        arms = self.arms
         rows = len(table) // len(arms)
         parts = [table[at * rows : (at + 1) * rows] for at in range(len(arms))]
         frames = {part["arm"][0].as_py(): part.drop_columns("arm").to_pandas(date_as_object=False) for part in parts}

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from event_panel.arms.lineup import FREQUENCIES
 from event_panel.dataset.folds import PARTS
-from event_panel.inference.claims import FREQUENCIES
 from event_panel.report.contents import Contents
 from event_panel.report.style import COLOURS, GREY, MARKERS, figure, short
 from event_panel.report.tables import CLASSES, landmarks
@@ -31,7 +31,7 @@ def report_figures(contents: Contents, tables: dict[str, pd.DataFrame]) -> Itera
 
 def _looks(contents: Contents) -> dict[str, dict[str, Any]]:
     """The random arm is far worse than the rest, and would flatten every scale."""
-    arms = [arm for arm in contents.experiment.arms if arm != "random"] or ["random"]
+    arms = [arm for arm in contents.arms if arm != "random"] or ["random"]
     return {
         arm: {"color": colour, "marker": marker} for arm, colour, marker in zip(arms, cycle(COLOURS), cycle(MARKERS))
     }

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable
 
+from event_panel.arms.base import CONTROL
 from event_panel.arms.experiment import Experiment
 from event_panel.arms.neural import NetworkArm
+from event_panel.inference.claims import study_claims
 from event_panel.recipe import Label
 from event_panel.recipe.schema import months
 
@@ -41,6 +43,7 @@ def methods(experiment: Experiment, lock: str) -> str:
             " would cross either border are removed."
         ),
         f"The arms are {_and(experiment.arms)}.",
+        _control(experiment),
         f"Each network was fitted at every combination of width {_and(grid.d)}, depth {_and(grid.layers)} and gate"
         f" penalty {_and(grid.lambda_g)}, with {_count(len(recipe.seeds), 'seed')} whose forecasts are averaged."
         * any(isinstance(arm, NetworkArm) for arm in experiment.arms.values()),
@@ -50,13 +53,33 @@ def methods(experiment: Experiment, lock: str) -> str:
             f" {100 * recipe.inference.alpha:g}% level with the equal-weighted cosine variance (Lazarus, Lewis, Stock"
             " and Watson, 2018)."
         ),
-        (
-            "A claim is supported only if the better arm also beats class frequencies and the gain is confirmed among"
-            f" assets on the same date or, for macro context, against {recipe.inference.placebos} placebo calendars."
-        ),
+        _rule(experiment),
         f"The settings and hashes of the data are recorded in lock {lock[:16]}.",
     ]
     return " ".join(filter(None, sentences))
+
+
+def _control(experiment: Experiment) -> str:
+    if CONTROL not in experiment.arms:
+        return "No arm is given past volatility or returns, except through events."
+    return (
+        "The control is a logistic regression on the asset's and the market's past volatility and returns and the"
+        " asset's past outcomes. The learned arms start from its forecast, and may add nothing to it."
+    )
+
+
+def _rule(experiment: Experiment) -> str:
+    recipe = experiment.recipe
+    claims = study_claims(recipe, experiment.arms)
+    asked = [f"{each.name} ({each.challenger} against {_and(each.rivals)})" for each in claims if each.is_asked]
+    primary = next(each.name for each in claims if each.is_primary)
+    floor = "the control" if CONTROL in experiment.arms else "class frequencies"
+    return (
+        f"The claims are {_and(asked) or 'none'}. The primary claim is {primary}, and the others share that level by"
+        " Holm's rule. Over repeated looks, the level is spent as the square of the share of the planned test data. A"
+        f" claim is supported only if the better arm also beats {floor} and the gain is confirmed among assets on the"
+        f" same date or, where macro events are what it adds, against {recipe.inference.placebos} placebo calendars."
+    )
 
 
 def _label(label: Label) -> str:

@@ -19,9 +19,9 @@ ROUTINE = 0.3  # of all announcements
 
 
 def report_tables(contents: Contents) -> dict[str, pd.DataFrame]:
-    arms, scores, trials = list(contents.experiment.arms), contents.table("scores"), contents.table("trials")
+    arms, scores, trials = contents.arms, contents.table("scores"), contents.table("trials")
     overall = (
-        scores[scores["fold"] == "all"].pivot(index="arm", columns="metric", values="value").loc[arms, list(METRICS)]
+        scores[scores["fold"] == "all"].pivot(index="arm", columns="metric", values="value").loc[arms].filter(METRICS)
     )
     confidence = contents.table("confidence_set").set_index("arm")
     by_fold = scores[scores["metric"] == "log_loss"].pivot(index="arm", columns="fold", values="value").loc[arms]
@@ -34,15 +34,17 @@ def report_tables(contents: Contents) -> dict[str, pd.DataFrame]:
         "within_p",
         "frequency_gain",
         "frequency_p",
+        "control_gain",
+        "control_p",
         "placebo_p",
         "placebos_run",
     ]
     built = contents.experiment.dataset.build()
     return {
-        "verdicts": verdicts.assign(verdict=verdicts.apply(wording.verdict, axis=1))[
-            ["claim", "verdict", "gain", "low", "high", "p_value", "detectable", "fold_signs", "seed_low", "seed_high"]
-        ],
-        "evidence": verdicts[evidence],
+        "verdicts": verdicts.assign(verdict=verdicts.apply(wording.verdict, axis=1)).filter(
+            ["claim", "verdict", "gain", "low", "high", "p_value", "alpha", "fold_signs", "seed_low", "seed_high"]
+        ),
+        "evidence": verdicts.filter(evidence),
         "scores": overall.assign(mcs_p=confidence["p_value"], in_mcs=confidence["included"]).reset_index(),
         "log_loss_by_fold": by_fold.reset_index(),
         "gains_by_fold": contents.table("fold_gains"),

@@ -1,7 +1,7 @@
-"""How often the verdicts are wrong and right, over many simulated studies with a known answer."""
+"""How often the verdicts are wrong and right, over many studies with a known answer."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -9,14 +9,23 @@ from typing import Any
 
 import pandas as pd
 
+from event_panel.arms.experiment import Experiment
 from event_panel.core.digest import SOURCE, digest
 from event_panel.core.store import Store
 from event_panel.core.workers import Workers
+from event_panel.dataset.dataset import Dataset
+from event_panel.dataset.inputs import read_inputs
+from event_panel.inference.claims import study_claims
 from event_panel.inference.decision import SUPPORTED
-from event_panel.recipe import load_recipe
+from event_panel.inference.looks import LookPlan
+from event_panel.recipe import Grid, Macro, Recipe, load_recipe
 from event_panel.simulation import Design, simulate
-from event_panel.stages.pipeline import Pipeline
+from event_panel.simulation.planting import planted
+from event_panel.simulation.plants import Plant
+from event_panel.stages.outputs import Outputs
 from event_panel.stages.scoring import forecasts, judge
+
+FAMILY = "any but the primary"
 
 
 @dataclass(frozen=True)
@@ -24,56 +33,128 @@ class Judged:
     verdicts: tuple[dict[str, Any], ...]
 
 
-def calibrate(designs: Sequence[Design], seeds: Iterable[int], store: Store, workers: Workers) -> pd.DataFrame:
-    """One row for each world and claim. A finished world is kept, so a second call resumes."""
-    code = SOURCE
-    worlds = {digest(code, design, seed): (design, seed) for seed in seeds for design in designs}
-    missing = [(key, world) for key, world in worlds.items() if store.get(Judged, key) is None]
+@dataclass(frozen=True)
+class RealWorld:
+    """A plant in the prices of a recipe. Its label, folds and calendar are used, and its events and arms are not."""
+
+    recipe: Recipe
+    plant: Plant
+    home: Path  # whose store holds the prices once they are read
+
+    def dataset(self, workers: Workers) -> Dataset:
+        # With the logistic arm alone, `events` has the whole of alpha, which is the harder test of false support.
+        arms = ("logistic",) if self.plant.shape == "noise" else ("logistic", "transformer", "transformer_macro")
+        macro = self.recipe.macro or Macro.model_validate({"calendar": "us"})
+        recipe = self.recipe.model_copy(
+            update={
+                "events": {},
+                "claims": {},
+                "macro": macro,
+                "arms": arms,
+                "grid": Grid(),
+                "seeds": (0,),
+                "schedule": None,
+            }
+        )
+        return _dataset(recipe, self.home, workers)
+
+
+World = Design | RealWorld
+
+
+def calibrate(worlds: Sequence[World], seeds: Iterable[int], store: Store, workers: Workers) -> pd.DataFrame:
+    """One row for each world, seed and claim. A finished one is kept, so a second call resumes."""
+    identities = [_identity(world, workers) for world in worlds]
+    jobs = {
+        digest(SOURCE, identity, seed): (world, seed)
+        for seed in seeds
+        for world, identity in zip(worlds, identities, strict=True)
+    }
+    missing = [(key, job) for key, job in jobs.items() if store.get(Judged, key) is None]
+    if any(isinstance(world, RealWorld) for world in worlds):
+        workers = workers.local()  # a cluster cannot read this machine's prices
     for key, judged in workers.map(run_world, missing, title="worlds", total=len(missing)):
         store.put(key, judged)
     rows = []
-    for key, (design, seed) in worlds.items():
-        world = asdict(design) | {"world": design.name, "seed": seed}
-        rows += [
-            world | row | {"truth": design.truth.get(row["claim"])}
-            for row in (store.get(Judged, key) or Judged(())).verdicts
-        ]
-    return pd.DataFrame(rows).drop(columns="market_wide")
+    for key, (world, seed) in jobs.items():
+        verdicts = (store.get(Judged, key) or Judged(())).verdicts
+        rows += [_heading(world) | {"seed": seed, **row, "truth": _truth(world).get(row["claim"])} for row in verdicts]
+    return pd.DataFrame(rows)
 
 
-def run_world(world: tuple[Design, int]) -> Judged:
+def run_world(job: tuple[World, int]) -> Judged:
     """From the files to the verdicts, as `run` goes, without the lock, MLflow and the report."""
-    design, seed = world
+    world, seed = job
+    workers, plan = Workers(1, progress=False).local(), None
     with TemporaryDirectory() as folder:
-        recipe = load_recipe(simulate(folder=folder, seed=seed, **asdict(design)))
-        workers = Workers(1, progress=False).local()
-        experiment = Pipeline(recipe, Path(folder), workers).experiment
-        verdicts = judge(experiment, forecasts(experiment, experiment.train())).verdicts
+        if isinstance(world, RealWorld):
+            real = world.dataset(workers)
+            dataset = planted(real, real.recipe, map(real.inputs.bars, real.assets), world.plant, seed, Path(folder))
+        else:
+            recipe = load_recipe(simulate(folder=folder, seed=seed, **asdict(world)))
+            dataset = _dataset(recipe, Path(folder), workers)
+            if world.world == "looks":  # as if locked, with a schedule, when the first window became whole
+                plan = LookPlan(str(dataset.folds[0].test_stop), str(dataset.folds[-1].test_stop))
+        truth = _truth(world)
+        return judged(dataset, truth if all(truth.values()) else None, plan)
+
+
+def judged(dataset: Dataset, claims: Collection[str] | None = None, plan: LookPlan | None = None) -> Judged:
+    """The verdicts of a study. Naming some claims fits their arms alone: the rest then keep their share of alpha."""
+    experiment = Experiment(dataset)
+    arms = list(experiment.arms)
+    if claims is not None:
+        chosen = [each for each in study_claims(dataset.recipe, experiment.arms) if each.name in claims]
+        arms = [arm for arm in arms if any(arm in each.arms for each in chosen)]
+    verdicts = judge(experiment, forecasts(experiment, experiment.train(arms)), plan).verdicts
     return Judged(tuple(json.loads(verdicts.to_json(orient="records"))))
 
 
 def rates(worlds: pd.DataFrame) -> pd.DataFrame:
-    """The share of `supported` with its exact 95% interval: for each claim where it is false, and where true."""
+    """The share of `supported` with its exact 95% interval, for each claim in each kind of world that tests it."""
     from scipy.stats import binomtest
 
-    known = worlds[worlds["truth"].notna()].assign(found=lambda each: each["verdict"] == SUPPORTED)
-    false = known[~known["truth"].astype(bool)]
-    groups: list[tuple[Any, ...]] = [
-        ("false positives", claim, "all", None, rows) for claim, rows in false.groupby("claim")
-    ]
-    by_world = known[known["truth"].astype(bool)].groupby(["claim", "world", "effect"])
-    groups += [("power", *key, rows) for key, rows in by_world]
+    known = worlds[worlds["truth"].notna()].astype({"truth": bool})
+    known = known.assign(
+        measure=known["truth"].map({True: "power", False: "false positives"}),
+        supported=known["verdict"] == SUPPORTED,
+        placebos_called=known["placebos_run"] > 0,
+        by_placebos=known["route"] == "placebo",
+    )
+    counts, kind = ["supported", "placebos_called", "by_placebos"], ["measure", "world", "effect", "unit"]
+    others = known[~known["truth"] & ~known["is_primary"]].groupby([*kind, "seed"])
+    family = others[counts].any()[others.size() > 1].reset_index().assign(claim=FAMILY)
     table = []
-    for measure, claim, world, effect, rows in groups:
-        found, placebo = int(rows["found"].sum()), int((rows["route"] == "placebo").sum())
+    keys = ["measure", "claim", "world", "effect", "unit"]
+    for key, rows in pd.concat([known, family]).groupby(keys):
+        found, called, by_placebos = (int(rows[name].sum()) for name in counts)
         interval = binomtest(found, len(rows)).proportion_ci()
-        counts = {
-            "worlds": len(rows),
-            "supported": found,
-            "rate": found / len(rows),
-            "low": interval.low,
-            "high": interval.high,
-        }
-        placebos = {"placebos_called": int((rows["placebos_run"] > 0).sum()), "by_placebos": placebo}
-        table.append({"measure": measure, "claim": claim, "world": world, "effect": effect} | counts | placebos)
+        table.append(
+            dict(zip(keys, key, strict=True))
+            | {"worlds": len(rows), "supported": found, "rate": found / len(rows)}
+            | {"low": interval.low, "high": interval.high, "placebos_called": called, "by_placebos": by_placebos}
+        )
     return pd.DataFrame(table)
+
+
+def _dataset(recipe: Recipe, home: Path, workers: Workers) -> Dataset:
+    return Outputs(recipe, read_inputs(recipe, Store(home), workers), workers).dataset
+
+
+def _truth(world: World) -> dict[str, bool]:
+    return world.plant.truth if isinstance(world, RealWorld) else world.truth
+
+
+def _heading(world: World) -> dict[str, Any]:
+    if isinstance(world, RealWorld):
+        return {"world": world.plant.shape, "effect": world.plant.drift_bp, "unit": "bp"}
+    return {"world": world.name, "effect": world.effect, "unit": "nats", "assets": world.assets, "years": world.years}
+
+
+def _identity(world: World, workers: Workers) -> object:
+    """All that decides a world's verdicts, but the seed and the code."""
+    if isinstance(world, Design):
+        return world
+    dataset = world.dataset(workers)
+    Experiment(dataset).require_samples()
+    return world.plant, dataset.recipe, dataset.digest

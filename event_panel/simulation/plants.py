@@ -5,11 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.random import Generator
 
+from event_panel.core.errors import Refusal
 from event_panel.core.series import Array
 
 # A shape's place in this list is part of its seed, so a new shape goes at the end.
 SHAPES = ("noise", "drift", "cycle", "order")
 EVENTS_A_YEAR, SESSIONS_A_YEAR = 4.0, 252
+LARGEST_BP = 5000
 TYPES = ("planted_a", "planted_b", "planted_c")
 NOISE_HALF_LIVES = (10, 30, 100)  # in sessions, one for each type
 NOISE_A_YEAR, USUAL_VOLATILITY = 8, 0.02
@@ -28,6 +30,13 @@ class Plant:
     shape: str
     drift_bp: float = 0.0
     rate: float = EVENTS_A_YEAR  # for each asset
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.drift_bp <= LARGEST_BP:
+            raise Refusal(f"the drift is {self.drift_bp:g}. Give basis points from 0 to {LARGEST_BP}")
+        if not 0.1 <= self.rate <= SESSIONS_A_YEAR:
+            raise Refusal(f"the rate is {self.rate:g}. Give events an asset a year, from 0.1 to {SESSIONS_A_YEAR}")
+        object.__setattr__(self, "drift_bp", 0.0 if self.shape == "noise" else float(self.drift_bp))
 
     @property
     def truth(self) -> dict[str, bool]:

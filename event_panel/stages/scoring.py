@@ -3,15 +3,18 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable
-from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from event_panel.arms.experiment import Experiment, Outcomes, selected, selected_test
 from event_panel.arms.trials import Trial
-from event_panel.inference.claims import CLAIMS
+from event_panel.inference.claims import study_claims
+from event_panel.inference.confidence_set import confidence_set
 from event_panel.inference.forecasts import Forecasts
+from event_panel.inference.judge import MacroContext
+from event_panel.inference.looks import LookPlan, looks_due, plan_looks
+from event_panel.inference.losses import DailyLoss
 from event_panel.inference.metrics import scores
 from event_panel.inference.verdicts import Evaluation, evaluate
 
@@ -30,27 +33,48 @@ def forecasts(experiment: Experiment, outcomes: Outcomes) -> Forecasts:
     return Forecasts(fold_names, asset, date, target, by_seed)
 
 
-def judge(experiment: Experiment, given: Forecasts) -> Evaluation:
-    recipe = experiment.recipe
-    macro_arm = next(claim.challenger for claim in CLAIMS if claim.has_placebos)
+def judge(
+    experiment: Experiment, given: Forecasts, plan: LookPlan | None = None, exploratory: bool = False
+) -> Evaluation:
+    """Under the lock's plan of looks, or else that of a study which is locked now."""
+    recipe, dataset = experiment.recipe, experiment.dataset
+    macro = (
+        MacroContext(dataset.macro, dataset.inputs.macro_through, experiment.under_calendars) if recipe.macro else None
+    )
     return evaluate(
         given,
-        horizon=math.ceil(recipe.label.horizon / recipe.samples.every),
+        study_claims(recipe, experiment.arms),
+        horizon=_horizon(experiment),
         settings=recipe.inference,
-        macro=experiment.dataset.macro if recipe.macro else None,
-        placebo=partial(experiment.under_calendars, macro_arm),
+        looks=looks_due(plan or plan_looks(dataset), dataset),
+        macro=macro,
+        exploratory=exploratory,
     )
 
 
-def result_tables(experiment: Experiment, outcomes: Outcomes, run_ids: dict[Trial, str]) -> dict[str, pd.DataFrame]:
+def result_tables(
+    experiment: Experiment,
+    outcomes: Outcomes,
+    run_ids: dict[Trial, str],
+    plan: LookPlan | None = None,
+    exploratory: bool = False,
+) -> dict[str, pd.DataFrame]:
     given = forecasts(experiment, outcomes)
+    loss = DailyLoss(given)
+    losses = {arm: loss.of(given.probabilities(arm)) for arm in given.by_seed}
     return {
         "trials": trials_table(outcomes, run_ids),
         "predictions": pd.concat(_predictions(given), ignore_index=True),
         "scores": scores(given),
         "gates": _gates(outcomes),
-        **vars(judge(experiment, given)),
+        "confidence_set": confidence_set(losses, _horizon(experiment), experiment.recipe.inference.alpha),
+        **vars(judge(experiment, given, plan, exploratory)),
     }
+
+
+def _horizon(experiment: Experiment) -> int:
+    """Of a label, in sampled dates."""
+    return math.ceil(experiment.recipe.label.horizon / experiment.recipe.samples.every)
 
 
 def trials_table(outcomes: Outcomes, run_ids: dict[Trial, str]) -> pd.DataFrame:

@@ -8,9 +8,9 @@ from event_panel.arms.networks.encoders import HEADS, Transformer
 
 
 class PerSample:
-    def __init__(self, network, inputs, rows):
-        self.network, self.inputs, self.samples = network, inputs, inputs.samples(rows)
-        encoder = network.encoder
+    def __init__(self, network, inputs, part):
+        self.network, self.inputs, self.samples = network, inputs, inputs.samples(part)
+        encoder, rows = network.encoder, inputs.data.part(part)
         self.is_transformer = isinstance(encoder, Transformer)
         if self.is_transformer:
             first, width = rows.own_seen - encoder.reach, encoder.reach + 1
@@ -24,23 +24,16 @@ class PerSample:
         self.windows = torch.tensor(np.where(is_real, inputs.data.starts[rows.asset][:, None] + position, 0))
         self.last = torch.tensor(rows.own_seen - first)
 
-    def log_odds(self, rows):
+    def scores(self, rows):
         network, inputs, events, samples = (self.network, self.inputs, self.windows[rows], self.samples.take(rows))
         x = network.embedding(inputs.code[events], inputs.value[events]) + network.traits(inputs.traits[events])
-        if network.macro is not None:
-            at_events = network.macro(inputs.macro, inputs.macro_seen[events].flatten())
-            x = x + network.macro.to_token(at_events).view_as(x)
         if self.is_transformer:
             for block in network.encoder.blocks:
                 x = _block(block, x)
         else:
             x = network.encoder.cell(x.transpose(0, 1))[0].transpose(0, 1)
         state = network.norm(x[torch.arange(len(rows)), self.last[rows]])
-        if network.macro is None:
-            return network.prior + network.readout(state, samples.since)
-        macro = network.macro(inputs.macro, samples.macro_seen)
-        own = network.readout(state + (state - network.macro.centre) * network.macro.to_gain(macro), samples.since)
-        return network.prior + own + network.macro.readout(macro, samples.macro_since)
+        return network.readout(state, samples.since)
 
 
 def _block(block, x):

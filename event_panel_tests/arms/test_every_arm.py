@@ -6,20 +6,19 @@ import numpy as np
 import pytest
 import torch
 
-from event_panel.arms import feature_matrix, get_arm
+from event_panel.arms import feature_matrix
 from event_panel.arms.trials import Trial, select
 from event_panel.dataset.sequences import make_events
-from event_panel.recipe import Grid, Training
+from event_panel.recipe import Training
 from event_panel.recipe.schema import DEFAULT_ARMS
-from event_panel_tests.arms.worlds import gather, log_loss, weekdays, world
+from event_panel_tests.arms.worlds import fit_chain, gather, log_loss, weekdays, world
 
 TRAINING = Training(epochs=2, context=4)
-every_arm = pytest.mark.parametrize("name", DEFAULT_ARMS)
+every_arm = pytest.mark.parametrize("name", [*DEFAULT_ARMS, "control", "trees"])
 
 
 def fit(name, data, seed=0):
-    arm = get_arm(name)
-    return arm.fit(data.blind(), arm.trials(Grid(d=(8,), layers=(1,)), TRAINING)[0], seed, TRAINING)
+    return fit_chain(name, data, TRAINING, seed)
 
 
 def assert_probabilities(values, rows):

@@ -2,10 +2,13 @@
 
 import numpy as np
 
+from event_panel.arms import get_arm
 from event_panel.core.series import Calendar
 from event_panel.dataset.folds import Fold
+from event_panel.dataset.past import INPUTS
 from event_panel.dataset.samples import AssetSamples, fold_data
 from event_panel.dataset.sequences import combine, make_events
+from event_panel.recipe import Grid
 
 TYPES = np.array(["a", "b", "c", "d", "e", "f"])
 FIRST_DAY = np.datetime64("2000-01-03")
@@ -17,11 +20,19 @@ def weekdays(count):
     return Calendar("TEST", "UTC", dates, dates.astype("datetime64[us]") + 21 * HOUR)
 
 
-def gather(calendar, sequences, labels, every=1, horizon=1, borders=(0.7, 0.85)):
-    """One fold from each asset's sequence and its label on every day."""
+def gather(calendar, sequences, labels, every=1, horizon=1, borders=(0.7, 0.85), risks=None):
+    """One fold from each asset's sequence and its label on every day. `risks` are the control's one input."""
     days = np.arange(0, len(calendar.date) - horizon, every)
+
+    def past(asset):
+        columns = np.full((len(days), len(INPUTS)), np.nan, np.float32)
+        columns[:, 0] = risks[asset][days] if risks else np.nan
+        return columns
+
     samples = {
-        asset: AssetSamples(calendar.date[days], calendar.date[days + horizon], label[days].astype(np.int8))
+        asset: AssetSamples(
+            calendar.date[days], calendar.date[days + horizon], label[days].astype(np.int8), past(asset)
+        )
         for asset, label in labels.items()
     }
     validation, test = (calendar.date[int(share * len(calendar.date))] for share in borders)
@@ -35,7 +46,9 @@ def world(effect, seed=0, assets=20, days=2500, every=5, spacing=6, strength=0.4
     - `last`: up after a, b or c, and down after the others;
     - `order`: up if the last two events are both among a, b and c or both among the others, else down;
     - `macro`: as `last` after an easing, and the other way after a tightening;
-    - `market`: up after an easing, and down after a tightening.
+    - `market`: up after an easing, and down after a tightening;
+    - `macro_order`: as `order` after an easing, and not at all after a tightening;
+    - `risk`: neither way, but prices move more with a risk that also makes events more frequent.
     """
     rng = np.random.default_rng(seed)
     calendar = weekdays(days)
@@ -48,20 +61,30 @@ def world(effect, seed=0, assets=20, days=2500, every=5, spacing=6, strength=0.4
         macro=True,
     )
     regime = np.where(np.searchsorted(switches, np.arange(days), side="right") % 2, 1, -1)
-    sequences, labels = {}, {}
+    sequences, labels, risks = {}, {}, {}
     for asset in (f"S{at:03}" for at in range(assets)):
-        when = np.flatnonzero(rng.random(days) < 1 / spacing)
+        risk = risks[asset] = np.repeat(rng.normal(size=days), 150)[:days] if effect == "risk" else np.zeros(days)
+        when = np.flatnonzero(rng.random(days) < np.exp(0.7 * risk) / spacing)
         code = rng.integers(len(TYPES), size=len(when))
         values = np.where(code % 2, rng.normal(size=len(when)), np.nan)
         sequences[asset] = combine(make_events(TYPES[code].tolist(), calendar.close[when], values), macro)
         sign = np.concatenate([[0, 0], np.where(code < 3, 1, -1)])
         count = np.searchsorted(when, np.arange(days))
         last, before = sign[count + 1], sign[count]
-        leans = {"none": 0, "last": last, "order": last * before, "macro": last * regime, "market": regime}
-        log_odds = np.multiply.outer(strength * leans[effect], [-1, 0, 1])
+        leans = {"none": 0, "risk": 0, "last": last, "order": last * before, "macro": last * regime, "market": regime}
+        leans["macro_order"] = last * before * (regime > 0)
+        log_odds = np.multiply.outer(strength * leans[effect], [-1, 0, 1]) - np.multiply.outer(risk, [0, 1, 0])
         labels[asset] = (log_odds + rng.gumbel(size=(days, 3))).argmax(axis=1) - 1
-    return gather(calendar, sequences, labels, every)
+    return gather(calendar, sequences, labels, every, risks=risks)
 
 
 def log_loss(probabilities, rows):
     return -np.log(probabilities[np.arange(len(rows)), rows.target]).mean()
+
+
+def fit_chain(name, data, training, seed=0, bare=False, **params):
+    """An arm's fit, after those of the arms that it starts from. `bare` leaves out the control."""
+    arm, start = get_arm(name), b""
+    if arm.starts_from and not (bare and arm.starts_from == "control"):
+        start = fit_chain(arm.starts_from, data, training, seed, bare, **params).weights
+    return arm.fit(arm.view(data), arm.trials(Grid(d=(8,), layers=(1,)), training)[0] | params, seed, training, start)

@@ -2,8 +2,17 @@
 
 import numpy as np
 
+from event_panel.arms.lineup import recipe_arms
 from event_panel.dataset.sequences import make_events
+from event_panel.inference.claims import study_claims
 from event_panel.inference.forecasts import Forecasts
+from event_panel.inference.judge import MacroContext
+from event_panel.inference.looks import Looks
+from event_panel.inference.verdicts import evaluate
+from event_panel.recipe import Recipe
+
+ARMS = ("majority", "control", "logistic", "trees", "transformer", "transformer_macro")
+FIRST_DAY = np.datetime64("2010-01-04")
 
 
 def softmax(logits):
@@ -17,7 +26,7 @@ class Panel:
     def __init__(self, dates=200, assets=20, own=0.0, common=0.0, seed=0):
         self.random = np.random.default_rng(seed)
         day = np.tile(np.arange(dates), assets)
-        self.date = np.datetime64("2010-01-04") + 7 * day
+        self.date = FIRST_DAY + 7 * day
         self.asset = np.repeat(np.arange(assets), dates).astype(str).astype(object)
         self.fold = np.where(day < dates // 2, "first", "second").astype(object)
         self.flat = np.zeros((len(day), 3))
@@ -29,8 +38,8 @@ class Panel:
         return size * self.random.normal(size=self.flat.shape)
 
     def forecasts(self, **logits):
-        """The four arms of the claims know nothing unless given logits. None leaves an arm out."""
-        arms = dict.fromkeys(["majority", "logistic", "transformer", "transformer_macro"], self.flat) | logits
+        """The arms of the claims know nothing unless given logits. None leaves an arm out."""
+        arms = dict.fromkeys(ARMS, self.flat) | logits
         by_seed = {arm: softmax(np.array(each, ndmin=3)) for arm, each in arms.items() if each is not None}
         return Forecasts(self.fold, self.asset, self.date, self.target, by_seed)
 
@@ -38,3 +47,38 @@ class Panel:
 def meetings(count=100):
     days = np.datetime64("2000-01-03T19:00") + np.arange(count) * np.timedelta64(45, "D")
     return make_events(np.resize(["hike"] * 8 + ["cut"] * 8, count), days, macro=True)
+
+
+def recipe(**settings):
+    label, events = {"horizon": 20, "up": 0.05, "down": -0.05}, {"beat": {"when": "close > 0"}}
+    given = {"name": "study", "prices": {"path": "prices.csv"}, "label": label, "events": events}
+    return Recipe.model_validate(given | {"macro": {"calendar": "us"}} | settings)
+
+
+def looks_after(*dates, final=None, whole=10_000):
+    """A look after each count of weekly dates, in a plan that runs to `final` of them."""
+    final = final or dates[-1]
+    ends = tuple(FIRST_DAY + 7 * each for each in dates)
+    planned = len(dates) + (final not in dates)
+    return Looks(ends, tuple(each / final for each in dates), planned, FIRST_DAY + 7 * final, FIRST_DAY + 7 * whole)
+
+
+def never(*arguments):
+    raise AssertionError("the verdict did not hang on placebos")
+
+
+def judge(forecasts, placebo=never, calendar=100, looks=None, through=None, exploratory=False, **settings):
+    given = recipe(**settings)
+    return evaluate(
+        forecasts,
+        study_claims(given, recipe_arms(given)),
+        horizon=4,
+        settings=given.inference,
+        looks=looks or looks_after(10_000),
+        macro=MacroContext(meetings(calendar), through, placebo),
+        exploratory=exploratory,
+    )
+
+
+def row(evaluation, claim):
+    return evaluation.verdicts.set_index("claim", drop=False).loc[claim]

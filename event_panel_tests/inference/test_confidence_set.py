@@ -39,3 +39,11 @@ def test_few_dates_or_one_arm_rule_nothing_out():
     assert short["included"].all()
     assert short["p_value"].isna().all()
     assert confidence_set(losses(100, only=1.0), 4, 0.05)["included"].tolist() == [True]
+
+
+def test_forecasts_that_differ_by_rounding_have_equal_standing():
+    series = losses(200, majority=0.0, near=0.02)
+    table = confidence_set(series | {"network": series["majority"] + 9e-9 + 1e-10 * series["near"]}, 4, 0.05)
+    p_values = table.set_index("arm")["p_value"]
+    assert p_values["network"] == p_values["majority"]
+    assert table["included"].all()

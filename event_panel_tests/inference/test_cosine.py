@@ -41,9 +41,9 @@ def test_size_and_power_hold_under_overlap_where_the_plain_t_test_fails():
     tests = [mean_test(series, 4, 0.05) for series in draws]
     assert np.mean([test.p_value <= 0.05 for test in tests]) == pytest.approx(0.05, abs=0.015)
     assert np.mean(stats.ttest_1samp(draws, 0, axis=1, alternative="greater").pvalue <= 0.05) > 0.15
-    effect = np.mean([test.detectable for test in tests])
-    found = [mean_test(series + effect, 4, 0.05).p_value <= 0.05 for series in draws]
-    assert np.mean(found) == pytest.approx(0.8, abs=0.035)
+    found = [mean_test(series + 0.6, 4, 0.05).p_value <= 0.05 for series in draws]
+    error, freedom = 4 / np.sqrt(300), terms(300, 4)
+    assert np.mean(found) == pytest.approx(stats.nct.sf(stats.t.isf(0.05, freedom), freedom, 0.6 / error), abs=0.035)
 
 
 @pytest.mark.parametrize("gain", [0.0, 1e-16])

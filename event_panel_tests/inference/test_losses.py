@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy.optimize import minimize
 
+from event_panel.arms.log_odds import QUESTIONS, to_log_odds, to_probabilities
 from event_panel.inference.forecasts import Forecasts
 from event_panel.inference.losses import DailyLoss
 from event_panel_tests.inference.invented import Panel, softmax
@@ -12,9 +13,9 @@ def test_a_date_counts_once_however_many_assets_it_has_and_the_split_is_by_hand(
     names = np.array(["x", "x", "y"], object)
     loss = DailyLoss(Forecasts(names, names, date, np.array([0, 2, 1]), {}))
     p = np.array([[0.2, 0.5, 0.3], [0.1, 0.3, 0.6], [0.3, 0.4, 0.3]])
-    assert loss.total(p) == pytest.approx([-np.log(0.2 * 0.4) / 2, -np.log(0.6)])
-    assert loss.move(p) == pytest.approx([-np.log(0.5 * 0.4) / 2, -np.log(0.7)])
-    assert loss.total(p) - loss.move(p) == pytest.approx([-np.log(0.2 / 0.5) / 2, -np.log(0.6 / 0.7)])
+    assert loss.of(p) == pytest.approx([-np.log(0.2 * 0.4) / 2, -np.log(0.6)])
+    assert loss.of(p, "move") == pytest.approx([-np.log(0.5 * 0.4) / 2, -np.log(0.7)])
+    assert loss.of(p, "direction") == pytest.approx([-np.log(0.2 / 0.5) / 2, -np.log(0.6 / 0.7)])
 
 
 @pytest.mark.parametrize("spread", [0.3, 2.0])
@@ -36,7 +37,7 @@ def test_within_date_losses_equal_a_direct_fit_of_each_dates_intercepts(spread):
 def test_what_is_common_to_a_date_gains_nothing_within_it():
     panel = Panel(common=1)
     loss = DailyLoss(panel.forecasts())
-    assert loss.total(softmax(panel.truth)).mean() < np.log(3) - 0.1
+    assert loss.of(softmax(panel.truth)).mean() < np.log(3) - 0.1
     assert loss.within(softmax(panel.truth)) == pytest.approx(loss.within(softmax(panel.flat)), abs=1e-12)
 
 
@@ -44,3 +45,12 @@ def test_dates_with_few_assets_are_left_out_of_the_within_date_loss():
     panel = Panel(dates=3, assets=5)
     loss = DailyLoss(Forecasts(panel.fold[1:], panel.asset[1:], panel.date[1:], panel.target[1:], {}))
     assert len(loss.within(softmax(panel.flat[1:]))) == 2
+
+
+@pytest.mark.parametrize(("part", "other"), [("move", "direction"), ("direction", "move")])
+def test_one_parts_within_date_loss_ignores_the_other_part(part, other):
+    panel = Panel(own=1)
+    loss, log_odds = DailyLoss(panel.forecasts()), to_log_odds(softmax(panel.truth))
+    changed = to_probabilities(log_odds * (np.array(QUESTIONS) == part))
+    assert loss.within(changed, part) == pytest.approx(loss.within(softmax(panel.truth), part))
+    assert loss.within(changed, other).mean() > loss.within(softmax(panel.truth), other).mean() + 0.01

@@ -13,19 +13,37 @@ def test_scores_equal_those_of_scikit_learn_in_each_fold_and_overall():
     panel = Panel(dates=30, own=0.7)
     forecasts = panel.forecasts(logistic=panel.truth.round(), transformer=[panel.truth, panel.noise(1)])
     table = scores(forecasts).set_index(["fold", "arm", "metric"])["value"]
-    assert len(table) == 3 * 4 * len(METRICS)
-    for fold in ("first", "second", "all"):
-        rows = (panel.fold == fold) | (fold == "all")
-        for arm in forecasts.by_seed:
-            target, p = panel.target[rows], forecasts.probabilities(arm)[rows]
-            expected = {
-                "log_loss": metrics.log_loss(target, p),
-                "brier": metrics.brier_score_loss(target, p),
-                "macro_f1": metrics.f1_score(target, p.argmax(axis=1), average="macro"),
-                "balanced_accuracy": metrics.balanced_accuracy_score(target, p.argmax(axis=1)),
-                "auroc": metrics.roc_auc_score(target, p, multi_class="ovr"),
-            }
-            assert {name: table[fold, arm, name] for name in METRICS} == pytest.approx(expected)
+    assert len(table) == 3 * len(forecasts.by_seed) * len(METRICS)
+    for arm in forecasts.by_seed:
+        by_fold = []
+        for fold in ("first", "second"):
+            target, p = panel.target[panel.fold == fold], forecasts.probabilities(arm)[panel.fold == fold]
+            rose, called = (target == 2)[target != 1], (p[:, 2] >= p[:, 0])[target != 1]
+            by_fold.append(
+                {
+                    "log_loss": metrics.log_loss(target, p),
+                    "brier": metrics.brier_score_loss(target, p),
+                    "macro_f1": metrics.f1_score(target, p.argmax(axis=1), average="macro"),
+                    "balanced_accuracy": metrics.balanced_accuracy_score(target, p.argmax(axis=1)),
+                    "auroc": metrics.roc_auc_score(target, p, multi_class="ovr"),
+                    "direction_accuracy": metrics.accuracy_score(rose, called),
+                    "direction_mcc": metrics.matthews_corrcoef(rose, called),
+                }
+            )
+            assert {name: table[fold, arm, name] for name in METRICS} == pytest.approx(by_fold[-1])
+        moved = [np.sum(panel.target[panel.fold == fold] != 1) for fold in ("first", "second")]
+        for name in METRICS:
+            expected = np.average([each[name] for each in by_fold], weights=moved if "direction" in name else None)
+            assert table["all", arm, name] == pytest.approx(expected)
+
+
+def test_a_forecast_that_changes_only_between_folds_scores_as_chance_overall():
+    panel = Panel(dates=30)
+    is_first = panel.fold == "first"
+    panel.target[is_first & (panel.random.random(len(is_first)) < 0.5)] = 0
+    table = scores(panel.forecasts(majority=np.where(is_first[:, None], [0, 0, 1], [1, 0, 0])))
+    overall = table.query("fold == 'all' and arm == 'majority'").set_index("metric")["value"]
+    assert overall[["auroc", "balanced_accuracy", "direction_mcc"]].tolist() == pytest.approx([0.5, 1 / 3, 0])
 
 
 def one_fold(target, probabilities):

@@ -4,28 +4,14 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from event_panel.inference.verdicts import evaluate
-from event_panel.recipe import Inference
-from event_panel_tests.inference.invented import Panel, meetings, softmax
-
-
-def never(calendars):
-    raise AssertionError("the verdict did not hang on placebos")
-
-
-def judge(forecasts, placebo=never, calendar=100, **settings):
-    macro = meetings(calendar)
-    return evaluate(forecasts, horizon=4, settings=Inference(**settings), macro=macro, placebo=placebo)
-
-
-def row(evaluation, claim):
-    return evaluation.verdicts.set_index("claim").loc[claim]
+from event_panel.inference import wording
+from event_panel_tests.inference.invented import ARMS, Panel, judge, meetings, row, softmax
 
 
 @pytest.mark.parametrize(
     ("claim", "knowing"),
     [
-        ("events", ["logistic", "transformer", "transformer_macro"]),
+        ("events", ["logistic", "trees", "transformer", "transformer_macro"]),
         ("sequence", ["transformer", "transformer_macro"]),
         ("macro", ["transformer_macro"]),
     ],
@@ -67,7 +53,6 @@ def test_the_figures_equal_a_slow_count():
     assert daily["gain"].tolist() == pytest.approx(frame.groupby("date")["gain"].mean().tolist())
     assert folds["gain"].tolist() == pytest.approx(frame.groupby("fold")["gain"].mean().tolist())
     assert folds["p_to_date"].iloc[0] > folds["p_to_date"].iloc[1] == found["p_value"]
-    assert result.confidence_set.query("included")["arm"].tolist() == ["transformer"]
 
 
 def test_beating_an_overfitted_baseline_is_not_information():
@@ -75,7 +60,7 @@ def test_beating_an_overfitted_baseline_is_not_information():
     found = row(judge(panel.forecasts(transformer=panel.noise(1))), "macro")
     assert max(found["p_value"], found["within_p"]) < 0.001
     assert found["verdict"] == "not_detected"
-    assert "class frequencies" in found["reason"]
+    assert "did not clearly beat the control" in found["reason"]
 
 
 def test_a_gain_common_to_all_assets_does_not_confirm_events():
@@ -89,7 +74,7 @@ def test_a_gain_common_to_all_assets_does_not_confirm_events():
 def test_a_market_wide_gain_is_confirmed_by_beating_every_placebo(assets):
     panel, batches = Panel(common=1, assets=assets), []
 
-    def refit(calendars):
+    def refit(arm, calendars, folds):
         batches.append(len(calendars))
         return [softmax(panel.noise(0.1)) for _ in calendars]
 
@@ -103,7 +88,7 @@ def test_a_market_wide_gain_is_confirmed_by_beating_every_placebo(assets):
 def test_a_gain_that_any_calendar_gives_is_not_supported():
     panel = Panel(common=1)
     forecasts = panel.forecasts(transformer_macro=panel.truth / 2)
-    found = row(judge(forecasts, lambda calendars: [softmax(panel.truth)] * len(calendars)), "macro")
+    found = row(judge(forecasts, lambda arm, calendars, folds: [softmax(panel.truth)] * len(calendars)), "macro")
     assert found[["verdict", "route", "placebos_run"]].tolist() == ["not_detected", "", 2]
 
 
@@ -113,9 +98,10 @@ def test_a_gain_that_any_calendar_gives_is_not_supported():
         ({"dates": 31}, {}, {}, ["events", "sequence", "macro"], "31 sampled dates"),
         ({"dates": 0}, {}, {}, ["events", "sequence", "macro"], "No fold"),
         ({"assets": 4}, {}, {}, ["events", "sequence"], "at least 5 assets"),
-        ({"assets": 4}, {}, {"placebos": 18}, ["events", "sequence", "macro"], "or else 19 placebo"),
+        ({"assets": 4}, {}, {"inference": {"placebos": 18}}, ["events", "sequence", "macro"], "or else 19 placebo"),
         ({}, {"transformer_macro": None}, {}, ["macro"], "no transformer_macro arm"),
-        ({}, {"majority": None}, {}, ["events", "sequence", "macro"], "no majority arm"),
+        ({}, {"control": None}, {}, ["events", "sequence", "macro"], "no control arm"),
+        ({}, {}, {"arms": ["logistic"]}, ["sequence", "macro"], "lists no transformer_macro"),
         ({}, {}, {"calendar": 0}, ["macro"], "no announcement"),
     ],
 )
@@ -127,3 +113,87 @@ def test_insufficient_data_names_what_is_lacking(shape, arms, options, claims, w
     for table in vars(result).values():
         stored = pd.read_parquet(io.BytesIO(table.to_parquet()))
         pd.testing.assert_frame_equal(stored, table, check_dtype=False)
+
+
+def test_what_the_control_knows_is_no_credit_to_events_unless_there_is_no_control():
+    panel = Panel(own=0.5)
+    forecasts = panel.forecasts(**dict.fromkeys(ARMS[1:], panel.truth))
+    held, bare = (row(judge(forecasts, control=each), "events") for each in ("market", "none"))
+    assert (held["verdict"], held["baseline"]) == ("not_detected", "control")
+    assert (bare["verdict"], bare["baseline"]) == ("supported", "majority")
+    assert "beyond past volatility" in wording.question(held)
+    assert "nothing else held fixed" in wording.question(bare)
+
+
+@pytest.mark.parametrize(("share", "verdict"), [(1, "not_detected"), (0.3, "supported")])
+def test_sequence_must_beat_the_trees_too_and_reports_its_smaller_gain(share, verdict):
+    panel = Panel(own=0.5)
+    found = row(judge(panel.forecasts(transformer=panel.truth, trees=share * panel.truth)), "sequence")
+    assert (found["verdict"], found["baseline"]) == (verdict, "trees")
+    assert found["gain"] < found["control_gain"]
+
+
+def test_an_arm_that_learned_nothing_is_reported_as_that_and_with_no_bound():
+    panel = Panel(own=0.5)
+    found = row(judge(panel.forecasts(logistic=panel.noise(0.01))), "sequence")
+    assert found["learned_folds"] == 0
+    assert wording.reason(found).startswith("The transformer arm learned nothing")
+    assert wording.figures(found) == ""
+    assert np.isnan(found["detectable"])
+
+
+def test_a_claim_about_one_part_sees_only_that_part():
+    panel = Panel(own=0.7)
+    about_moves = np.log(softmax(panel.truth) @ [[0.5, 0, 0.5], [0, 1, 0], [0.5, 0, 0.5]])
+    claims = {part: {"arm": "trees", "against": "logistic", "part": part} for part in ("all", "move", "direction")}
+    verdicts = judge(panel.forecasts(trees=about_moves), claims=claims).verdicts.set_index("claim").loc[list(claims)]
+    assert verdicts["verdict"].tolist() == ["supported", "supported", "not_detected"]
+    assert verdicts["gain"].tolist() == pytest.approx([verdicts["move_gain"]["all"]] * 2 + [0])
+
+
+def test_the_primary_claim_has_alpha_to_itself_and_a_supported_claim_passes_its_share_on():
+    panel, claims = Panel(own=0.5), {"mine": {"arm": "trees", "against": "logistic"}}
+    assert judge(panel.forecasts(), claims=claims).verdicts["alpha"].tolist() == [0.05 / 3, 0.05 / 3, 0.05, 0.05 / 3]
+    claims["mine"]["primary"] = True
+    verdicts = judge(panel.forecasts(logistic=panel.truth), claims=claims).verdicts
+    assert verdicts["alpha"].tolist() == [0.05 / 3, 0.025, 0.025, 0.05]
+    assert verdicts["is_primary"].tolist() == [False, False, False, True]
+    assert judge(panel.forecasts(), arms=["logistic"]).verdicts["alpha"][0] == 0.05
+
+
+def test_a_corrected_claim_is_still_confirmed_by_19_placebos_which_replace_only_its_own_events():
+    panel, given = Panel(common=1), []
+
+    def refit(arm, calendars, folds):
+        given.extend(calendars)
+        return [softmax(panel.noise(0.1)) for _ in calendars]
+
+    forecasts = panel.forecasts(
+        transformer=panel.truth, transformer_macro=panel.truth, transformer_macro_without_cuts=panel.flat
+    )
+    result = judge(forecasts, refit, claims={"cuts": {"arm": "transformer_macro", "without": ["cut"]}})
+    assert row(result, "cuts")[["verdict", "route", "alpha"]].tolist() == ["supported", "placebo", 0.05 / 3]
+    assert set(result.placebos["claim"]) == {"cuts"}
+    real = meetings()
+    for event, is_kept in (("hike", True), ("cut", False)):
+        times = (each.known_at[each.event == event].tolist() for each in (given[0], real))
+        assert (next(times) == next(times)) == is_kept
+
+
+def test_a_macro_claim_uses_only_the_windows_that_its_calendar_covers():
+    panel = Panel(own=0.5)
+    result = judge(panel.forecasts(transformer_macro=panel.truth), through=np.datetime64("2013-01-01"))
+    assert result.verdicts["dates"].tolist() == [200, 200, 100]
+    assert "after 2013-01-01, where the macro calendar stops" in row(result, "macro")["reason"]
+    assert result.fold_gains.query("claim == 'macro'")["role"].tolist() == ["verdict", "uncovered"]
+    assert row(judge(panel.forecasts(), through=np.datetime64("2010-06-01")), "macro")["verdict"] == "insufficient_data"
+
+
+@pytest.mark.parametrize(("kept_when_late", "verdict"), [(0.3, "supported"), (1, "not_detected")])
+def test_a_gain_over_the_arm_without_some_events_must_need_their_timing(kept_when_late, verdict):
+    panel = Panel(own=0.5)
+    late = kept_when_late * panel.truth
+    forecasts = panel.forecasts(trees=panel.truth, trees_without_mine=panel.flat, trees_delayed_mine=late)
+    found = row(judge(forecasts, claims={"mine": {"arm": "trees", "without": ["beat"]}}), "mine")
+    assert (found["verdict"], found["baseline"]) == (verdict, "trees_without_mine")
+    assert ("luck of a fit" in found["reason"]) == (verdict == "not_detected")

@@ -62,3 +62,22 @@ def test_a_signal_moves_only_later_returns_and_nothing_else_differs():
     np.testing.assert_array_equal(np.sign(extra.round(12)), weak.signal[:-1])
     usual = np.median(np.abs(extra[weak.signal[:-1] != 0]))
     assert usual == pytest.approx(strong.daily_drift - weak.daily_drift, rel=0.3)
+
+
+def test_the_cooccurrence_signal_is_whether_exactly_one_of_two_events_is_recent():
+    panel = draw("cooccurrence", assets=2)
+    events = pd.Series(panel.event[:, 0])
+
+    def signal(window):
+        has_a, has_b = ((events == code).rolling(window, min_periods=1).max() for code in (0, 1))
+        return np.where(has_a != has_b, 1, -1).tolist()
+
+    assert panel.signal[:, 0].tolist() in map(signal, (30, 40, 50))
+
+
+def test_garch_returns_cluster_in_size_and_have_no_drift():
+    panel = draw("garch", assets=5)
+    returns = np.diff(np.log(panel.close[:, 0]))
+    assert np.corrcoef(np.abs(returns[1:]), np.abs(returns[:-1]))[0, 1] > 0.08
+    assert abs(np.corrcoef(returns[1:], returns[:-1])[0, 1]) < 0.05
+    assert panel.daily_drift == 0

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from event_panel.arms.histories import event_numbers
 from event_panel.arms.networks.tensors import FoldTensors, SampleTensors, tensor
-from event_panel.dataset.samples import Rows
+from event_panel.dataset.folds import Part
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,8 @@ class Chunks:
     A chunk gives the states of `length` events, and begins with the `reach` events that those depend on.
     """
 
-    def __init__(self, inputs: FoldTensors, rows: Rows, length: int, reach: int) -> None:
+    def __init__(self, inputs: FoldTensors, part: Part, length: int, reach: int) -> None:
+        rows = inputs.data.part(part)
         self.length, self.rows, self.device = length, len(rows), inputs.device
         number, offset = np.divmod(rows.own_seen, length)
         first = np.flatnonzero((np.diff(rows.asset, prepend=-1) != 0) | (np.diff(number, prepend=-1) != 0))
@@ -36,7 +37,7 @@ class Chunks:
         self.events, self.first, self.count, self.offset = (
             tensor(array, inputs.device) for array in (events, first, count, offset)
         )
-        self.samples = inputs.samples(rows)
+        self.samples = inputs.samples(part)
 
     def __len__(self) -> int:
         return len(self.events)

@@ -3,53 +3,88 @@
 import io
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
+from typing import Any
 
 import numpy as np
 import torch
 
 from event_panel.arms.base import Fit, Params
-from event_panel.arms.baselines import class_frequencies
+from event_panel.arms.control import ControlModel
 from event_panel.arms.histories import ValueScale
+from event_panel.arms.log_odds import LogOdds, to_log_odds, to_probabilities
 from event_panel.arms.networks.chunks import Chunks
 from event_panel.arms.networks.encoders import Kind
-from event_panel.arms.networks.loop import scores, train
+from event_panel.arms.networks.loop import Model, in_order, scores, train
+from event_panel.arms.networks.macro import MacroLayer
 from event_panel.arms.networks.network import Architecture, Network
-from event_panel.arms.networks.tensors import FoldTensors
+from event_panel.arms.networks.tensors import FoldTensors, macro_tensors
+from event_panel.arms.order import OrderTerms
+from event_panel.arms.regimes import RegimeTerms
 from event_panel.core.errors import Refusal
 from event_panel.core.series import Array
-from event_panel.dataset.folds import Part
+from event_panel.dataset.folds import PARTS, Part
 from event_panel.dataset.samples import FoldData
 from event_panel.recipe import Training
 
-FORMAT = 1
+FORMAT = 2
 
 
-def fit_network(kind: Kind, uses_macro: bool, data: FoldData, params: Params, seed: int, training: Training) -> Fit:
+@dataclass(frozen=True)
+class Reading:
+    """What a fitted network makes of a fold, for the macro layer to build on."""
+
+    network: Network
+    log_odds: LogOdds
+    states: dict[Part, torch.Tensor]
+
+
+def fit_network(kind: Kind, data: FoldData, params: Params, seed: int, training: Training, start: bytes) -> Fit:
+    """Add to the control, whose weights `start` holds: first the terms of order, and then the network."""
     with isolated(seed):
-        network = new_network(kind, uses_macro, data, params, training)
-        inputs = inputs_for(network, data)
+        network, control = new_network(kind, data, params, training), ControlModel.of(start, data)
+        scale, log_odds = network.design.own, control.log_odds(data)
+        order = OrderTerms.fit(data, scale, log_odds)
+        inputs = FoldTensors(data, scale, order.add_to(log_odds, data, scale), device())
         _check(network)
-        chunks, validation = (chunks_for(network, inputs, part) for part in ("train", "validation"))
-        curves = train(network, inputs, chunks, validation, params["lambda_g"], seed, training)
+        saved = {
+            "version": FORMAT,
+            "design": asdict(network.design),
+            "control": control.weights(),
+            "order": asdict(order),
+            "lambda_g": params["lambda_g"],
+        }
+        fit = _trained(network, network, inputs, seed, training, saved, "asset")
         _check(network)
-        names = [f"asset:{name}" for name in data.events.names]
-        names += [f"macro:{name}" for name in data.macro.names if uses_macro]
-        return Fit(
-            _probabilities(network, inputs, validation),
-            _probabilities(network, inputs, chunks_for(network, inputs, "test")),
-            curves,
-            dict(zip(names, network.gates().tolist(), strict=True)),
-            _save(network),
-            int(np.argmin(curves["validation_loss"])),
-        )
+        return fit
+
+
+def fit_macro_layer(kind: Kind, data: FoldData, seed: int, training: Training, start: bytes) -> Fit:
+    """Add to the network whose weights `start` holds, and which stays as it is: first regime terms, then the layer."""
+    with isolated(seed):
+        saved = _load(start)
+        plain, scale = _read(kind, saved, data), ValueScale.fit(data.macro)
+        design = plain.network.design
+        regimes, log_odds = RegimeTerms.fit(data, design.own, scale, plain.log_odds)
+        saved["macro"] = {"scale": asdict(scale), "per_type": training.macro_context, "regimes": asdict(regimes)}
+        layer = MacroLayer(len(scale.names), design.d).to(device())
+        inputs = macro_inputs(data, plain, log_odds, scale, training.macro_context)
+        return _trained(layer, plain.network, inputs, seed, training, saved, "macro")
 
 
 def predict_saved(kind: Kind, weights: bytes, data: FoldData, part: Part) -> Array:
     with isolated(0):
-        network = load_network(kind, weights)
-        inputs = inputs_for(network, data)
-        return _probabilities(network, inputs, chunks_for(network, inputs, part))
+        saved = _load(weights)
+        plain = _read(kind, saved, data)
+        if "macro" not in saved:
+            return to_probabilities(plain.log_odds[part])
+        design, scale = plain.network.design, ValueScale(**saved["macro"]["scale"])
+        layer = MacroLayer(len(scale.names), design.d).to(device())
+        layer.load_state_dict(saved["macro_state"])
+        log_odds = RegimeTerms(**saved["macro"]["regimes"]).add_to(plain.log_odds, data, design.own, scale)
+        inputs = macro_inputs(data, plain, log_odds, scale, saved["macro"]["per_type"])
+        added = scores(layer, inputs, chunks_for(plain.network, inputs, part))
+        return to_probabilities(_with_scores(log_odds[part], added))
 
 
 @contextmanager
@@ -65,52 +100,80 @@ def isolated(seed: int) -> Iterator[None]:
         torch.set_num_threads(threads)
 
 
-def new_network(kind: Kind, uses_macro: bool, data: FoldData, params: Params, training: Training) -> Network:
-    """An untrained network, which predicts the class frequencies."""
-    scales = ValueScale.fit(data.events), ValueScale.fit(data.macro) if uses_macro else None
-    design = Architecture(params["d"], params["layers"], training.context, training.macro_context, *scales)
-    network = Network(kind, design)
-    network.prior.copy_(torch.from_numpy(np.log(class_frequencies(data.train))))
-    return network.to(_device())
+def new_network(kind: Kind, data: FoldData, params: Params, training: Training) -> Network:
+    """An untrained network, which adds nothing."""
+    design = Architecture(params["d"], params["layers"], training.context, ValueScale.fit(data.events))
+    return Network(kind, design).to(device())
 
 
-def load_network(kind: Kind, weights: bytes) -> Network:
-    saved = torch.load(io.BytesIO(weights), weights_only=True)
-    if saved.get("version") != FORMAT:
-        raise Refusal(f"the weights have format {saved.get('version')!r}, not {FORMAT}. Fit the model again")
-    design = saved["design"]
-    scales = {scope: ValueScale(**design[scope]) for scope in ("own", "macro") if design[scope]}
-    network = Network(kind, Architecture(**design | scales))
-    network.load_state_dict(saved["state"])
-    return network.to(_device())
-
-
-def inputs_for(network: Network, data: FoldData) -> FoldTensors:
-    design = network.design
-    return FoldTensors(data, design.own, design.macro, design.macro_context, network.prior.device)
+def macro_inputs(data: FoldData, plain: Reading, start: LogOdds, scale: ValueScale, per_type: int) -> FoldTensors:
+    macro = macro_tensors(data.macro, scale, per_type, device())
+    return FoldTensors(data, plain.network.design.own, start, device(), macro, plain.states)
 
 
 def chunks_for(network: Network, inputs: FoldTensors, part: Part) -> Chunks:
-    return Chunks(inputs, inputs.data.part(part), network.encoder.length, network.encoder.reach)
+    return Chunks(inputs, part, network.encoder.length, network.encoder.reach)
 
 
-def _device() -> torch.device:
+def device() -> torch.device:
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def _trained(
+    model: Model,
+    network: Network,
+    inputs: FoldTensors,
+    seed: int,
+    training: Training,
+    saved: dict[str, Any],
+    scope: str,
+) -> Fit:
+    """Train a model on the network's chunks, and add its weights and gates to what is saved."""
+    chunks = {part: chunks_for(network, inputs, part) for part in PARTS}
+    curves, kept_epoch = train(model, inputs, chunks["train"], chunks["validation"], saved["lambda_g"], seed, training)
+    validation, test = (
+        to_probabilities(_with_scores(inputs.start[part], scores(model, inputs, chunks[part])))
+        for part in ("validation", "test")
+    )
+    names = (inputs.data.macro if scope == "macro" else inputs.data.events).names
+    gates = {f"{scope}:{name}": gate for name, gate in zip(names, model.gates().tolist(), strict=True)}
+    saved["gates"] = saved.get("gates", {}) | gates
+    saved[f"{scope}_state"] = {name: weight.cpu() for name, weight in model.state_dict().items()}
+    file = io.BytesIO()
+    torch.save(saved, file)
+    return Fit(validation, test, curves, saved["gates"], file.getvalue(), kept_epoch)
+
+
+def _load(weights: bytes) -> dict[str, Any]:
+    saved: dict[str, Any] = torch.load(io.BytesIO(weights), weights_only=True)
+    if saved.get("version") != FORMAT:
+        raise Refusal(f"the weights have format {saved.get('version')!r}, not {FORMAT}. Fit the model again")
+    return saved
+
+
+@torch.no_grad()
+def _read(kind: Kind, saved: dict[str, Any], data: FoldData) -> Reading:
+    scale = ValueScale(**saved["design"]["own"])
+    network = Network(kind, Architecture(**saved["design"] | {"own": scale}))
+    network.load_state_dict(saved["asset_state"])
+    network.to(device()).eval()
+    start = OrderTerms(**saved["order"]).add_to(ControlModel.of(saved["control"], data).log_odds(data), data, scale)
+    inputs, log_odds, states = FoldTensors(data, scale, start, device()), {}, {}
+    for part in PARTS:
+        chunks = chunks_for(network, inputs, part)
+        pieces = [network.states(inputs, batch) for batch in in_order(chunks)]
+        states[part] = torch.cat([torch.zeros(0, network.design.d, device=device()), *pieces])
+        log_odds[part] = _with_scores(start[part], network.readout(states[part], chunks.samples.since))
+    return Reading(network, log_odds, states)
 
 
 @torch.no_grad()
 def _check(network: Network) -> None:
     design = network.design
     tokens = torch.randn(4, design.context, design.d, generator=torch.Generator().manual_seed(0))
-    network.eval().encoder.check(tokens.to(network.prior.device))
+    network.eval().encoder.check(tokens.to(device()))
 
 
-def _probabilities(network: Network, inputs: FoldTensors, chunks: Chunks) -> Array:
-    return scores(network, inputs, chunks).double().clamp(-30, 30).softmax(1).cpu().numpy()
-
-
-def _save(network: Network) -> bytes:
-    state = {name: weight.cpu() for name, weight in network.state_dict().items()}
-    file = io.BytesIO()
-    torch.save({"version": FORMAT, "design": asdict(network.design), "state": state}, file)
-    return file.getvalue()
+def _with_scores(log_odds: Array, class_scores: torch.Tensor) -> Array:
+    """The log-odds once three class scores are added. In double precision, so that scores of 0 change nothing."""
+    return to_log_odds(to_probabilities(log_odds) * np.exp(class_scores.double().clamp(-30, 30).cpu().numpy()))

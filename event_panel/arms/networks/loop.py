@@ -11,10 +11,14 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from event_panel.arms.networks.chunks import Chunks
+from event_panel.arms.dates import blocks, within_date
+from event_panel.arms.networks.chunks import Batch, Chunks
+from event_panel.arms.networks.macro import MacroLayer
 from event_panel.arms.networks.network import Network
-from event_panel.arms.networks.tensors import FoldTensors
+from event_panel.arms.networks.tensors import FoldTensors, tensor
 from event_panel.core.errors import Fault, Refusal
+from event_panel.core.series import Array
+from event_panel.dataset.samples import FoldData
 from event_panel.recipe import Training
 
 STEPS_PER_EPOCH = 40
@@ -22,33 +26,36 @@ FEWEST_EVENTS, MOST_EVENTS = 256, 4096  # in a batch
 WEIGHT_DECAY = 0.1
 AVERAGED_STEPS = 30
 PLATEAU_STEPS = 240
-# These move all assets alike, so their evidence is one number a date. They learn at a tenth of the rate.
-MARKET_WIDE = ("macro.readout", "macro.to_token")
+# The best of many epochs beats the start by luck alone. It is kept only if it does so by this many standard errors.
+MARGIN = 1.5
+
+Model = Network | MacroLayer
 
 
 def train(
-    network: Network,
+    network: Model,
     inputs: FoldTensors,
     chunks: Chunks,
     validation: Chunks,
     lambda_g: float,
     seed: int,
     training: Training,
-) -> dict[str, list[float]]:
-    """Leave the network at the averaged weights of its best epoch, and return the loss curves.
+) -> tuple[dict[str, list[float]], int]:
+    """Leave the network at the averaged weights of the epoch that is kept. Returns the loss curves, and that epoch.
 
-    Epoch 0, the class frequencies, is a candidate: where nothing can be learned, nothing is.
+    Epoch 0, which adds nothing, is a candidate: where nothing can be learned, nothing is.
     """
-    best = deepcopy(network.state_dict())
-    curves = {"train_loss": [_loss(network.prior.expand(chunks.rows, 3), chunks)], "validation_loss": []}
-    losses = curves["validation_loss"]
-    losses.append(_loss(network.prior.expand(validation.rows, 3), validation))
+    untrained = best = deepcopy(network.state_dict())
+    best_added = torch.zeros_like(validation.samples.start)
+    losses = [float(_losses(0, validation).mean())]
+    curves = {"train_loss": [float(_losses(0, chunks).mean())], "validation_loss": losses}
     steps = steps_per_epoch(chunks)
     for epoch, (average, train_loss) in enumerate(
         epochs(network, inputs, chunks, steps, lambda_g, seed, training), start=1
     ):
         curves["train_loss"].append(train_loss)
-        losses.append(_loss(scores(average, inputs, validation), validation))
+        added = scores(average, inputs, validation)
+        losses.append(float(_losses(added, validation).mean()))
         if not math.isfinite(train_loss + losses[-1]):
             raise Refusal(
                 Fault(
@@ -58,12 +65,42 @@ def train(
             )
         best_epoch = int(np.argmin(losses))
         if best_epoch == epoch:
-            best = deepcopy(average.state_dict())
+            best, best_added = deepcopy(average.state_dict()), added
         # An effect that needs two events together shows only after a flat start.
         if epoch - best_epoch >= training.patience and epoch * steps >= PLATEAU_STEPS:
             break
+    if not _is_clear(best_added, validation, inputs.data):
+        network.load_state_dict(untrained)
+        return curves, 0
     network.load_state_dict(best)
-    return curves
+    shift = _intercepts(scores(network, inputs, chunks), chunks)
+    network.readout.shift(shift)
+    losses[best_epoch] = float(_losses(best_added + shift, validation).mean())
+    return curves, best_epoch
+
+
+def _intercepts(added: Tensor, chunks: Chunks) -> Tensor:
+    """The three scores that make the expected counts of the classes equal the observed ones.
+
+    Gradient descent leaves some noise in a network's level. As that moves every asset alike, a little of it would hide
+    a small real gain.
+    """
+    observed = torch.bincount(chunks.samples.target, minlength=3) + 1
+    shift = torch.zeros(3, device=added.device)
+    for _ in range(5):
+        shift += (observed / ((chunks.samples.start + added + shift).softmax(1).sum(0) + 1)).log()
+    return shift
+
+
+def _is_clear(added: Tensor, validation: Chunks, data: FoldData) -> bool:
+    """Whether what tells a date's assets apart gains more than MARGIN standard errors, measured between blocks of time.
+
+    What moves them all alike wins or loses with the drift of a few years, whether or not anything was learned.
+    """
+    apart = tensor(within_date(added.cpu().numpy(), data.validation), added.device)
+    gains = _losses(0, validation) - _losses(apart, validation)
+    spread = np.bincount(blocks(data, data.validation), gains - gains.mean())
+    return bool(gains.sum() > MARGIN * np.sqrt(spread @ spread))
 
 
 def steps_per_epoch(chunks: Chunks) -> int:
@@ -74,8 +111,8 @@ def steps_per_epoch(chunks: Chunks) -> int:
 
 
 def epochs(
-    network: Network, inputs: FoldTensors, chunks: Chunks, steps: int, lambda_g: float, seed: int, training: Training
-) -> Iterator[tuple[Network, float]]:
+    network: Model, inputs: FoldTensors, chunks: Chunks, steps: int, lambda_g: float, seed: int, training: Training
+) -> Iterator[tuple[Model, float]]:
     """After each pass over the chunks: a running average of the weights, and the pass's mean loss."""
     average = deepcopy(network)
     weights, averaged = list(network.parameters()), list(average.parameters())
@@ -87,7 +124,7 @@ def epochs(
         order = torch.from_numpy(shuffle.permutation(len(chunks))).to(chunks.device)
         for step, chosen in enumerate(order.tensor_split(steps), start=epoch * steps):
             batch = chunks.batch(chosen)
-            loss = F.cross_entropy(network(inputs, batch), batch.samples.target, reduction="sum")
+            loss = F.cross_entropy(batch.samples.start + network(inputs, batch), batch.samples.target, reduction="sum")
             optimizer.zero_grad()
             # Dividing by the mean batch gives every sample the same weight, whatever its batch holds.
             (loss * (steps / chunks.rows) + lambda_g * network.gates().sum()).backward()
@@ -105,26 +142,28 @@ def move_average(averaged: list[Any], weights: list[Any], step: int) -> None:
         kept.lerp_(weight, 1 / min(1 + step / 4, AVERAGED_STEPS))
 
 
-def optimizer_for(network: Network, learning_rate: float) -> torch.optim.Optimizer:
-    by_kind = defaultdict(list)
+def optimizer_for(network: Model, learning_rate: float) -> torch.optim.Optimizer:
+    decays = defaultdict(list)
     for name, weight in network.named_parameters():
-        by_kind[name.startswith(MARKET_WIDE), "weight" in name and weight.ndim > 1].append(weight)
-    groups = [
-        {"params": weights, "lr": learning_rate * (0.1 if is_slow else 1), "weight_decay": WEIGHT_DECAY * is_matrix}
-        for (is_slow, is_matrix), weights in by_kind.items()
-    ]
+        decays[WEIGHT_DECAY if "weight" in name and weight.ndim > 1 else 0.0].append(weight)
+    groups = [{"params": weights, "weight_decay": decay} for decay, weights in decays.items()]
     return torch.optim.AdamW(groups, lr=learning_rate, betas=(0.9, 0.99), fused=True)
 
 
 @torch.no_grad()
-def scores(network: Network, inputs: FoldTensors, chunks: Chunks) -> Tensor:
-    """The log-odds of every row, in order."""
-    if not chunks.rows:
-        return network.prior.expand(0, 3)
+def scores(network: Model, inputs: FoldTensors, chunks: Chunks) -> Tensor:
+    """What the network adds to every row, in order."""
     network.eval()
-    batches = torch.arange(len(chunks), device=chunks.device).split(max(2048 // chunks.length, 1))
-    return torch.cat([network(inputs, chunks.batch(chosen)) for chosen in batches])
+    return torch.cat([chunks.samples.start[:0], *(network(inputs, batch) for batch in in_order(chunks))])
 
 
-def _loss(log_odds: Tensor, chunks: Chunks) -> float:
-    return F.cross_entropy(log_odds.double(), chunks.samples.target, reduction="sum").item() / max(chunks.rows, 1)
+def in_order(chunks: Chunks) -> Iterator[Batch]:
+    size = max(2048 // chunks.length, 1)
+    for first in range(0, len(chunks), size):
+        yield chunks.batch(torch.arange(first, min(first + size, len(chunks)), device=chunks.device))
+
+
+def _losses(added: Tensor | float, chunks: Chunks) -> Array:
+    """Each row's log loss."""
+    samples = chunks.samples
+    return F.cross_entropy((samples.start + added).double(), samples.target, reduction="none").cpu().numpy()

@@ -10,8 +10,10 @@ import torch
 from torch import Tensor
 
 from event_panel.arms.histories import ValueScale, days_since, event_numbers, fading, latest
+from event_panel.arms.log_odds import LogOdds, to_probabilities
 from event_panel.core.series import Array
-from event_panel.dataset.samples import FoldData, Rows, Tokens
+from event_panel.dataset.folds import Part
+from event_panel.dataset.samples import FoldData, Tokens
 
 FADE_DAYS = np.array([2, 8, 32, 128], np.float32)
 CLOCK = len(FADE_DAYS)
@@ -38,41 +40,47 @@ class MacroTensors:
 
 
 class FoldTensors:
-    """Everything about a fold that does not depend on the part."""
+    """A fold, and the log-odds that a model adds to. The macro layer also needs `macro` and a network's `states`."""
 
     def __init__(
-        self, data: FoldData, own: ValueScale, macro: ValueScale | None, per_type: int, device: torch.device
+        self,
+        data: FoldData,
+        own: ValueScale,
+        start: LogOdds,
+        device: torch.device,
+        macro: MacroTensors | None = None,
+        states: dict[Part, Tensor] | None = None,
     ) -> None:
-        self.data, self.device = data, device
+        self.data, self.start, self.device, self.macro, self.states = data, start, device, macro, states
         events = data.events
-        start = np.repeat(data.starts[:-1], np.diff(data.starts))
-        previous = event_numbers(start, np.arange(len(events)) - start)
+        first = np.repeat(data.starts[:-1], np.diff(data.starts))
+        previous = event_numbers(first, np.arange(len(events)) - first)
         gap = clock(days_since(events, previous, events.known_at))
         self.code, self.value = _codes_and_values(events, own, device)
         traits = np.column_stack([gap, np.isfinite(own.values(events))])
         self.traits = tensor(np.insert(traits, 0, 0, axis=0), device)  # (events + 1, CLOCK + 1)
-        # A macro event comes before an asset event of the same instant.
-        known = np.searchsorted(data.macro.known_at, events.known_at, side="right")
-        self.macro_seen = tensor(np.insert(known, 0, 0), device)
-        self.macro = None if macro is None else _macro_inputs(data.macro, macro, per_type, device)
 
-    def samples(self, rows: Rows) -> "SampleTensors":
+    def samples(self, part: Part) -> "SampleTensors":
+        rows = self.data.part(part)
         last = event_numbers(self.data.starts[rows.asset], rows.own_seen)
         columns = (
             clock(days_since(self.data.events, last, rows.taken_at)),
             rows.macro_seen,
-            clock(days_since(self.data.macro, rows.macro_seen, rows.taken_at)),
             rows.target.astype(np.int64),
+            np.log(to_probabilities(self.start[part])).astype(np.float32),
         )
-        return SampleTensors(*(tensor(column, self.device) for column in columns))
+        state = self.states[part] if self.states else torch.zeros(len(rows), 0, device=self.device)
+        since, macro_seen, target, start = (tensor(column, self.device) for column in columns)
+        return SampleTensors(since, macro_seen, target, start, state)
 
 
 @dataclass(frozen=True)
 class SampleTensors:
     since: Tensor  # (n, CLOCK) since the asset's last event
     macro_seen: Tensor
-    macro_since: Tensor
     target: Tensor
+    start: Tensor  # (n, 3) the log probabilities that a model adds to
+    state: Tensor  # (n, d) of the network under the macro layer
 
     def take(self, rows: Tensor) -> "SampleTensors":
         return SampleTensors(*(column.index_select(0, rows) for column in vars(self).values()))
@@ -84,7 +92,7 @@ def _codes_and_values(tokens: Tokens, scale: ValueScale, device: torch.device) -
     return tensor(code, device), tensor(np.insert(np.nan_to_num(scale.values(tokens)), 0, 0), device)
 
 
-def _macro_inputs(tokens: Tokens, scale: ValueScale, per_type: int, device: torch.device) -> MacroTensors:
+def macro_tensors(tokens: Tokens, scale: ValueScale, per_type: int, device: torch.device) -> MacroTensors:
     """Each type has its own slots, so that frequent announcements never push a rare one out of view."""
     code, now = scale.codes(tokens), np.arange(len(tokens) + 1)
     slots = []

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from event_panel.arms.experiment import Experiment, Outcomes, recipe_arms
+from event_panel.arms.experiment import Experiment, Outcomes
+from event_panel.arms.lineup import recipe_arms
 from event_panel.arms.logbook import Logbook
 from event_panel.core.digest import digest
 from event_panel.inference import wording
@@ -50,7 +51,7 @@ def explore(pipeline: "Pipeline") -> "pd.DataFrame":
 
 
 def members(recipe: Recipe) -> dict[str, Member]:
-    return {name: Member(arm.description, None) for name, arm in recipe_arms(recipe).items()}
+    return {name: Member(arm.description, arm.starts_from) for name, arm in recipe_arms(recipe).items()}
 
 
 def version(pipeline: "Pipeline", selection: Selection) -> Any:
@@ -99,7 +100,7 @@ STAGE = Step(
     name="arms",
     description="One row is a fit: an arm with one point of its grid and one seed (6.6). MLflow has a run for each.",
     reads=("folds",),
-    settings=("arms", "grid", "seeds", "training"),
+    settings=("arms", "control", "claims", "grid", "seeds", "training"),
     by="window",
     run=fit,
     version=version,

@@ -3,7 +3,7 @@
 import logging
 from typing import TYPE_CHECKING, Any
 
-from event_panel.arms.experiment import recipe_arms
+from event_panel.arms.lineup import recipe_arms
 from event_panel.audits import refuse_leaky_rules
 from event_panel.core.errors import Fault, Faults, Refusal
 from event_panel.core.text import first_few

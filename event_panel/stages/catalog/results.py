@@ -8,8 +8,10 @@ import pyarrow as pa
 from event_panel.arms.experiment import forecasts_digest
 from event_panel.core.digest import digest
 from event_panel.core.provenance import versions
+from event_panel.governance.ledger import is_mark
 from event_panel.governance.published import ResultSet
 from event_panel.inference import wording
+from event_panel.inference.looks import LookPlan
 from event_panel.stages.stage import Selection, Shown, Step
 
 if TYPE_CHECKING:
@@ -29,9 +31,10 @@ def _publish(pipeline: "Pipeline") -> ResultSet:
 
     outcomes, lock = pipeline.train(), pipeline.record.read().lock
     assert lock is not None
-    tables = result_tables(pipeline.experiment, outcomes, pipeline.logbook.run_ids(outcomes))
+    plan, exploratory = LookPlan(**lock.looks), any(map(is_mark, pipeline.ledger()))
+    tables = result_tables(pipeline.experiment, outcomes, pipeline.logbook.run_ids(outcomes), plan, exploratory)
     verdicts = dict(zip(tables["verdicts"]["claim"], tables["verdicts"]["verdict"], strict=True))
-    asked = {"settings": digest(lock.settings), "folds": list(pipeline.experiment.folds)}
+    asked = {"settings": digest(lock.settings), "folds": list(pipeline.experiment.folds), "exploratory": exploratory}
     # The ledger first, so that no verdict can be read that it does not know of.
     pipeline.record.note("verdicts", [asked | {"forecasts": forecasts_digest(outcomes), "verdicts": verdicts}])
     found = ResultSet(pipeline.home, pipeline.recipe.name, lock.digest)
@@ -67,6 +70,7 @@ def show(pipeline: "Pipeline", selection: Selection) -> Shown:
         "verdicts": [
             {
                 "claim": row["claim"],
+                "question": wording.question(row),
                 "verdict": wording.verdict(row),
                 "why": f"{wording.reason(row)} {wording.figures(row)}",
             }
@@ -83,7 +87,7 @@ STAGE = Step(
     name="results",
     description="One row is a claim with its verdict (6.6), from all windows' scores.",
     reads=("arms",),
-    settings=("inference",),
+    settings=("claims", "inference"),
     run=score,
     version=version,
     show=show,

@@ -1,0 +1,70 @@
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from event_panel.core.digest import digest
+from event_panel.simulation.calibration import FAMILY, rates
+from event_panel.simulation.plants import Plant, draw_plant
+from event_panel.simulation.stand_in import stand_in_bars
+from event_panel_tests.support import cli, trainable, walks
+
+
+@pytest.mark.parametrize(("shape", "regime"), [("drift", 1), ("cycle", -1)])
+def test_a_planted_drift_follows_its_event_and_sums_to_its_size(shape, regime):
+    event, drift = draw_plant(Plant(shape, 150), np.random.default_rng(0), np.zeros(900), np.full(900, -1), 20)
+    expected = np.zeros(920)
+    for day in np.flatnonzero(event >= 0):
+        expected[day + 1 : day + 21] += regime * (1, -1)[event[day]] * 0.015 / 20
+    assert np.count_nonzero(event >= 0) > 5
+    np.testing.assert_allclose(drift, expected[:900], atol=1e-12)
+
+
+def test_noise_events_follow_volatility_and_plant_nothing():
+    returns = np.repeat([0.01, 0.04], 5000)
+    event, drift = draw_plant(Plant("noise"), np.random.default_rng(0), returns, np.zeros(10_000), 20)
+    assert np.sum(event[5000:] >= 0) > 2.5 * np.sum(event[:5000] >= 0)
+    assert not drift.any()
+
+
+def test_the_stand_in_prices_owe_nothing_to_the_test_windows():
+    def stand_in(prices):
+        dataset = trainable(prices).pipeline.dataset
+        return list(stand_in_bars(dataset, np.datetime64("2012-01-01"), np.random.default_rng(0)))
+
+    prices = walks(3).query("asset != 'A2' or date > '2012-06-01'")
+    is_test = prices["date"] >= "2012-01-01"
+    first = stand_in(prices)
+    assert digest(stand_in(prices.assign(close=prices["close"].where(~is_test, 7.0)))) == digest(first)
+    np.testing.assert_array_equal(first[0].close[:500], prices["close"][:500])
+    assert np.diff(np.log(first[2].close)).std() == pytest.approx(0.015, rel=0.2)
+
+
+def test_power_finds_a_large_drift_and_not_a_tiny_one_and_locks_nothing():
+    trainable(claims={"drops": {"arm": "logistic", "without": ["drop"]}})
+    lines = cli("power", "study.yaml", "--sizes", 1, 1500, 3000, "--draws", 1, "--rate", 24).splitlines()
+    assert [line.split(":")[0] for line in lines[:6]] == [
+        line for claim in ("events", "drops") for line in (claim, "       1 bp", "    1500 bp")
+    ]
+    assert [lines[at][-17:] for at in (1, 2, 4, 5)] == ["nd in 0 of 1 draw", "nd in 1 of 1 draw"] * 2
+    assert not Path("study.lock").exists()
+    assert "asks no claim 'macro'" in cli("power", "study.yaml", "--claims", "macro", status=1)
+
+
+def test_calibrate_plants_in_a_recipes_prices():
+    trainable()
+    cli("calibrate", "--kinds", "noise", "--prices", "study.yaml", "--worlds", 1, "--seed", 0, "--csv", "worlds.csv")
+    events = pd.read_csv("worlds.csv").set_index("claim").loc["events"]
+    assert events[["world", "truth", "baseline", "verdict"]].tolist() == ["noise", False, "control", "not_detected"]
+
+
+def test_the_family_counts_a_world_once_however_many_of_its_claims_passed():
+    passed = {(0, "events"), (0, "sequence"), (1, "macro")}
+    worlds = pd.DataFrame(
+        {"seed": seed, "claim": claim, "verdict": "supported" if (seed, claim) in passed else "not_detected"}
+        for seed in range(4)
+        for claim in ("events", "sequence", "macro")
+    ).assign(world="null", effect=0.0, unit="nats", truth=False, placebos_run=0, route="")
+    table = rates(worlds.assign(is_primary=worlds["claim"] == "macro")).set_index("claim")
+    assert table["rate"].to_dict() == dict.fromkeys([FAMILY, "events", "sequence", "macro"], 0.25)
