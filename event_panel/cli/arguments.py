@@ -55,7 +55,12 @@ def parser() -> ArgumentParser:
     power = command("power", "plant drifts in the study's own prices, and see how often each claim finds them")
     power.add_argument("--claims", nargs="+", metavar="CLAIM", help="default: all that the study asks")
     power.add_argument(
-        "--sizes", type=float, nargs="+", default=[100, 200, 400, 800], metavar="BP", help="default: 100 200 400 800"
+        "--sizes",
+        type=float,
+        nargs="+",
+        default=[100, 200, 400, 800, 1600],
+        metavar="BP",
+        help="default: 100 to 1600, doubling",
     )
     power.add_argument("--draws", type=_count, default=5, metavar="N", help="of each size (default: 5)")
     power.add_argument("--rate", type=float, default=4, metavar="N", help="events an asset a year (default: 4)")

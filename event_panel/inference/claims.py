@@ -62,6 +62,9 @@ def study_claims(recipe: Recipe, arms: Mapping[str, Arm]) -> list[Claim]:
 def _own_claim(name: str, own: OwnClaim, recipe: Recipe, arms: Mapping[str, Arm]) -> Claim:
     rival = own.against or arm_without(own.arm, name)
     holds_control = own.arm != CONTROL and all(_rests_on_control(arm, arms) for arm in (own.arm, rival))
+    start = _start(own.arm, arms)
+    if start not in (rival, _start(rival, arms), FREQUENCIES):  # then what the arms under it learned counts too
+        start = CONTROL if _rests_on_control(own.arm, arms) else FREQUENCIES
     placebo_events: tuple[str, ...] = ()
     if arms[own.arm].uses_macro and not arms[rival].uses_macro:
         placebo_events = EVERY_EVENT
@@ -74,7 +77,7 @@ def _own_claim(name: str, own: OwnClaim, recipe: Recipe, arms: Mapping[str, Arm]
         (rival,),
         floor=CONTROL if holds_control else FREQUENCIES,
         delayed=arm_delayed(own.arm, name) if arm_delayed(own.arm, name) in arms else None,
-        start=_start(own.arm, arms),
+        start=start,
         part=own.part,
         is_primary=own.primary,
         uses_macro=arms[own.arm].uses_macro or arms[rival].uses_macro,

@@ -58,7 +58,7 @@ def figures(row: Row) -> str:
     if is_known(row["p_value"]):
         chance = "p < 0.001" if row["p_value"] < 0.001 else f"p = {row['p_value']:.3f}"
         if "alpha" in row:
-            chance += f", tested at {row['alpha']:.2g}"
+            chance += f", tested at {row['alpha']:.3g}"
         text += f" ({100 * row['level']:.4g}% interval {row['low']:+.4f} to {row['high']:+.4f}; {chance})"
     text += f". By fold: {' '.join(row['fold_signs'])}"
     if row["seeds"] > 1:

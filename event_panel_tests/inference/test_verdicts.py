@@ -197,3 +197,10 @@ def test_a_gain_over_the_arm_without_some_events_must_need_their_timing(kept_whe
     found = row(judge(forecasts, claims={"mine": {"arm": "trees", "without": ["beat"]}}), "mine")
     assert (found["verdict"], found["baseline"]) == (verdict, "trees_without_mine")
     assert ("luck of a fit" in found["reason"]) == (verdict == "not_detected")
+
+
+def test_what_the_plain_network_learned_counts_where_the_macro_arm_meets_another_rival():
+    panel = Panel(own=0.5)
+    forecasts = panel.forecasts(**dict.fromkeys(["trees", "transformer", "transformer_macro"], panel.truth))
+    result = judge(forecasts, claims={"mine": {"arm": "transformer_macro", "against": "trees"}})
+    assert (row(result, "macro")["learned_folds"], row(result, "mine")["learned_folds"]) == (0, 2)
