@@ -2,6 +2,7 @@
 
 import sys
 from argparse import Namespace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -49,7 +50,7 @@ def run(options: Namespace) -> None:
     from event_panel.orchestration.execution import execute
 
     pipeline = study.pipeline
-    execute(pipeline)
+    execute(pipeline, caution=partial(print, flush=True))
     print(output.results(pipeline.score(), looks(pipeline.ledger())))
 
 

@@ -22,6 +22,7 @@ from event_panel.dataset.events import CompiledRule, Vocabulary, compile_rules
 from event_panel.recipe import Macro, Prices, Recipe, Stream, Universe
 from event_panel.sources import MacroTable, StreamTable
 from event_panel.sources.exchanges import trading_calendar
+from event_panel.sources.streams import PERIOD
 
 FileSection = Prices | Universe | Stream | Macro
 
@@ -127,20 +128,19 @@ def read_inputs(recipe: Recipe, store: Store, workers: Workers) -> Inputs:
         with suppress(Refusal):  # an unknown exchange is among the prices' faults
             calendar = _any_calendar(recipe.prices.exchange)
     spans = {asset: (np.datetime64(each.first), np.datetime64(each.last)) for asset, each in histories.items()}
-    last_day = max((last for _, last in spans.values()), default=np.datetime64("1900-01-01"))
 
     streams: dict[str, StreamTable] = {}
     announced = None
     if calendar is not None:
         for name, spec in recipe.streams.items():
             with faults.gather():
-                key = _key([spec], folder, name, calendar, spans)
-                read = partial(sources.read_stream, name, spec, folder, calendar, spans)
+                key = _key([spec], folder, name, calendar, spans, recipe.prices.holidays)
+                read = partial(sources.read_stream, name, spec, folder, calendar, spans, recipe.prices.holidays)
                 streams[name] = store.remember(StreamTable, key, read)
         if macro := recipe.macro:
             with faults.gather():
-                key = _key([macro], folder, last_day)
-                announce = partial(sources.read_macro, macro, folder, last_day)
+                key = _key([macro], folder)
+                announce = partial(sources.read_macro, macro, folder)
                 announced = store.remember(MacroTable, key, announce)
 
     types = {name: _types(streams[name]) if name in streams else None for name in recipe.streams}
@@ -153,8 +153,10 @@ def read_inputs(recipe: Recipe, store: Store, workers: Workers) -> Inputs:
         with faults.gather():
             macro_rules = compile_rules(recipe.macro.events, Vocabulary((), market), ("macro", "events"))
     used = {node.column for rule in (*rules, *macro_rules) for node in rule.nodes}
+    latest = {column for rule in (*rules, *macro_rules) for column in rule.latest}
     for name, stream in streams.items():
-        faults.extend(Fault(flaw) for column, flaws in stream.flaws.items() if (name, column) in used for flaw in flaws)
+        for flaws, needed in ((stream.flaws, used), (stream.conflicts, latest)):
+            faults.extend(Fault(flaw) for column, own in flaws.items() if (name, column) in needed for flaw in own)
     with recipe.located():
         faults.refuse()
     assert panel is not None and calendar is not None
@@ -163,7 +165,8 @@ def read_inputs(recipe: Recipe, store: Store, workers: Workers) -> Inputs:
 
 
 def _types(stream: StreamTable) -> dict[str, Any]:
-    return {name: "text" if values.dtype == object else "any" for name, values in stream.columns.items()}
+    named = {name: values for name, values in stream.columns.items() if name != PERIOD}
+    return {name: "text" if values.dtype == object else "any" for name, values in named.items()}
 
 
 def _any_calendar(exchange: str) -> Calendar:

@@ -2,14 +2,15 @@
 
 import codecs
 import re
-from typing import Annotated, ClassVar, Literal, Self
+from contextlib import suppress
+from typing import Annotated, Any, ClassVar, Literal, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import AfterValidator, Field, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, field_serializer, field_validator, model_validator
 
 from event_panel.core.errors import suggest
 from event_panel.recipe.rules import Rule, RuleName
-from event_panel.recipe.section import Day, Distinct, Section
+from event_panel.recipe.section import Bound, Day, Distinct, Section
 
 
 def _zone(name: str) -> str:
@@ -33,7 +34,28 @@ def _lag(lag: str) -> str:
     return lag
 
 
+def _file_names(pattern: str) -> str:
+    if pattern.count("{asset}") != 1 or pattern.count("*") > 2:
+        raise ValueError(f'{pattern!r} needs {{asset}} once, and * twice at most, as in "{{asset}} Historical Data"')
+    return pattern
+
+
+def _jump(given: Any) -> float | str:
+    if given in ("real", "leave_out"):
+        return str(given)
+    new, _, old = str(given).partition(":")
+    with suppress(ValueError, ZeroDivisionError):
+        if 1e-4 <= (split := float(new) / float(old or 1)) <= 1e4:
+            return split
+    raise ValueError(f"{given!r} does not settle a jump. Write new shares for each old one (4), real or leave_out")
+
+
+def _listed(given: Any) -> Any:
+    return [given] if isinstance(given, str) else given
+
+
 Zone = Annotated[str, AfterValidator(_zone)]
+Calendars = Annotated[tuple[Literal["us", "us_releases", "euro_area", "uk"], ...], BeforeValidator(_listed), Distinct]
 
 
 class FileSettings(Section):
@@ -56,7 +78,10 @@ class FileSettings(Section):
 
 
 class Prices(FileSettings):
-    roles = ("date", "asset", "open", "high", "low", "close", "adj_close", "volume", "adj_volume", "split", "dividend")
+    roles = (
+        *("date", "asset", "open", "high", "low", "close", "adj_close", "volume", "adj_volume", "split", "dividend"),
+        *("return", "price_factor", "delisting_return"),
+    )
 
     path: str | None = None
     example: Literal["sp500"] | None = None
@@ -64,8 +89,17 @@ class Prices(FileSettings):
     adjusted: bool = True
     layout: Literal["wide"] | None = None
     assets: Annotated[tuple[str, ...], Distinct] | None = None
-    start: Day | None = None
-    end: Day | None = None
+    exclude: tuple[str, ...] = ()
+    start: Bound | None = None
+    end: Bound | None = None
+    returns: Literal["fraction", "percent", "log"] | None = None
+    file_names: Annotated[str, AfterValidator(_file_names)] | None = None
+    overlap: Literal["later_file"] | None = None
+    holidays: tuple[Day, ...] = ()
+    jumps: dict[str, dict[Day, Annotated[float | str, BeforeValidator(_jump)]]] = Field(default_factory=dict)
+
+    def includes(self, ticker: str) -> bool:
+        return ticker not in self.exclude and (not self.assets or ticker in self.assets)
 
     @model_validator(mode="after")
     def _has_one_source(self) -> Self:
@@ -83,11 +117,14 @@ class Universe(FileSettings):
 
 
 class Stream(FileSettings):
-    roles = ("asset",)
+    roles = ("asset", "time")
 
     path: str
     known_at: str | None = None
+    trust_known_at: bool = False  # although its dates look like periods
     session: str | None = None  # the column that says "before the open" or "after the close"
+    flags: dict[str, Literal["before_open", "after_close"]] = Field(default_factory=dict)
+    keep: Literal["first", "last", "all"] | None = None  # of the rows of one time and period
     period: str | None = None
     lag: Annotated[str, AfterValidator(_lag)] | None = None
     unrevised: bool = False
@@ -96,10 +133,8 @@ class Stream(FileSettings):
 
     @model_validator(mode="after")
     def _has_one_clock(self) -> Self:
-        if self.lag and (self.known_at or self.session):
+        if self.lag and (self.known_at or self.session or "time" in self.columns):
             raise ValueError("give either known_at, or period and lag, but not both")
-        if self.period and not self.lag:
-            raise ValueError("period needs lag, the time from that date to publication, such as 45d")
         if self.lag and not self.unrevised:
             raise ValueError(
                 "a lag on figures that were later revised puts the revisions into the past (6.2.1). If the series "
@@ -111,11 +146,19 @@ class Stream(FileSettings):
 class Macro(FileSettings):
     roles = ("announced_at", "event", "source", "value")
 
-    calendar: Literal["us"] | None = None
+    calendar: Calendars | None = None
     path: str | None = None
     timezone: Zone | None = None
-    covers_through: Day | None = None
+    covers_through: Bound | None = None
+    new_events: tuple[str, ...] = ()  # names in `path` that resemble a bundled event's and are no slip
     events: dict[RuleName, Rule] = Field(default_factory=dict, max_length=500)
+
+    @field_serializer("calendar")
+    def _as_locked(self, names: tuple[str, ...] | None) -> str | list[str] | None:
+        """One calendar is its name alone, and the order of several does not count."""
+        if names is None:
+            return None
+        return names[0] if len(names) == 1 else sorted(names)
 
     @model_validator(mode="after")
     def _has_events(self) -> Self:
