@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from event_panel.arms.dates import MIN_ASSETS
 from event_panel.arms.experiment import Experiment
 from event_panel.audits.price_jumps import unsettled_jumps
 from event_panel.audits.regimes import outrun
@@ -13,8 +14,7 @@ from event_panel.dataset.dataset import Dataset
 from event_panel.dataset.events.rules import passing_rows
 from event_panel.dataset.folds import Fold, nth_fold
 from event_panel.dataset.samples import on_sample_days
-from event_panel.inference.claims import CLAIMS, FREQUENCIES
-from event_panel.inference.losses import MIN_ASSETS
+from event_panel.inference.claims import study_claims
 from event_panel.inference.mean_test import dates_needed
 from event_panel.inference.placebos import placebos_needed
 from event_panel.sources.bars import PAST_HOLIDAYS
@@ -53,13 +53,13 @@ def before_first_lock(experiment: Experiment) -> Iterator[str]:
         yield f"claim     {name} cannot get a verdict: {why}"
     inputs, horizon, stop = dataset.inputs, experiment.recipe.label.horizon, dataset.folds[-1].test_stop
     unused = dataset.calendar.index(inputs.last_day) - horizon - dataset.calendar.index(stop) + 1
-    if unused > 0:
+    if unused > 0 and spec.last == "whole":
         following = nth_fold(spec, len(dataset.folds), inputs.first_day)
         yield (
             f"unused    No fold samples the data from {stop} to {inputs.last_day}, in which "
             f"{counted(unused, 'trading day')} have labels. The next test window is scored once the prices run "
-            f"{counted(horizon, 'trading day')} past {following.test_stop - 1}. To use them now, move folds.first_test "
-            "or shorten folds.test"
+            f"{counted(horizon, 'trading day')} past {following.test_stop - 1}. To use them now, set folds.last: "
+            "partial"
         )
 
 
@@ -89,16 +89,16 @@ def _claims_without_verdict(experiment: Experiment) -> Iterator[tuple[str, str]]
     needed = dates_needed(math.ceil(recipe.label.horizon / recipe.samples.every))
     has_placebos = recipe.inference.placebos >= placebos_needed(recipe.inference.alpha)
     through = dataset.inputs.macro_through
-    for claim in CLAIMS:
+    for claim in study_claims(recipe, experiment.arms):
         folds, windows = dataset.folds, "the test windows"
-        if claim.has_placebos and through is not None and folds[-1].test_stop - 1 > through:
+        if claim.uses_macro and through is not None and folds[-1].test_stop - 1 > through:
             folds = [fold for fold in folds if fold.test_stop - 1 <= through]
             windows = f"the test windows that the macro calendar covers (to {through})"
-        if missing := [arm for arm in (claim.challenger, claim.baseline, FREQUENCIES) if arm not in experiment.arms]:
-            yield claim.name, f"the recipe lists no {missing[0]} arm"
+        if not claim.is_asked:
+            yield claim.name, f"the recipe lists no {claim.challenger} arm"
         elif (dates := _sampled_dates(dataset, folds)) < needed:
             yield claim.name, f"{windows} hold {counted(dates, 'sampled date')}, and a test needs {needed}"
-        elif len(dataset.assets) < MIN_ASSETS and not (claim.has_placebos and has_placebos):
+        elif len(dataset.assets) < MIN_ASSETS and not (claim.placebo_events and has_placebos):
             yield claim.name, f"confirming a gain needs {MIN_ASSETS} assets, and the study has {len(dataset.assets)}"
 
 
