@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from event_panel.arms.experiment import recipe_arms
+from event_panel.arms.lineup import recipe_arms
 from event_panel.core.errors import Faults, Refusal
 from event_panel.core.text import counted
 from event_panel.core.workers import Workers
