@@ -2,7 +2,7 @@
 
 import os
 import shlex
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
@@ -20,9 +20,11 @@ from event_panel.dataset.sequences import Events
 from event_panel.governance.continuation import Continuation
 from event_panel.governance.ledger import Entry, lock_entries, locked_digest
 from event_panel.governance.lock import FORMAT, Lock
+from event_panel.governance.locked_inputs import LockedInputs
 from event_panel.governance.record import Record, State
 from event_panel.governance.settings import Settings, frozen_settings, setting_changes
 from event_panel.governance.snapshot import data_changes, past_digest, snapshot
+from event_panel.inference.looks import plan_looks
 from event_panel.recipe import Recipe
 from event_panel.recipe.defaults import present_defaults
 
@@ -88,7 +90,12 @@ class Commitment:
             present_defaults(self.recipe) | (lock.meanings if lock else {}),
             self.continued.late_rows,
             FORMAT,
+            next((each["looks"] for each in reversed(self.state.entries) if "looks" in each), self._looks_from_now),
         )
+
+    @property
+    def _looks_from_now(self) -> dict[str, str]:
+        return asdict(plan_looks(self.dataset))
 
     @cached_property
     def changes(self) -> Changes:
@@ -184,6 +191,8 @@ class Commitment:
             "changes": first_few([_without_folder(fault) for fault in changes], SHOWN),
         }
         lock = replace(self.proposed, amendments=self.proposed.amendments + 1)
+        if seen is False or details["bears_on_results"]:  # any other amendment must not buy a fresh look
+            lock = replace(lock, looks=self._looks_from_now)
         self._commit([*self._revisions(), ("amendment", details | self._identity(lock))], lock)
         return changes
 
@@ -210,8 +219,11 @@ class Commitment:
         additions: list[tuple[str, dict[str, Any]]] = []
         if self.continued.rescaled:
             additions.append(("rescaling", {"assets": self.continued.rescaled}))
-        if self.continued.revisions:
-            additions.append(("revision", {"changes": first_few(self.continued.revisions, SHOWN)}))
+        if revisions := self.continued.revisions:
+            details: dict[str, Any] = {"changes": first_few(revisions, SHOWN)}
+            if len(revisions) > SHOWN:
+                details["all_in"] = self.record.keep_list(revisions)
+            additions.append(("revision", details))
         return additions
 
     def _commit(self, additions: list[tuple[str, dict[str, Any]]], lock: Lock) -> None:
@@ -220,10 +232,10 @@ class Commitment:
             outputs, continued = self.dataset.outputs, self.continued
             events = {asset: outputs.key("asset_events", asset) for asset in self.dataset.assets}
             events[""] = outputs.key("macro_calendar")
-            kept = self.record.locked_inputs()
+            kept = LockedInputs(self.record.folder, self.locked.cache)
             kept.keep(lock, continued.files, continued.inputs, continued.stated, events)
 
-    def _identity(self, lock: Lock) -> dict[str, str]:
+    def _identity(self, lock: Lock) -> dict[str, Any]:
         return {
             "through": lock.data.through,
             "frozen": lock.data.last_frozen,
@@ -231,6 +243,7 @@ class Commitment:
             "files": files_digest(self.recipe),
             "code": dataset_code()[:16],
             "settings": digest(lock.settings),
+            "looks": lock.looks,
             "lock": lock.digest,
         }
 

@@ -11,7 +11,7 @@ from pydantic import AfterValidator, Field, NonNegativeInt, PrivateAttr, Validat
 
 from event_panel.core.errors import Fault, Key, Refusal
 from event_panel.recipe.effects import Effects
-from event_panel.recipe.inference import Inference
+from event_panel.recipe.inference import Inference, OwnClaims
 from event_panel.recipe.inputs import Attributes, Macro, Prices, Stream, Universe, Zone
 from event_panel.recipe.rules import Rule, RuleName
 from event_panel.recipe.section import Day, Distinct, Section
@@ -86,6 +86,7 @@ class Folds(Section):
     test: Span = "2y"
     validation: Span = "2y"
     train: Annotated[str, AfterValidator(_train_span)] = "expanding"
+    last: Literal["whole", "partial"] = "whole"
 
 
 class Schedule(Section):
@@ -106,6 +107,8 @@ class Recipe(Section):
     samples: Samples = Field(default_factory=lambda: Samples())
     folds: Folds | None = None
     arms: Annotated[tuple[str, ...], Distinct] = DEFAULT_ARMS
+    control: Literal["market", "none"] = "market"
+    claims: OwnClaims = Field(default_factory=dict)
     grid: Grid = Field(default_factory=Grid)
     seeds: Annotated[tuple[NonNegativeInt, ...], Distinct] = (0, 1)
     training: Training = Field(default_factory=Training)
