@@ -100,7 +100,7 @@ def describe(entry: Entry) -> str:
         case "extension":
             return f"Data through {entry['through']} was taken in{_frozen(entry)}."
         case "amendment":
-            return f"{_amended(entry)}: {entry['reason'].rstrip('.')}. {'. '.join(entry['changes'])}."
+            return f"{_amended(entry)}: {_sentences([entry['reason'], *entry['changes']])}"
         case "rescaling":
             return (
                 f"The vendor rescaled {', '.join(entry['assets'])}. Returns agree within rounding; the locked past"
@@ -108,7 +108,7 @@ def describe(entry: Entry) -> str:
             )
         case "revision":
             rest = f" All are in {entry['all_in']}, in the study's folder in the home." if "all_in" in entry else ""
-            return f"The files were revised. {'. '.join(entry['changes'])}.{rest}"
+            return f"The files were revised. {_sentences(entry['changes'])}{rest}"
         case "scoring":
             return f"The test window {entry['fold']} was scored."
         case "effects":
@@ -118,6 +118,10 @@ def describe(entry: Entry) -> str:
             kind = "Exploratory verdicts" if entry.get("exploratory") else "Verdicts"
             return f"{kind} on {counted(len(entry['folds']), 'test window')}: {verdicts}."
     return str(entry["detail"])
+
+
+def _sentences(texts: list[str]) -> str:
+    return " ".join(text if text.endswith((".", "?", "!")) else f"{text}." for text in map(str.strip, texts))
 
 
 def _frozen(entry: Entry) -> str:

@@ -9,7 +9,7 @@ from matplotlib.ticker import LogFormatter
 
 from event_panel.core.errors import Refusal
 from event_panel.dataset.dataset import Dataset
-from event_panel.report.style import COLOURS, GREY, MARKERS, figure, short, styled
+from event_panel.report.style import COLOURS, GREY, MARKERS, figure, labels, short, styled
 from event_panel.sources.cells.dates import local_days
 
 
@@ -31,12 +31,12 @@ def asset_figure(dataset: Dataset, asset: str, start: date | str | None, end: da
         for code, colour, marker in zip(np.unique(events.code[~events.is_macro]), cycle(COLOURS), cycle(MARKERS)):
             own = (events.code == code) & ~events.is_macro
             marks += axes.plot(days[own], price[own], linestyle="", marker=marker, markersize=4, color=colour)
-            names.append(short(events.names[code]))
+            names.append(events.names[code])
         if events.is_macro.any():
             macro = days[events.is_macro]
             marks += axes.plot(macro, np.full(len(macro), 0.02), "|", color=GREY, transform=axes.get_xaxis_transform())
             names.append("macro event")
         axes.set(title=short(asset), yscale="log", ylabel="close")
         axes.yaxis.set(major_formatter=LogFormatter(), minor_formatter=LogFormatter(minor_thresholds=(2, 0.5)))
-        drawn.legend(marks, names, loc="outside right upper", fontsize=8)
+        drawn.legend(marks, labels(names), loc="outside right upper", fontsize=8)
     return drawn

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from event_panel.arms.experiment import Experiment
 from event_panel.audits import Audit
 from event_panel.governance.ledger import Entry
-from event_panel.governance.published import ResultSet
+from event_panel.governance.published import Folder, ResultSet
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -22,6 +22,7 @@ class Contents:
     looks: int
     lock: str
     versions: dict[str, str]
+    effects: Folder | None
 
     def table(self, name: str) -> "pd.DataFrame":
         return self.results.table(name).to_pandas(date_as_object=False)

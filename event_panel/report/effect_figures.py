@@ -15,7 +15,7 @@ from event_panel.core.text import counted, matching
 from event_panel.inference.effects.wording import event_name
 from event_panel.report.style import COLOURS, GREY, MARKERS, figure, labels, styled
 
-MOST_ROWS, MOST_PATHS = 30, 6
+MOST_ROWS = 30
 
 
 def with_names(table: pd.DataFrame) -> pd.DataFrame:

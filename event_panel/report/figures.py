@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from event_panel.arms.lineup import FREQUENCIES
 from event_panel.dataset.folds import PARTS
 from event_panel.report.contents import Contents
-from event_panel.report.style import COLOURS, GREY, MARKERS, figure, short
+from event_panel.report.style import COLOURS, GREY, MARKERS, figure, labels
 from event_panel.report.tables import CLASSES, landmarks
 
 MOST_MARKS, MOST_GATES, BINS = 8, 40, 10
@@ -49,10 +49,10 @@ def _arms_by_fold(contents: Contents, losses: pd.DataFrame) -> Figure:
         )
     if FREQUENCIES in losses.index:
         axes.axhline(0, color=GREY, linewidth=1)
-    axes.set_xticks(range(losses.shape[1]), losses.columns, rotation=0 if losses.shape[1] <= 8 else 60)
+    axes.set_xticks(range(losses.shape[1]), losses.columns, rotation=0 if losses.shape[1] <= 6 else 60)
     axes.set_ylabel("gain over class frequencies (nats)" if FREQUENCIES in losses.index else "log loss")
     axes.grid(axis="y")
-    drawn.legend(loc="outside upper left", ncols=min(len(shown), 6), columnspacing=1, handletextpad=0.1)
+    drawn.legend(loc="outside upper left", ncols=min(len(shown), 5), columnspacing=1, handletextpad=0.1)
     return drawn
 
 
@@ -76,7 +76,7 @@ def _cumulative_gain(contents: Contents, gains: pd.DataFrame) -> Figure:
         times = events.known_at[events.event == name]
         panels[1].plot(times, np.full(len(times), row), "|", color="#3C4043", markersize=7)
     if names:
-        panels[1].set_yticks(range(len(names)), map(short, names), fontsize=8)
+        panels[1].set_yticks(range(len(names)), labels(names), fontsize=8)
         panels[1].set_ylim(len(names) - 0.4, -0.6)
         panels[1].grid(axis="y")
     return drawn
@@ -99,7 +99,7 @@ def _calibration(contents: Contents) -> Figure:
         axes.locator_params(nbins=4)
     panels[0].set_ylabel("observed share")
     drawn.legend(
-        loc="outside upper left", ncols=min(len(looks), 7), columnspacing=0.9, handletextpad=0.3, handlelength=1.2
+        loc="outside upper left", ncols=min(len(looks), 5), columnspacing=0.9, handletextpad=0.3, handlelength=1.2
     )
     return drawn
 
@@ -144,7 +144,7 @@ def _gates(contents: Contents, gates: pd.DataFrame) -> Figure:
     axes, looks = (drawn := figure(1.1 + 0.19 * len(table))).subplots(), _looks(contents)
     for arm in table:
         axes.plot(table[arm], range(len(table)), linestyle="", markersize=4.5, label=arm, **looks[arm])
-    names = [f"{'macro: ' * (scope == 'macro')}{short(event)}" for scope, event in table.index]
+    names = labels(f"macro: {event}" if scope == "macro" else event for scope, event in table.index)
     axes.set_yticks(range(len(table)), names, fontsize=8.5)
     axes.set(xlabel="gate (1 before training)", ylim=(len(table) - 0.4, -0.6), xlim=(0, None))
     axes.grid(axis="y")

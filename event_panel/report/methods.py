@@ -6,11 +6,12 @@ from event_panel.arms.base import CONTROL
 from event_panel.arms.experiment import Experiment
 from event_panel.arms.neural import NetworkArm
 from event_panel.inference.claims import study_claims
-from event_panel.recipe import Label, Samples
+from event_panel.inference.effects.wording import definition
+from event_panel.recipe import Label, Recipe, Samples
 from event_panel.recipe.schema import months
 
 
-def methods(experiment: Experiment, lock: str) -> str:
+def methods(experiment: Experiment, lock: str, with_effects: bool) -> str:
     recipe, dataset = experiment.recipe, experiment.dataset
     inputs, folds, grid = dataset.inputs, recipe.folds, recipe.grid
     assert folds is not None
@@ -51,6 +52,7 @@ def methods(experiment: Experiment, lock: str) -> str:
             " and Watson, 2018)."
         ),
         _rule(experiment),
+        _effects(recipe) if with_effects else "",
         f"The settings and hashes of the data are recorded in lock {lock[:16]}.",
     ]
     return " ".join(filter(None, sentences))
@@ -71,11 +73,20 @@ def _rule(experiment: Experiment) -> str:
     asked = [f"{each.name} ({each.challenger} against {_and(each.rivals)})" for each in claims if each.is_asked]
     primary = next(each.name for each in claims if each.is_primary)
     floor = "the control" if CONTROL in experiment.arms else "class frequencies"
+    has_placebos = any(each.placebo_events for each in claims if each.is_asked)
+    placebos = f" or, where macro events are what it adds, against {recipe.inference.placebos} placebo calendars"
     return (
         f"The claims are {_and(asked) or 'none'}. The primary claim is {primary}, and the others share that level by"
         " Holm's rule. Over repeated looks, the level is spent as the square of the share of the planned test data. A"
         f" claim is supported only if the better arm also beats {floor} and the gain is confirmed among assets on the"
-        f" same date or, where macro events are what it adds, against {recipe.inference.placebos} placebo calendars."
+        f" same date{placebos if has_placebos else ''}."
+    )
+
+
+def _effects(recipe: Recipe) -> str:
+    return (
+        f"{definition(recipe)} Effects at horizons of {_and(sorted(recipe.effects.horizons))} sessions are tested"
+        " two-sided in calendar time, with the false-discovery rate of Benjamini and Hochberg over all such tests."
     )
 
 

@@ -1,11 +1,10 @@
 """Writes the report's folder: report.html, methods, tables/ and figures/."""
 
-import base64
+from itertools import chain
 from pathlib import Path
-from typing import Any
 
 from event_panel.audits import RISKS
-from event_panel.core.spreadsheets import csv_chunks
+from event_panel.core.text import counted
 from event_panel.governance.ledger import is_mark
 from event_panel.inference import wording
 from event_panel.report.contents import Contents
@@ -18,10 +17,21 @@ def write_report(contents: Contents, folder: Path) -> None:
     import jinja2
 
     from event_panel.report import latex
+    from event_panel.report.effects import EffectsSection
+    from event_panel.report.exports import export_figures, export_table
+    from event_panel.report.figures import report_figures
+    from event_panel.report.tables import report_tables
 
     experiment = contents.experiment
-    tables, figures = _export(contents, folder)
-    paragraph = methods(experiment, contents.lock)
+    effects = contents.effects and EffectsSection(contents.effects, experiment.recipe)
+    frames = report_tables(contents) | (effects.tables() if effects else {})
+    for name in ("tables", "figures"):
+        (folder / name).mkdir()
+    tables = {name: export_table(name, frame, folder / "tables", contents.arms) for name, frame in frames.items()}
+    drawn = chain(effects.figures() if effects else (), report_figures(contents, frames))
+    figures = export_figures(drawn, folder / "figures")
+    verdicts = sorted(contents.results.table("verdicts").to_pylist(), key=lambda row: not wording.is_primary(row))
+    paragraph = methods(experiment, contents.lock, with_effects=effects is not None)
     (folder / "methods.txt").write_text(paragraph + "\n", encoding="utf-8")
     (folder / "methods.tex").write_text(latex.escaped(paragraph) + "\n", encoding="utf-8")
     loader = jinja2.FileSystemLoader(Path(__file__).parent)
@@ -30,7 +40,9 @@ def write_report(contents: Contents, folder: Path) -> None:
         recipe=experiment.recipe,
         dataset=experiment.dataset,
         contents=contents,
-        verdicts=contents.results.table("verdicts").to_pylist(),
+        verdicts=verdicts,
+        effects=effects,
+        counted=counted,
         late_amendments=sum(map(is_mark, contents.ledger)),
         tables=tables,
         figures=figures,
@@ -40,39 +52,3 @@ def write_report(contents: Contents, folder: Path) -> None:
         wording=wording,
     )
     (folder / "report.html").write_text(page, encoding="utf-8")
-
-
-def _export(contents: Contents, folder: Path) -> tuple[dict[str, dict[str, Any]], dict[str, str]]:
-    """Returns each table's cells, and each figure as a data address."""
-    import pandas as pd
-    import pyarrow as pa
-
-    from event_panel.report import latex
-    from event_panel.report.figures import report_figures
-    from event_panel.report.style import styled
-    from event_panel.report.tables import report_tables
-
-    frames, tables, figures = report_tables(contents), {}, {}
-    for name in ("tables", "figures"):
-        (folder / name).mkdir()
-    for name, frame in frames.items():
-        table = pa.Table.from_pandas(frame, preserve_index=False)
-        header = [
-            each.replace("_", " ") if each not in contents.experiment.arms else each for each in table.column_names
-        ]
-        rows = [list(row.values()) for row in table.to_pylist()]
-        (folder / "tables" / f"{name}.csv").write_text("".join(csv_chunks(table)), encoding="utf-8")
-        (folder / "tables" / f"{name}.tex").write_text(latex.tabular(header, rows, frame), encoding="utf-8")
-        tables[name] = {
-            "header": header,
-            "rows": rows,
-            "numeric": list(map(pd.api.types.is_numeric_dtype, frame.dtypes)),
-        }
-    with styled():
-        for name, figure in report_figures(contents, frames):
-            svg = folder / "figures" / f"{name}.svg"
-            figure.savefig(svg, metadata={"Date": None, "Creator": None})
-            figure.set_layout_engine("none")  # it is laid out already
-            figure.savefig(svg.with_suffix(".pdf"), metadata={"CreationDate": None})
-            figures[name] = f"data:image/svg+xml;base64,{base64.b64encode(svg.read_bytes()).decode()}"
-    return tables, figures

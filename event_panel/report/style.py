@@ -4,7 +4,7 @@ import textwrap
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import matplotlib as mpl
@@ -15,7 +15,7 @@ from matplotlib.rcsetup import cycler
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#7F7F7F", "#000000", "#B8A800")
 MARKERS = "osD^vP*Xd<>"
 GREY = "#9AA0A6"
-WIDTH, NARROW = 8.4, 4.2  # inches: for a page, and for a phone
+WIDTH, NARROW = 7.4, 4.2  # inches: for a page, and for a phone
 LONGEST = 32
 SETTINGS: dict[Any, Any] = {
     "text.parse_math": False,  # users' names stay text
@@ -23,6 +23,7 @@ SETTINGS: dict[Any, Any] = {
     "svg.fonttype": "none",
     "svg.hashsalt": "event_panel",
     "pdf.fonttype": 42,
+    "figure.figsize": (WIDTH, 1),
     "font.size": 10,
     "axes.titlesize": 10,
     "axes.titlelocation": "left",
@@ -44,8 +45,13 @@ def styled() -> Iterator[None]:
         yield
 
 
+def narrow() -> AbstractContextManager[None]:
+    """Figures that are made in this block are for a phone."""
+    return mpl.rc_context({"figure.figsize": (NARROW, 1)})
+
+
 def figure(height: float) -> Figure:
-    return Figure((WIDTH, height), layout="constrained")
+    return Figure((mpl.rcParams["figure.figsize"][0], height), layout="constrained")
 
 
 def short(name: str) -> str:

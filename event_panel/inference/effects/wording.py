@@ -35,7 +35,9 @@ def is_confirmed(row: Row, alpha: float) -> bool:
     return is_found(row["difference_q"], alpha) and not is_turned
 
 
-def basis_points(value: float) -> str:
+def basis_points(value: float | None) -> str:
+    if value is None:
+        return "n/a"
     return f"{round(value):+,}" if round(value) else "0"
 
 

@@ -27,8 +27,9 @@ def _publish(pipeline: "Pipeline", published: ResultSet) -> None:
     from event_panel.report import Contents, write_report
 
     ledger, versions = pipeline.ledger(), (published.tables.manifest() or {})["versions"]
+    effects = measured.effects if (measured := pipeline.published_effects) else None
     contents = Contents(
-        pipeline.experiment, published, audit(pipeline), ledger, looks(ledger), published.lock, versions
+        pipeline.experiment, published, audit(pipeline), ledger, looks(ledger), published.lock, versions, effects
     )
     published.report.publish(lambda folder: write_report(contents, folder), {"lock": published.lock})
 
