@@ -2,9 +2,8 @@
 name: event-panel
 
 x-app: &app
-  build: .
   image: event-panel:local
-  pull_policy: build
+  pull_policy: never
   init: true
   restart: unless-stopped
 
@@ -48,6 +47,9 @@ services:
 
   mlflow:
     <<: *app
+    # The one service that builds the image, since several would race for its tag.
+    build: .
+    pull_policy: build
     command: >-
       mlflow server --host 0.0.0.0 --port 5000 --workers 1
       --backend-store-uri postgresql+psycopg2://event_panel@postgres:5432/mlflow
@@ -111,7 +113,7 @@ services:
   worker:
     <<: *app
     profiles: [dask]
-    command: dask worker tcp://scheduler:8786 --nthreads 1 --no-dashboard --dashboard-address 127.0.0.1:8788
+    command: dask worker tcp://scheduler:8786 --nthreads 1 --memory-limit 0 --no-dashboard --dashboard-address 127.0.0.1:8788
     deploy:
       replicas: 2
     depends_on:

@@ -10,6 +10,8 @@ from benchmarks.panel import write_panel
 from event_panel import Study
 from event_panel.arms.trials import Outcome
 
+WITHOUT_DAGSTER = "import event_panel; event_panel.Study('study.yaml').pipeline.make('report')"
+
 
 def _row(name, run):
     return [name, f"{run.seconds:.2f}", f"{run.largest_gb:.2f}", f"{run.total_gb:.2f}"]
@@ -49,7 +51,8 @@ def _lend_fits(source, target):
     for trial in target.experiment.all_trials():
         outcome = source.store.get(Outcome, trial.key)
         target.store.put(trial.key, outcome)
-        target.store.put_bytes(source.store.get_bytes(outcome.weights))
+        if outcome.weights:
+            target.store.put_bytes(source.store.get_bytes(outcome.weights))
 
 
 def _overhead(recipe):
@@ -59,9 +62,7 @@ def _overhead(recipe):
         shutil.rmtree(home / name)
     seconds = timed(*EVENT_PANEL, "run", recipe, folder=recipe.parent).seconds
     shutil.rmtree(home / "results")
-    core = timed(
-        sys.executable, "-c", "import event_panel; event_panel.Study('study.yaml').run()", folder=recipe.parent
-    )
+    core = timed(sys.executable, "-c", WITHOUT_DAGSTER, folder=recipe.parent)
     return (
         f"Orchestration and logging take {seconds - core.seconds:.0f} s, and scoring and the report"
         f" {core.seconds:.0f} s."
@@ -96,11 +97,11 @@ def _commands(folder):
     yield "`lock`", command("lock", "study.yaml")
     yield "`verify`", command("verify", "study.yaml")
     yield "`audit --no-training`", command("audit", "study.yaml", "--no-training")
-    timed(sys.executable, "-c", "import event_panel; event_panel.Study('study.yaml').run()", folder=folder)
+    timed(sys.executable, "-c", WITHOUT_DAGSTER, folder=folder)
     shutil.rmtree(next(folder.glob(".event_panel/results/*/*/report")))
     yield (
         "The report",
-        timed(sys.executable, "-c", "import event_panel; event_panel.Study('study.yaml').report()", folder=folder),
+        timed(sys.executable, "-c", WITHOUT_DAGSTER, folder=folder),
     )
     yield "`explain`", command("explain", "study.yaml", "S0007", "2018-05-02")
     yield "`query` over all labels", command("query", "study.yaml", "SELECT label, count(*) FROM labels GROUP BY 1")

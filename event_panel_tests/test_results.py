@@ -109,6 +109,8 @@ def test_mlflow_has_a_run_for_each_fit(ran):
         assert run.data.tags["version.torch"] == torch.__version__
         assert len(run.data.tags["git.recipe.commit"]) == 40
         assert len(client.get_metric_history(trial.mlflow_run_id, "curve/validation_loss")) == 3
+        curve = [each.value for each in client.get_metric_history(trial.mlflow_run_id, "curve/validation_loss")]
+        assert run.data.metrics["kept_epoch"] in (0, np.argmin(curve))
         assert "+# not committed" in (files / "uncommitted_recipe.patch").read_text()
         assert (files / "recipe.yaml").read_text() == ran.path.read_text()
         assert json.loads((files / "sequence_hashes.json").read_text()) == dict(ran.hashes.to_numpy().tolist())

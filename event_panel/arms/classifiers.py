@@ -14,7 +14,7 @@ from event_panel.arms.control import ControlModel
 from event_panel.arms.features import standardised_features
 from event_panel.arms.log_odds import to_probabilities
 from event_panel.core.errors import Refusal, suggest
-from event_panel.core.fingerprint import fingerprint
+from event_panel.core.fingerprint import Fingerprint
 from event_panel.core.series import Array
 from event_panel.dataset.samples import FoldData
 from event_panel.recipe import Grid, Training
@@ -42,11 +42,11 @@ class Classifier(Arm):
         self.uses_macro = uses_macro
         self.unset_seeds = [key for key, value in settings.items() if key.endswith("random_state") and value is None]
         self.seeded = bool(self.unset_seeds)
-        self._identity = fingerprint(self.template, self.grid, uses_macro)
+        self._fingerprint = Fingerprint(self.template, self.grid, uses_macro)
 
     @property
     def identity(self) -> str:
-        return self._identity
+        return str(self._fingerprint)
 
     def trials(self, grid: Grid, training: Training) -> list[Params]:
         return [dict(zip(self.grid, point, strict=True)) for point in product(*self.grid.values())]

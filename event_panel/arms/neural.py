@@ -6,7 +6,7 @@ from typing import Any
 
 from event_panel.arms.base import CONTROL, Arm, Fit, Params
 from event_panel.core.errors import Refusal
-from event_panel.core.fingerprint import fingerprint
+from event_panel.core.fingerprint import Fingerprint
 from event_panel.core.series import Array
 from event_panel.dataset.folds import Part
 from event_panel.dataset.samples import FoldData
@@ -67,8 +67,8 @@ class EncoderArm(NetworkArm):
                 "(d, layers) and returns a new torch module, as every fit starts afresh"
             )
         super().__init__(factory, "A registered encoder over the asset's events.", uses_macro)
-        self._identity = fingerprint(factory, uses_macro)
+        self._fingerprint = Fingerprint(factory, uses_macro)
 
     @property
     def identity(self) -> str:
-        return self._identity
+        return str(self._fingerprint)

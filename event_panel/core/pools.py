@@ -104,7 +104,10 @@ def cluster(address: str) -> Pool:
         try:
             client.wait_for_workers(1, CLUSTER_TIMEOUT)
         except (OSError, TimeoutError):
-            raise Refusal(f"the Dask cluster at {address!r} has no workers. Start some, and run again") from None
+            state, remedy = "has no workers", "Start some"
+            if client.nthreads():
+                state, remedy = "has paused all its workers", "Give them a higher --memory-limit"
+            raise Refusal(f"the Dask cluster at {address!r} {state}. {remedy}, and run again") from None
 
     with client:
         check()

@@ -83,6 +83,13 @@ def test_where_there_is_nothing_to_learn_the_networks_keep_no_epoch():
     assert log_loss(macro.test, data.test) == pytest.approx(log_loss(control.test, data.test), abs=5e-4)
 
 
+def test_a_gpu_that_is_counted_and_cannot_be_used_is_left_alone(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)  # as under an old driver
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    with fitting.isolated(0):
+        assert fitting.device().type == "cpu"
+
+
 def test_a_large_gate_penalty_closes_the_gates():
     data, training = world("last", assets=8), Training(epochs=4, learning_rate=0.03)
     fits = [fit_chain("transformer", data, training, **PARAMS | {"lambda_g": each}) for each in (0, 1)]

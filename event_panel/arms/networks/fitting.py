@@ -92,8 +92,9 @@ def isolated(seed: int) -> Iterator[None]:
     """One thread and a fresh random state inside the block, and the caller's own after it."""
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
+    gpus = range(torch.cuda.device_count() if device().type == "cuda" else 0)  # an old driver counts GPUs it cannot use
     try:
-        with torch.random.fork_rng(devices=range(torch.cuda.device_count())), torch.enable_grad():
+        with torch.random.fork_rng(devices=gpus), torch.enable_grad():
             torch.manual_seed(seed)
             yield
     finally:
