@@ -6,6 +6,7 @@ import numpy as np
 
 from event_panel.audits.finding import Finding, day, local
 from event_panel.core.series import LONG_GAP, Array
+from event_panel.core.text import counted
 from event_panel.dataset.dataset import Dataset
 
 GAP = 5  # sessions in a row
@@ -38,7 +39,8 @@ def missing_events(dataset: Dataset) -> tuple[str, list[Finding]]:
             findings.append(Finding(f"the rule {name} falls silent after this day", None, day(days[-1])))
     findings += _stream_gaps(dataset)
     count = sum(sum(built["events"].values()) for built in dataset.build().values())
-    return (f"{len(inputs.rules)} rules give {count:,} asset events, and {missing:,} sessions lack a price.", findings)
+    events = f"{counted(count, 'asset event')} from {counted(len(inputs.rules), 'rule')}"
+    return f"The study has {events}, and {counted(missing, 'session')} without a price.", findings
 
 
 def _stream_gaps(dataset: Dataset) -> Iterator[Finding]:

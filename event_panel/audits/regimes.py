@@ -7,6 +7,7 @@ import numpy as np
 
 from event_panel.audits.finding import Finding, day, local
 from event_panel.core.series import Array
+from event_panel.core.text import counted
 from event_panel.dataset.dataset import Dataset
 from event_panel.inference.claims import MACRO
 from event_panel.sources import MacroTable
@@ -50,7 +51,8 @@ def regimes(dataset: Dataset) -> tuple[str, list[Finding]]:
         Finding(f"the macro calendar is silent for {gaps[at]} days, until {borders[at + 1]}", None, day(borders[at]))
         for at in np.flatnonzero(gaps > max(365, 8 * usual))
     ]
-    summary = f"The calendar holds {len(macro):,} events of {len(set(macro.code))} types, on {len(days):,} days."
+    types = counted(len(set(macro.code)), "type")
+    summary = f"The calendar holds {counted(len(macro), 'event')} of {types}, on {counted(len(days), 'day')}."
     return " ".join(filter(None, [summary, outrun(dataset)])), findings
 
 

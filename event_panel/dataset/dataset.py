@@ -158,7 +158,10 @@ class Dataset:
         if self.recipe.folds is None:
             return []
         first_day, every = self.inputs.first_day, self.recipe.samples.every
-        return matured_folds(self.recipe.folds, self.calendar, first_day, self.labelled_until, every)
+        folds = matured_folds(self.recipe.folds, self.calendar, first_day, self.labelled_until, every)
+        if self.recipe.samples.at and self.recipe.folds.last == "partial":  # a window waits for its first event
+            return [fold for fold in folds if (self.sample_days >= fold.test_start).any()]
+        return folds
 
     def fold(self, fold: Fold | str) -> Fold:
         if isinstance(fold, Fold):

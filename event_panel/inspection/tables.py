@@ -52,6 +52,25 @@ def made_table(pipeline: Pipeline, name: str) -> pa.Table | None:
     return (read_explored(pipeline, "arms") or {}).get(name)
 
 
+def _available(pipeline: Pipeline) -> list[str]:
+    """The tables that can be given now. Where a plug-in is missing, those are the published ones."""
+    made = [name for name in (*RESULT_TABLES, *EFFECT_TABLES) if _is_made(pipeline, name)]
+    try:
+        pipeline.dataset.build()
+    except Refusal:
+        if not made:
+            raise
+        return made
+    return [*DATASET_TABLES, *made, "findings"]
+
+
+def _is_made(pipeline: Pipeline, name: str) -> bool:
+    try:
+        return made_table(pipeline, name) is not None
+    except Refusal:
+        return False
+
+
 def query(pipeline: Pipeline, sql: str) -> pa.Table:
     """A table is loaded when DuckDB asks for it, so a query costs only what it reads."""
     import duckdb
@@ -61,8 +80,7 @@ def query(pipeline: Pipeline, sql: str) -> pa.Table:
         connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
         wanted = []
         if re.search(r"show\s+(all\s+)?tables|information_schema", sql, re.IGNORECASE):
-            made = (*RESULT_TABLES, *EFFECT_TABLES)
-            wanted = [name for name in TABLES if name not in made or made_table(pipeline, name) is not None]
+            wanted = _available(pipeline)
         loaded: set[str] = set()
         try:
             result = pa.table({})

@@ -50,7 +50,7 @@ def _arms_by_fold(contents: Contents, losses: pd.DataFrame) -> Figure:
     if FREQUENCIES in losses.index:
         axes.axhline(0, color=GREY, linewidth=1)
     axes.set_xticks(range(losses.shape[1]), losses.columns, rotation=0 if losses.shape[1] <= 6 else 60)
-    axes.set_ylabel("gain over class frequencies (nats)" if FREQUENCIES in losses.index else "log loss")
+    axes.set_ylabel("gain over class\nfrequencies (nats)" if FREQUENCIES in losses.index else "log loss")
     axes.grid(axis="y")
     drawn.legend(loc="outside upper left", ncols=min(len(shown), 5), columnspacing=1, handletextpad=0.1)
     return drawn

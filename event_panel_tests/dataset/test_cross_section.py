@@ -71,6 +71,19 @@ def test_samples_are_taken_at_the_first_close_that_sees_each_event():
     assert "only the first close that sees lone_fall or news.* is sampled" in made.explain("A0", DAYS[0])
 
 
+def test_a_label_spans_few_sampled_dates_if_events_are_rare_and_a_filling_window_waits_for_one():
+    news = "asset,known_at\n" + "".join(f"A0,{day}\n" for day in DAYS[10:240:10])
+    settings = {
+        "streams": {"news": {"path": "n.csv"}},
+        "events": {"news": {"release": "news"}},
+        "samples": {"at": ["news"]},
+        "label": TRAINABLE["label"] | {"horizon": 20},
+        "folds": {"first_test": "2010-07-01", "test": "6m", "validation": "3m", "last": "partial"},
+    }
+    dataset = study(walks(1, 300), {"n.csv": news}, **settings).pipeline.dataset
+    assert (dataset.label_span, [fold.name for fold in dataset.folds]) == (2, ["2010-07-01"])
+
+
 def test_a_dated_attribute_holds_from_its_start_and_cuts_the_effects():
     sectors = "asset,start,sector\nA0,2010-01-06,tech\nA0,2010-06-01,oil\nA1,2009-01-01,oil\n"
     events = {"fall": {"when": "ret(close) < -0.01"}, "moved": {"state": "sector"}}

@@ -4,7 +4,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from event_panel import Study
+from event_panel import Study, register_function
+from event_panel.dataset.events.functions import FUNCTIONS
 from event_panel.governance.ledger import is_mark, looks
 from event_panel_tests.support import TRAINABLE, cli, refusal, trainable, walks
 
@@ -73,6 +74,17 @@ def test_a_corrected_price_is_a_mark_only_if_the_effects_had_read_it():
     trainable(through("2013-05-01")).effects()
     trainable(through("2013-09-03")).lock()
     assert [corrected("2013-06-03"), corrected("2013-03-01")] == [False, True]
+
+
+def test_published_effects_are_read_without_the_plug_in_that_made_them(monkeypatch):
+    monkeypatch.setitem(FUNCTIONS, "size", FUNCTIONS["abs"])  # so that it is removed afterwards
+    register_function("size", np.abs, window=False)
+    first = trainable(PRICES, events={"big": {"when": "size(ret(close)) > 0.02"}}).effects()
+    del FUNCTIONS["size"]
+    made = Study("study.yaml")
+    pd.testing.assert_frame_equal(made.effects(), first)
+    assert made.query("SHOW TABLES")["name"].tolist() == ["effect_paths", "effects"]
+    assert made.query("SELECT count(*) FROM effects").iloc[0, 0] == len(first)
 
 
 def test_lost_effects_are_made_again_without_another_look():
