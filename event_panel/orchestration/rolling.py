@@ -12,13 +12,13 @@ from event_panel.governance.commitment import command
 from event_panel.orchestration.assets import working
 from event_panel.orchestration.execution import execute
 from event_panel.orchestration.freshness import Records
+from event_panel.orchestration.history import ATTEMPTS, latest_attempts
 from event_panel.orchestration.instance import OWN_RUN_TAG, close_orphans, open_runs
 from event_panel.orchestration.loaded import SENSOR_SECONDS, LoadedStudy
 from event_panel.recipe.schema import Schedule
 from event_panel.stages.pipeline import Pipeline
 
 STATE_TAG = "event_panel/state"
-ATTEMPTS = 3  # for the same files, if a run is killed or fails for a cause outside them
 
 
 def study_job(study: LoadedStudy) -> dg.JobDefinition:
@@ -94,7 +94,7 @@ def _decide(study: LoadedStudy, instance: dg.DagsterInstance, may_give_up: bool)
             return dg.SkipReason(_nothing_new(pipeline))
     except Refusal as refusal:
         fault = str(refusal)
-    latest = instance.get_runs(dg.RunsFilter(job_name=f"{study.outline.name}_study"), limit=ATTEMPTS)
+    latest = latest_attempts(study.outline.name, instance)
     tried = list(takewhile(lambda run: run.tags.get(STATE_TAG) == state, latest))
     if may_give_up and fault and tried:
         return dg.SkipReason(f"The last run met these same files, and was refused.\n{fault}")

@@ -70,5 +70,4 @@ def test_a_nightly_feed_needs_no_amendment_and_moves_no_earlier_prediction():
     np.testing.assert_allclose(tested["forward_return"], true[tested["end_date"]].to_numpy() / true[tested["date"]] - 1)
     assert made.labels.query("asset == 'A3'")["forward_return"].iloc[-1] == pytest.approx(-0.3)
     assert "agrees with its lock" in made.verify()
-    print(size, sizes(made.home))
     assert sum(sizes(made.home).values()) < 2 * size
