@@ -64,6 +64,7 @@ def test_a_second_run_prints_the_results_and_does_no_work(at_home):
     printed = cli("run", at_home.path)
     assert [line.split()[0] for line in printed.splitlines()[3:10]] == ARMS
     assert "macro: not detected" in printed
+    assert "Effects: Returns through 2014-02-05" in printed
     assert Path(printed.split("Report: ")[1].strip()).is_file()
     assert ([file.stat().st_mtime_ns for file in files], at_home.ledger()) == (before, ledger)
     with open_instance(at_home.home) as instance:
@@ -233,7 +234,7 @@ def test_the_report_opens_offline_in_a_browser(ran, width):
         page.goto(ran.report().as_uri())
         assert page.locator("#claim-macro strong").inner_text() == "Not detected"
         assert page.locator("#table-hashes td:first-child").all_text_contents() == sorted(TICKERS)
-        assert page.evaluate("[...document.images].map(each => each.naturalWidth > 0)") == [True] * 9
+        assert page.evaluate("[...document.images].map(each => each.naturalWidth > 0)") == [True] * 8
         assert page.evaluate("document.documentElement.scrollWidth") <= width
         assert events == []
 

@@ -39,8 +39,8 @@ def missing_events(dataset: Dataset) -> tuple[str, list[Finding]]:
             findings.append(Finding(f"the rule {name} falls silent after this day", None, day(days[-1])))
     findings += _stream_gaps(dataset)
     count = sum(sum(built["events"].values()) for built in dataset.build().values())
-    events = f"{counted(count, 'asset event')} from {counted(len(inputs.rules), 'rule')}"
-    return f"The study has {events}, and {counted(missing, 'session')} without a price.", findings
+    found = f"{counted(count, 'asset event')} from {counted(len(inputs.rules), 'rule')}"
+    return f"The study has {found}, and {counted(missing, 'session')} without a price.", findings
 
 
 def _stream_gaps(dataset: Dataset) -> Iterator[Finding]:

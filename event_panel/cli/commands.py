@@ -52,9 +52,9 @@ def run(options: Namespace) -> None:
 
     pipeline = study.pipeline
     execute(pipeline, caution=partial(print, flush=True))
-    if measured := pipeline.published_effects:
-        print(effects_output.brief(measured.effects.table("effects"), pipeline.recipe), end="\n\n")
-    print(output.results(pipeline.score(), looks(pipeline.ledger())))
+    measured = pipeline.published_effects
+    found = effects_output.brief(measured.effects.table("effects"), pipeline.recipe) if measured else ""
+    print(output.results(pipeline.score(), looks(pipeline.ledger()), found))
 
 
 def effects(options: Namespace) -> None:

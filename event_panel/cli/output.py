@@ -50,7 +50,7 @@ def preview(table: pa.Table) -> str:
     return grid(table.column_names, zip(*columns, strict=True)) + more
 
 
-def results(published: ResultSet, looks: int) -> str:
+def results(published: ResultSet, looks: int, effects: str) -> str:
     scores: dict[str, dict[str, float]] = {}
     for row in published.table("scores").to_pylist():
         if row["fold"] == "all":
@@ -67,7 +67,7 @@ def results(published: ResultSet, looks: int) -> str:
         )
         parts.append(f"{row['claim']}: {wording.verdict(row)}. {wording.question(row)}\n{body}")
     parts.append(textwrap.fill(f"{wording.looks(verdicts, looks)} {wording.SCOPE}", 100))
-    return "\n\n".join([*parts, f"Report: {published.page}"])
+    return "\n\n".join(filter(None, [*parts, effects, f"Report: {published.page}"]))
 
 
 def ledger(entries: list[Entry], sets: list[ResultSet]) -> str:

@@ -101,7 +101,8 @@ def chosen_paths(paths: pd.DataFrame, patterns: Sequence[str]) -> Figure:
         axes.set(xlabel="sessions after the first close that sees the event", ylabel="mean abnormal return (bp)")
         axes.set_title(f"Returns through {paths['through'].max()}")
         counts = (own["events"].max() for own in groups.values())
-        axes.legend(lines, [f"{label} ({count:,})" for label, count in zip(labels(groups), counts, strict=True)])
+        names = [f"{label} ({count:,})" for label, count in zip(labels(groups), counts, strict=True)]
+        axes.legend(lines, names, loc="upper left", bbox_to_anchor=(1, 1), fontsize=9)
     return drawn
 
 
