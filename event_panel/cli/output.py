@@ -50,7 +50,7 @@ def preview(table: pa.Table) -> str:
     return grid(table.column_names, zip(*columns, strict=True)) + more
 
 
-def results(published: ResultSet, looks: int, effects: str) -> str:
+def results(published: ResultSet, looks: int, effects: str = "") -> str:
     scores: dict[str, dict[str, float]] = {}
     for row in published.table("scores").to_pylist():
         if row["fold"] == "all":

@@ -11,6 +11,7 @@ from event_panel.core.series import Array
 from event_panel.recipe import Attributes
 from event_panel.sources.cells.dates import read_stamps
 from event_panel.sources.cells.formats import read_table
+from event_panel.sources.cells.headers import squeezed
 from event_panel.sources.cells.table import Table, capped
 from event_panel.sources.files import required
 from event_panel.sources.stream_rows import asset_column, value_columns
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 KEY = ("attributes",)
+START_HEADERS = ("start", "startdate", "from")
 ALWAYS = np.datetime64("0001-01-01", "us")  # when a row without a start is known
 
 
@@ -67,7 +69,12 @@ def _rows(table: Table, assets: Collection[str], flaws: dict[str, list[str]]) ->
     asset = asset_column(table, assets)
     tickers = table.text(table.required("asset")[0] if asset is None else asset).to_pandas()
     table.flag((tickers == "").to_numpy(), lambda row: "the ticker is empty. Give it")
-    column, start = table.role("start"), np.full(len(table), ALWAYS)
+    # Not every header that starts a spell in the universe: the day on which an asset was listed dates no attribute.
+    plain = [at for at, name in enumerate(table.names) if squeezed(name) in START_HEADERS]
+    column, start = (
+        table.role("start", None if "start" in table.settings.columns else plain),
+        np.full(len(table), ALWAYS),
+    )
     if column is not None:
         day = read_stamps(table, column, needed=False).day
         start = np.where(np.isnat(day), ALWAYS, day)

@@ -9,6 +9,7 @@ from event_panel.dataset.events.applying import AssetRules
 from event_panel_tests.support import TRAINABLE, closes, days, refusal, sessions, study, walks
 
 SECTORS = "Ticker,Sector\nA0,tech\nA1,tech\nA2,tech\nA3,oil\nA4,oil\n"
+LISTED = "Symbol;Sector;Date added\nA0;tech;1999-01-04\n"
 ATTRIBUTES = {"path": "a.csv", "unchanging": True}
 DAYS = sessions(300, "2010-01-04")
 RULES = {
@@ -112,6 +113,7 @@ def test_a_dated_attribute_holds_from_its_start_and_cuts_the_effects():
     ("settings", "message"),
     [
         ({"attributes": {"path": "a.csv"}, "events": {"e": RULES["leader"]}}, "attributes.unchanging: true"),
+        ({"attributes": {"path": "a.csv"}, "sectors": LISTED, "events": {"e": RULES["leader"]}}, "without a start"),
         ({"sectors": SECTORS + "A0,oil\n"}, "a.csv:7: A0 has another row with other values"),
         ({"events": {"e": {"when": "cs_rank(ret(close), close) > 0.5"}}}, "cs_rank(x, ATTRIBUTE)"),
         ({"events": {"e": {"when": "cs_rank(close) > 0.5"}}}, "reads a level"),

@@ -8,6 +8,7 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import bottleneck as bn
 import numpy as np
 
 from event_panel.core.series import Array
@@ -41,16 +42,14 @@ class Tested(NamedTuple):
 
 def open_windows(opening: Array, length: int) -> Array:
     """How many windows of that length are open on each day, given how many open on each."""
-    running = opening.cumsum()
-    running[length:] -= running[:-length].copy()
-    return np.asarray(running)
+    return np.asarray(bn.move_sum(opening, min(length, len(opening)), min_count=1))
 
 
 def count_spells(opening: Array, length: int) -> int:
     """How many separate, equally busy spells the windows are worth. Overlap and a dominant burst both lower it."""
     length = max(length, SPELL)
     busy = open_windows(np.append(opening, np.zeros(length)), length)
-    return round(busy.sum() ** 2 / (busy @ busy) / length) if busy.any() else 0
+    return round(busy.sum() ** 2 / ((busy @ busy) or 1) / length)
 
 
 def asset_estimate(sums: Array, opening: Array, length: int) -> Estimate:
