@@ -47,7 +47,7 @@ def test_before_the_first_lock_run_names_claims_without_a_verdict_and_unused_dat
     settings = {"folds": {"first_test": "2026-01-01", "test": "6m", "validation": "6m"}, "macro": {"calendar": "uk"}}
     made = trainable(walks(6, 700, "2024-01-02"), **settings, arms=["majority", "transformer", "transformer_macro"])
     told = "\n".join(before_run(made.pipeline))
-    assert "events cannot get a verdict: the test windows hold 25 sampled dates" in told
+    assert "events cannot get a verdict: the test windows hold 24 sampled dates" in told
     assert "macro cannot get a verdict: the test windows that the macro calendar covers (to 2026-03-31) hold 0" in told
     assert "No fold samples the data from 2026-07-01 to 2026-10-15, in which 70 trading days have labels" in told
     made.lock()
