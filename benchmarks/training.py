@@ -15,7 +15,8 @@ from event_panel.arms.control import ControlModel
 from event_panel.arms.networks import fitting, loop
 from event_panel.arms.networks.tensors import FoldTensors
 from event_panel.recipe import Training
-from event_panel.study import EXAMPLE, Study
+from event_panel.starters.example import EXAMPLE
+from event_panel.study import Study
 from event_panel_tests.arms.reference import PerSample
 
 PARAMS = {"d": 64, "layers": 2, "lambda_g": 1e-3}
