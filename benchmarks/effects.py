@@ -18,7 +18,6 @@ from event_panel.inference.effects.tables import effect_tables, effects_table, p
 
 PEER = os.environ.get("BENCH_PYTHON", Path(__file__).parent.parent / ".venv-bench" / "bin" / "python")
 EVENTS, ASSETS, HORIZONS = 10_000, 100, [1, 5, 20, 60]
-BY_CHANCE = {"S0320": {"2020-06-03": "real"}}  # a move in the invented panel that looks like a split
 MORE_RULES = {
     "overbought": {"when": "rsi(close, 14) > 70"},
     "oversold": {"when": "rsi(close, 14) < 30"},
@@ -94,9 +93,8 @@ def beside_eventstudy(folder):
 
 def large_panel(folder):
     rows = []
-    for assets, jumps in ((100, {}), (500, BY_CHANCE)):
-        prices = {"path": "prices", "jumps": jumps}
-        recipe = write_panel(folder / str(assets), assets, events=RULES | MORE_RULES, prices=prices)
+    for assets in (100, 500):
+        recipe = write_panel(folder / str(assets), assets, events=RULES | MORE_RULES)
         seconds, tables = from_store(Study(recipe, home=folder / "home", workers=1, progress=False))
         whole = tables["effects"].to_pandas().query("cut == 'all' and scope == 'asset' and horizon == 1")
         rows.append([str(assets), str(len(whole)), f"{whole['events'].sum():,}", f"{seconds:.1f}"])

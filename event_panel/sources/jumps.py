@@ -80,9 +80,17 @@ def _is_split(move: Array, volume: Array, at: int) -> bool:
     # News brings a rush of trading that fades. A fall of a third is more often news, so less of a rush shows it.
     if volume[at] > (RUSH if split >= 2 else RUSH / 2) * np.median(after):
         return False
+    if not _differ_beyond_chance(np.log(before), np.log(after)):
+        return False
     # The share of the price's change that the volume undoes, in each half of the months after it.
     matched = [np.log(np.median(half) / np.median(before)) / -move[at] for half in np.array_split(after, 2)]
     return bool(min(matched) > 0.25 and 0.5 < np.mean(matched) < 2)
+
+
+def _differ_beyond_chance(before: Array, after: Array) -> bool:
+    """Whether two means lie over three standard errors apart."""
+    error = np.sqrt(before.var() / len(before) + after.var() / len(after))
+    return bool(abs(after.mean() - before.mean()) > 3 * error)
 
 
 def _scaled_from(bars: Bars, at: int, prices: float, volume: float) -> Bars:

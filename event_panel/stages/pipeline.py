@@ -138,6 +138,8 @@ class Pipeline:
             return False
         if found.lock == locked_digest(commitment.state.entries) and not commitment.has_new_data:
             return True
+        if manifest.get("covered_folds", self.covered_folds()) != self.covered_folds():
+            return False
         return bool(manifest.get("folds")) and manifest["folds"] == self.fold_digests()
 
     def require_agreement(self) -> None:
@@ -160,7 +162,13 @@ class Pipeline:
         refer(self.record.folder, self.store, References(lock.digest, lock.amendments, sorted(data), sorted(fits)))
 
     def fold_digests(self) -> dict[str, str]:
+        """Of what each window's fits are given."""
         return {name: self.dataset.fold_summary(fold).digest for name, fold in self.experiment.folds.items()}
+
+    def covered_folds(self) -> list[str]:
+        """The windows that the macro calendars cover, which are those of the macro claim."""
+        through = self.dataset.inputs.macro_through
+        return [name for name, fold in self.experiment.folds.items() if not through or fold.test_stop - 1 <= through]
 
 
 class StudyFiles:

@@ -15,7 +15,7 @@ from event_panel.governance import commitment, lock
 from event_panel.governance.ledger import is_mark, looks
 from event_panel.recipe import Recipe, Samples, load
 from event_panel.recipe import defaults as defaults_module
-from event_panel_tests.support import TRAINABLE, cli, edited, refusal, trainable, walks
+from event_panel_tests.support import TRAINABLE, cli, edited, refusal, study, trainable, walks
 
 PRICES = walks(2, 800)  # one fold
 
@@ -76,6 +76,15 @@ def test_results_are_only_ever_added_and_the_ledger_lists_each_set():
     assert before.items() < published().items()
     assert [line.rpartition(": ")[2] for line in cli("ledger", made.path).splitlines()[-3:]] == list(map(str, reports))
     assert (len(set(reports)), looks(made.ledger())) == (3, 3)
+
+
+def test_a_calendar_that_comes_to_cover_another_window_gives_new_results():
+    def with_calendar(through):
+        macro = {"path": "m.csv", "timezone": "UTC", "covers_through": through}
+        return study(walks(2), {"m.csv": "announced_at,event,source\n2011-05-05,a,s\n"}, **TRAINABLE | {"macro": macro})
+
+    folders = [with_calendar(day).pipeline.score().folder for day in ("2013-02-28", "2013-06-30", "2013-12-31")]
+    assert folders[0] == folders[1] != folders[2]
 
 
 def test_verdicts_after_a_data_amendment_are_another_look():

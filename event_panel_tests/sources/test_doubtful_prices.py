@@ -41,8 +41,18 @@ def test_case_33_the_three_remedies():
 
 @pytest.mark.parametrize(
     ("ratio", "volume"),
-    [(2.08, np.where(LATER, 2, 1) + 25 * (np.arange(140) == 70)), (4, 1), (2.5, np.where(LATER, 2.5, 1))],
-    ids=["a crash with a rush of trading", "volume that does not match", "no split's ratio"],
+    [
+        (2.08, np.where(LATER, 2, 1) + 25 * (np.arange(140) == 70)),
+        (4, 1),
+        (2.5, np.where(LATER, 2.5, 1)),
+        (1.5, np.where(LATER, 1.3, 1) * np.resize([0.3, 1, 3], 140)),
+    ],
+    ids=[
+        "a crash with a rush of trading",
+        "volume that does not match",
+        "no split's ratio",
+        "volume within its own noise",
+    ],
 )
 def test_case_33_any_other_jump_stays_a_finding(ratio, volume):
     assert days(jumped(ratio, volume).findings.query("audit == 'price_jumps'")["date"]) == [DAY]
