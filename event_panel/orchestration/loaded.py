@@ -45,16 +45,16 @@ class LoadedStudy:
 
     def unless_unchanged(self, context: dg.SensorEvaluationContext, decide: Callable[[], Any]) -> Any:
         """A sensor's last reason to skip, for as long as no file has changed and no run has moved."""
-        runs = context.instance.get_run_records(limit=1, order_by="update_timestamp")
-        seen = digest(
-            SOURCE, ui_url(), self._stamps(), [(each.storage_id, str(each.update_timestamp)) for each in runs]
-        )
+        runs, stamps = context.instance.get_run_records(limit=1, order_by="update_timestamp"), self._stamps()
+        seen = digest(SOURCE, ui_url(), stamps, [(each.storage_id, str(each.update_timestamp)) for each in runs])
         last_seen, reason = json.loads(context.cursor or "[null, null]")
         if seen == last_seen:
             return dg.SkipReason(reason)
         decision = decide()
         if isinstance(decision, dg.SkipReason):
             context.update_cursor(json.dumps([seen, decision.skip_message]))
+        elif self._stamps() != stamps:
+            return dg.SkipReason("The files changed while they were read.")
         return decision
 
     def _stamps(self) -> Any:

@@ -29,7 +29,7 @@ def test_after_a_grid_amendment_the_selected_fit_is_marked_and_has_its_weights()
     made = with_penalties(0.001 if "0.001" in loser else 10)
     made.amend("only the loser")
     made.pipeline.make("report")
-    logged, lock = runs(made), made.ledger()[-3]["lock"]
+    logged, lock = runs(made), made.pipeline.published.lock
     for trial in made.trials.itertuples():
         tags = logged[trial.mlflow_run_id].data.tags
         assert (tags["selected"], tags["lock"], tags["amendments"]) == (str(trial.selected).lower(), lock, "1")

@@ -1,6 +1,7 @@
 """What a study has locked or published outlives new keys, new releases and the cache."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -74,7 +75,7 @@ def test_results_are_only_ever_added_and_the_ledger_lists_each_set():
         made.amend("another seed")
         reports.append(made.pipeline.make("report"))
     assert before.items() < published().items()
-    assert [line.rpartition(": ")[2] for line in cli("ledger", made.path).splitlines()[-3:]] == list(map(str, reports))
+    assert re.findall(r"(\S+report.html)", cli("ledger", made.path)) == list(map(str, reports))
     assert (len(set(reports)), looks(made.ledger())) == (3, 3)
 
 
