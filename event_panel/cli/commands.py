@@ -119,7 +119,8 @@ def power(options: Namespace) -> None:
 
     dataset = _study(options).pipeline.dataset
     rows = measure_power(dataset, options.claims, options.sizes, options.draws, options.rate)
-    for line in output.power(rows, dataset.recipe.label.horizon, options.rate):
+    rate = None if dataset.recipe.samples.at else options.rate
+    for line in output.power(rows, dataset.recipe.label.horizon, rate):
         print(line, flush=True)
 
 

@@ -123,8 +123,8 @@ def rates(table: "pd.DataFrame") -> str:
     return text
 
 
-def power(rows: "Iterable[Power]", horizon: int, rate: float) -> Iterator[str]:
-    """A line at a time, as each size takes a while."""
+def power(rows: "Iterable[Power]", horizon: int, rate: float | None) -> Iterator[str]:
+    """A line at a time, as each size takes a while. `rate` is None where the samples' days have the events."""
     claim = None
     for row in rows:
         if row.claim != claim:
@@ -134,8 +134,9 @@ def power(rows: "Iterable[Power]", horizon: int, rate: float) -> Iterator[str]:
             yield f"  No drift could be found. {row.obstacle}"
         else:
             yield f"  {row.drift_bp:6g} bp: found in {row.found} of {counted(row.draws, 'draw')}"
+    added = f"{rate:g} invented events an asset a year" if rate else "an invented event at each sample"
     yield "\n" + textwrap.fill(
-        f"Each draw adds {rate:g} invented events an asset a year to the study's own. Returns in the test windows are "
+        f"Each draw adds {added} to the study's own. Returns in the test windows are "
         "drawn from the years before, so no test outcome was used and nothing was locked. Arms are fitted with the "
         "first seed and the first point of the grid. An effect of another shape or rate may be found less often.",
         100,

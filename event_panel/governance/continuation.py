@@ -93,8 +93,11 @@ def _continue_streams(found: Continuation, lock: Lock, locked: LockedInputs) -> 
     series = {name for rule in (*inputs.rules, *inputs.macro_rules) if not rule.spec.release for name in rule.streams}
     found.late_rows = list(lock.late_rows)
     for name, table in found.stated.items():
-        key = locked.index.streams.get(name)
-        if key == digest(table) or (old := locked.get(StreamTable, key)) is None:
+        key, read_key = locked.index.streams.get(name), digest(table)
+        if key == read_key or (old := locked.get(StreamTable, key)) is None:
+            continue
+        if locked.index.stream_files.get(name) == read_key:
+            found.stated[name] = old
             continue
         if name == ANNOUNCEMENTS:  # the lock's hashes guard their frozen past
             revisions = continue_rows(old.take(old.known_at > frozen), table, table.asset, frozen, read).revisions

@@ -32,6 +32,7 @@ class Index:
     lock: str | None = None  # the lock's digest, the day it froze and its last day. Format 1 kept none of these
     frozen: str | None = None
     through: str | None = None
+    stream_files: dict[str, str] = field(default_factory=dict)  # the digest of each stream as its files gave it
 
 
 class LockedInputs:
@@ -66,7 +67,10 @@ class LockedInputs:
         for name, key in tables.items():
             if not self.kept.path(StreamTable, key).exists():
                 self.kept.put(key, streams[name])
-        index = Index(as_read, in_force, tables, events, FORMAT, lock.digest, lock.data.last_frozen, lock.data.through)
+        read = {name: tables[name] if each is streams[name] else digest(each) for name, each in files.streams.items()}
+        index = Index(
+            as_read, in_force, tables, events, FORMAT, lock.digest, lock.data.last_frozen, lock.data.through, read
+        )
         if index != self.index:
             with atomic(self.file, durable=True) as temporary:
                 temporary.write_text(json.dumps(asdict(index)))

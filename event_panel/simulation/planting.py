@@ -44,7 +44,8 @@ def planted(
     moved, assets, sessions, codes = [], [], [], []
     for bars in panel:
         session, returns = calendar.index(bars.date), np.diff(np.log(bars.close), prepend=np.log(bars.close[0]))
-        event, drift = draw_plant(plant, random, returns, regime[session], horizon)
+        fires = dataset.is_sampled(bars.asset, bars.date) if recipe.samples.at else None
+        event, drift = draw_plant(plant, random, returns, regime[session], horizon, fires)
         moved.append(_scaled(bars, np.exp(np.cumsum(drift))))
         assets += [bars.asset.partition("#")[0]] * np.count_nonzero(event >= 0)
         sessions.append(session[event >= 0])
@@ -58,6 +59,8 @@ def planted(
             streams[name] = Stream(path=str(folder / f"{name}.parquet"), known_at="known_at")
     rules = {name: Rule(release=name) for name in streams}
     recipe = recipe.model_copy(update={"streams": recipe.streams | streams, "events": recipe.events | rules})
+    if sampled_at := recipe.samples.at:
+        recipe = recipe.model_copy(update={"samples": recipe.samples.model_copy(update={"at": (*sampled_at, *rules)})})
     inputs = read_inputs(recipe, dataset.store, dataset.workers).with_bars(moved, Store(folder))
     return Outputs(recipe, inputs, dataset.workers).dataset
 

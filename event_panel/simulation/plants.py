@@ -49,15 +49,19 @@ class Plant:
         }[self.shape]
 
 
-def draw_plant(plant: Plant, random: Generator, returns: Array, regime: Array, horizon: int) -> tuple[Array, Array]:
+def draw_plant(
+    plant: Plant, random: Generator, returns: Array, regime: Array, horizon: int, fires: Array | None = None
+) -> tuple[Array, Array]:
     """Each day's event for one asset (an index into TYPES, or -1), and what is added to that day's log return.
 
-    An event is known before its day's close, and its drift starts with the next day's return.
+    An event is known before its day's close, and its drift starts with the next day's return. `fires` marks the
+    days that have one, in the place of days drawn at the plant's rate.
     """
     days = len(returns)
     if plant.shape == "noise":
         return _noise_events(random, returns), np.zeros(days)
-    fires = random.random(days) < plant.rate / SESSIONS_A_YEAR
+    if fires is None:
+        fires = random.random(days) < plant.rate / SESSIONS_A_YEAR
     sign = fires * random.choice([-1, 1], days)
     kind = (random.integers(3) + np.cumsum(sign)) % 3 if plant.shape == "order" else (sign < 0).astype(int)
     if plant.shape == "cycle":

@@ -147,6 +147,8 @@ def test_a_late_row_is_known_at_its_time_while_that_settles_and_else_from_its_ar
     assert "agrees with its lock" in Study(made.path, home="referee").verify()
 
     assert with_news(PRICES, news[3:]).pipeline.lock() == "unchanged"  # the vendor's window
+    ledger = made.ledger()
+    assert (made.pipeline.lock(), made.ledger(), news_days(made)) == ("unchanged", ledger, days)
     news.loc[9, "tone"] = -1
     assert "tone was 9.5, and is now -1.0" in refusal(with_news(PRICES, news).lock)
     assert "the row is gone" in refusal(with_news(PRICES, news.drop(9)).lock)

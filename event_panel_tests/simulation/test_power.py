@@ -8,7 +8,7 @@ from event_panel.core.digest import digest
 from event_panel.simulation.calibration import FAMILY, rates
 from event_panel.simulation.plants import Plant, draw_plant
 from event_panel.simulation.stand_in import stand_in_bars
-from event_panel_tests.support import cli, trainable, walks
+from event_panel_tests.support import TRAINABLE, cli, study, trainable, walks
 
 
 @pytest.mark.parametrize(("shape", "regime"), [("drift", 1), ("cycle", -1)])
@@ -50,6 +50,16 @@ def test_power_finds_a_large_drift_and_not_a_tiny_one_and_locks_nothing():
     assert [lines[at][-17:] for at in (1, 2, 4, 5)] == ["nd in 0 of 1 draw", "nd in 1 of 1 draw"] * 2
     assert not Path("study.lock").exists()
     assert "asks no claim 'macro'" in cli("power", "study.yaml", "--claims", "macro", status=1)
+
+
+def test_a_study_that_samples_at_events_has_its_drift_planted_at_them():
+    prices = walks()
+    files = {"news.csv": prices[prices["date"].isin(prices["date"].unique()[::7])][["asset", "date"]]}
+    news = {"streams": {"news": {"path": "news.csv", "known_at": "date"}}, "events": {"news": {"release": "news"}}}
+    study(prices, files, **TRAINABLE | news | {"samples": {"at": ["news"]}})
+    printed = cli("power", "study.yaml", "--sizes", 1000, "--draws", 1)
+    assert "1000 bp: found in 1 of 1 draw" in printed
+    assert "an invented event at each sample" in printed
 
 
 def test_calibrate_plants_in_a_recipes_prices():
