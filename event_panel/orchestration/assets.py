@@ -1,6 +1,6 @@
 """A study's assets and jobs, generated from the list of stages. Each asset does its own stage's work."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -49,10 +49,18 @@ def job_of(stage: Stage) -> str:
     return "evaluation" if is_later or any(job_of(STAGES[read]) == "evaluation" for read in stage.reads) else "dataset"
 
 
-def study_assets(outline: Outline, present: Callable[[], Pipeline]) -> list[dg.AssetsDefinition]:
-    """`present` gives the pipeline of the files as they are when a step runs."""
+def study_assets(
+    outline: Outline, present: Callable[[], Pipeline], tickers: Sequence[str] = ()
+) -> list[dg.AssetsDefinition]:
+    """`present` gives the pipeline of the files as they are when a step runs.
+
+    `tickers` are the registered partitions, where they are known. Dagster would read them again for each one.
+    """
     nodes = outline.nodes()
-    return [_asset(outline.name, stage, nodes, present) for stage in STAGES.values()]
+    partitioned = {by: partitions.definition(outline.name, by) for by in ("study", "ticker", "window")}
+    if tickers:
+        partitioned["ticker"] = dg.StaticPartitionsDefinition(list(tickers))
+    return [_asset(outline.name, stage, nodes, partitioned[stage.by], present) for stage in STAGES.values()]
 
 
 def asset_jobs(outline: Outline) -> list[Any]:
@@ -66,7 +74,13 @@ def asset_jobs(outline: Outline) -> list[Any]:
     return jobs
 
 
-def _asset(study: str, stage: Stage, nodes: list[Node], present: Callable[[], Pipeline]) -> dg.AssetsDefinition:
+def _asset(
+    study: str,
+    stage: Stage,
+    nodes: list[Node],
+    partitioned: dg.PartitionsDefinition | None,
+    present: Callable[[], Pipeline],
+) -> dg.AssetsDefinition:
     """One step makes all the selected members of a stage, so that their work shares the cores."""
     own, kinds = [node for node in nodes if node.stage is stage], {node.key: node.stage.by for node in nodes}
     has_members = own[0].member is not None
@@ -81,7 +95,7 @@ def _asset(study: str, stage: Stage, nodes: list[Node], present: Callable[[], Pi
             deps=list(map(dependency, node.reads)),
             description=node.description,
             group_name=study,
-            partitions_def=partitions.definition(study, stage.by),
+            partitions_def=partitioned,
             skippable=has_members,
         )
         for node in own

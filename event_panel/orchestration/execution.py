@@ -29,15 +29,14 @@ def execute(
     if pipeline.recipe.folds is None:  # refused before anything is locked
         pipeline.experiment.require_samples()
     outline = Outline.of(pipeline.recipe)
-    definitions = dg.Definitions(study_assets(outline, lambda: pipeline), jobs=asset_jobs(outline))
     with pipeline.turn():
         with nullcontext(instance) if instance else open_instance(pipeline.home) as records:
             close_orphans(records, outline.name)
             *dataset, evaluation = _rounds(outline.nodes())
-            ran = [_materialize_due(pipeline, nodes, definitions, records) for nodes in dataset]
+            ran = [_materialize_due(pipeline, outline, nodes, records) for nodes in dataset]
             for line in before_run(pipeline):
                 caution(line)
-            ran.append(_materialize_due(pipeline, evaluation, definitions, records))
+            ran.append(_materialize_due(pipeline, outline, evaluation, records))
             if any(ran):
                 forget_routine_runs(outline, records)
         return pipeline.make("report")  # MLflow may have lost a run, which Dagster cannot know
@@ -54,9 +53,7 @@ def _follows_tickers(stage: Stage) -> bool:
     return stage.by == "ticker" or any(_follows_tickers(STAGES[read]) for read in stage.reads)
 
 
-def _materialize_due(
-    pipeline: Pipeline, nodes: list[Node], definitions: dg.Definitions, instance: dg.DagsterInstance
-) -> bool:
+def _materialize_due(pipeline: Pipeline, outline: Outline, nodes: list[Node], instance: dg.DagsterInstance) -> bool:
     """Returns whether anything was due."""
     name, keys = pipeline.recipe.name, []
     for by in {node.stage.by for node in nodes} - {"study"}:
@@ -78,7 +75,8 @@ def _materialize_due(
     tags = process_tags() | {OWN_RUN_TAG: name}
     if keys := [key for key in keys if key in due]:
         tags |= {"dagster/asset_partition_range_start": keys[0], "dagster/asset_partition_range_end": keys[-1]}
-    job = definitions.resolve_job_def(f"{name}_{job_of(nodes[0].stage)}")
+    assets = study_assets(outline, lambda: pipeline, partitions.registered(name, "ticker", instance))
+    job = dg.Definitions(assets, jobs=asset_jobs(outline)).resolve_job_def(f"{name}_{job_of(nodes[0].stage)}")
     try:
         job.execute_in_process(QUIET, instance, asset_selection=selected, tags=tags)
     except Failed as failed:
