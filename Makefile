@@ -10,8 +10,9 @@ run: $(VENV)/installed
 ui: $(VENV)/installed
 	$(BIN)/event-panel ui $(RECIPE)
 
+# Three processes even on two cores, since the tests of the daemon mostly wait.
 test: lint
-	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadgroup
+	$(BIN)/pytest -n 3 --dist loadgroup
 
 bench: $(VENV)/installed .venv-bench/installed
 	$(BIN)/python -m benchmarks $(PARTS)

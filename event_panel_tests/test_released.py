@@ -10,7 +10,7 @@ import pytest
 
 from event_panel import Study, register_function
 from event_panel.dataset.events.functions import FUNCTIONS
-from event_panel.governance.ledger import is_mark, looks
+from event_panel.governance.ledger import is_mark, times_asked
 from event_panel_tests.support import cli, refusal, walks
 
 RELEASED = Path(__file__).parent / "released"
@@ -71,7 +71,7 @@ def test_going_on_takes_one_upgrade_amendment_which_is_no_mark(opened):
     assert "event-panel lock" in refusal(study.pipeline.score)
     assert "for a new release" in cli("lock", study.path, "--amend", "--reason", "A new release")
     study.pipeline.score()
-    assert (any(map(is_mark, study.ledger())), looks(study.ledger())) == (False, 2)  # for the new fold
+    assert (any(map(is_mark, study.ledger())), times_asked(study.ledger())) == (False, 2)  # for the new fold
     assert study.predictions["fold"].unique().tolist() == ["2010-07-01", "2010-10-01"]
     assert stored.items() <= contents("home/results/**/*").items()
     pd.testing.assert_frame_equal(study.prices.merge(first[["asset", "date"]]), first)

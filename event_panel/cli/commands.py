@@ -12,7 +12,7 @@ from event_panel.core.files import default_home
 from event_panel.core.spreadsheets import csv_chunks
 from event_panel.core.store import Store
 from event_panel.core.workers import Workers
-from event_panel.governance.ledger import describe, looks
+from event_panel.governance.ledger import describe, times_asked
 from event_panel.inspection import tables
 from event_panel.stages import pruning
 from event_panel.stages.catalog import effects as effects_stage
@@ -54,7 +54,7 @@ def run(options: Namespace) -> None:
     execute(pipeline, caution=partial(print, flush=True))
     measured = pipeline.published_effects
     found = effects_output.brief(measured.effects.table("effects"), pipeline.recipe) if measured else ""
-    print(output.results(pipeline.score(), looks(pipeline.ledger()), found))
+    print(output.results(pipeline.score(), times_asked(pipeline.ledger()), found))
 
 
 def effects(options: Namespace) -> None:

@@ -50,7 +50,7 @@ def preview(table: pa.Table) -> str:
     return grid(table.column_names, zip(*columns, strict=True)) + more
 
 
-def results(published: ResultSet, looks: int, effects: str = "") -> str:
+def results(published: ResultSet, asked: int, effects: str = "") -> str:
     scores: dict[str, dict[str, float]] = {}
     for row in published.table("scores").to_pylist():
         if row["fold"] == "all":
@@ -66,7 +66,7 @@ def results(published: ResultSet, looks: int, effects: str = "") -> str:
             f"{wording.reason(row)} {wording.figures(row)}", 100, initial_indent="  ", subsequent_indent="  "
         )
         parts.append(f"{row['claim']}: {wording.verdict(row)}. {wording.question(row)}\n{body}")
-    parts.append(textwrap.fill(f"{wording.looks(verdicts, looks)} {wording.SCOPE}", 100))
+    parts.append(textwrap.fill(f"{wording.looks(verdicts, asked)} {wording.SCOPE}", 100))
     return "\n\n".join(filter(None, [*parts, effects, f"Report: {published.page}"]))
 
 

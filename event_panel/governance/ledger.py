@@ -80,7 +80,7 @@ def is_mark(entry: Entry) -> bool:
     return entry["kind"] == "amendment" and entry["test_seen"] is not False and entry.get("bears_on_results", True)
 
 
-def looks(entries: list[Entry]) -> int:
+def times_asked(entries: list[Entry]) -> int:
     """How often the question has been asked: again with each new fold, and after each mark.
 
     Effects and verdicts on the same folds are one look. Without folds, effects on later data are another.

@@ -6,6 +6,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from event_panel.core.text import counted
 from event_panel.recipe.inference import OwnClaim
 
 _CONTROL = "past volatility, returns and outcomes"
@@ -95,6 +96,7 @@ def looks(rows: Sequence[Row], asked: int) -> str:
         sentences.append(f"The one look takes in the test samples before {rows[0]['final_look']}.")
     if rows[0]["exploratory"]:
         sentences.append("The study was amended after results were seen, which no p-value allows for.")
+        sentences.append(f"Its ledger records {counted(asked, 'look')} in all.")
     sentences.append("How large an effect could have been missed is measured by: event-panel power RECIPE.")
     return " ".join(sentences)
 

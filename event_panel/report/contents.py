@@ -19,7 +19,7 @@ class Contents:
     results: ResultSet
     audits: dict[str, Audit]
     ledger: list[Entry]
-    looks: int
+    times_asked: int
     lock: str
     versions: dict[str, str]
     effects: Folder | None

@@ -29,7 +29,7 @@ def report_figures(contents: Contents, tables: dict[str, pd.DataFrame]) -> Itera
         yield "gates", _gates(contents, tables["gates"])
 
 
-def _looks(contents: Contents) -> dict[str, dict[str, Any]]:
+def _styles(contents: Contents) -> dict[str, dict[str, Any]]:
     """The random arm is far worse than the rest, and would flatten every scale."""
     arms = [arm for arm in contents.arms if arm != "random"] or ["random"]
     return {
@@ -38,14 +38,14 @@ def _looks(contents: Contents) -> dict[str, dict[str, Any]]:
 
 
 def _arms_by_fold(contents: Contents, losses: pd.DataFrame) -> Figure:
-    losses, looks = losses.set_index("arm"), _looks(contents)
+    losses, styles = losses.set_index("arm"), _styles(contents)
     axes = (drawn := figure(3.4)).subplots()
     values = losses.loc[FREQUENCIES] - losses if FREQUENCIES in losses.index else losses
-    shown = [arm for arm in looks if arm != FREQUENCIES] or list(looks)
+    shown = [arm for arm in styles if arm != FREQUENCIES] or list(styles)
     for at, arm in enumerate(shown):
         shift = 0.6 * (at + 0.5) / len(shown) - 0.3
         axes.plot(
-            np.arange(losses.shape[1]) + shift, values.loc[arm], linestyle="", markersize=5, label=arm, **looks[arm]
+            np.arange(losses.shape[1]) + shift, values.loc[arm], linestyle="", markersize=5, label=arm, **styles[arm]
         )
     if FREQUENCIES in losses.index:
         axes.axhline(0, color=GREY, linewidth=1)
@@ -83,15 +83,20 @@ def _cumulative_gain(contents: Contents, gains: pd.DataFrame) -> Figure:
 
 
 def _calibration(contents: Contents) -> Figure:
-    panels, looks = (drawn := figure(3.2)).subplots(1, 3), _looks(contents)
+    panels, styles = (drawn := figure(3.2)).subplots(1, 3), _styles(contents)
     for label, (name, axes) in enumerate(zip(CLASSES, panels, strict=True), start=-1):
-        for arm, look in looks.items():
+        for arm, style in styles.items():
             rows = contents.predictions[arm]
             forecast = rows[f"p_{name}"].to_numpy()
             group = np.searchsorted(np.unique(np.quantile(forecast, np.arange(1, BINS) / BINS)), forecast)
             means = pd.DataFrame({"forecast": forecast, "seen": rows["label"] == label}).groupby(group).mean()
             axes.plot(
-                means["forecast"], means["seen"], markersize=3, linewidth=0.9, label=arm if label == 0 else None, **look
+                means["forecast"],
+                means["seen"],
+                markersize=3,
+                linewidth=0.9,
+                label=arm if label == 0 else None,
+                **style,
             )
         low, high = min(*axes.get_xlim(), *axes.get_ylim()), max(*axes.get_xlim(), *axes.get_ylim())
         axes.axline((low, low), slope=1, color=GREY, linewidth=1, linestyle="--", zorder=0)
@@ -99,7 +104,7 @@ def _calibration(contents: Contents) -> Figure:
         axes.locator_params(nbins=4)
     panels[0].set_ylabel("observed share")
     drawn.legend(
-        loc="outside upper left", ncols=min(len(looks), 5), columnspacing=0.9, handletextpad=0.3, handlelength=1.2
+        loc="outside upper left", ncols=min(len(styles), 5), columnspacing=0.9, handletextpad=0.3, handlelength=1.2
     )
     return drawn
 
@@ -141,9 +146,9 @@ def _gates(contents: Contents, gates: pd.DataFrame) -> Figure:
     table = table.loc[table.mean(axis=1).nlargest(MOST_GATES).index].sort_index(
         level="scope", sort_remaining=False, kind="stable"
     )
-    axes, looks = (drawn := figure(1.1 + 0.19 * len(table))).subplots(), _looks(contents)
+    axes, styles = (drawn := figure(1.1 + 0.19 * len(table))).subplots(), _styles(contents)
     for arm in table:
-        axes.plot(table[arm], range(len(table)), linestyle="", markersize=4.5, label=arm, **looks[arm])
+        axes.plot(table[arm], range(len(table)), linestyle="", markersize=4.5, label=arm, **styles[arm])
     names = labels(f"macro: {event}" if scope == "macro" else event for scope, event in table.index)
     axes.set_yticks(range(len(table)), names, fontsize=8.5)
     axes.set(xlabel="gate (1 before training)", ylim=(len(table) - 0.4, -0.6), xlim=(0, None))

@@ -151,22 +151,22 @@ class Outputs:
 
     def _job(self, names: Sequence[str], ticker: str) -> TickerJob:
         job, at_hand = TickerJob({}, {}), dict[str, Any]()
-
-        def plan(name: str) -> None:
-            stage = CACHED[name]
-            if name in job.stored or name in job.missing:
-                return
-            if (output := self.store.get(stage.output, self.key(name, ticker))) is not None:
-                job.stored[name] = output
-                return
-            reads = [read for read in stage.reads if read in BY_TICKER]
-            for read in reads:
-                plan(read)
-            job.missing[name] = stage.compute, self._arguments(stage, ticker, at_hand), reads
-
         for name in names:
-            plan(name)
+            self._plan(name, ticker, job, at_hand)
         return job
+
+    def _plan(self, name: str, ticker: str, job: TickerJob, at_hand: dict[str, Any]) -> None:
+        """Add a stage's stored output to the job, or else the stage itself after those that it reads."""
+        stage = CACHED[name]
+        if name in job.stored or name in job.missing:
+            return
+        if (output := self.store.get(stage.output, self.key(name, ticker))) is not None:
+            job.stored[name] = output
+            return
+        reads = [read for read in stage.reads if read in BY_TICKER]
+        for read in reads:
+            self._plan(read, ticker, job, at_hand)
+        job.missing[name] = stage.compute, self._arguments(stage, ticker, at_hand), reads
 
     def _keep(self, ticker: str, job: TickerJob, made: dict[str, Any]) -> dict[str, Any]:
         for name, output in made.items():

@@ -6,7 +6,7 @@ import pandas as pd
 
 from event_panel import Study, register_function
 from event_panel.dataset.events.functions import FUNCTIONS
-from event_panel.governance.ledger import is_mark, looks
+from event_panel.governance.ledger import is_mark, times_asked
 from event_panel_tests.support import TRAINABLE, cli, refusal, trainable, walks
 
 PRICES = walks(3)
@@ -39,7 +39,7 @@ def test_effects_lock_a_study_without_folds_and_folds_added_afterwards_are_a_mar
     made.amend("to train")
     assert is_mark(made.ledger()[-1])
     made.effects()
-    assert (looks(made.ledger()), files.items() < published().items()) == (2, True)
+    assert (times_asked(made.ledger()), files.items() < published().items()) == (2, True)
 
 
 def test_exploring_locks_nothing_and_reads_no_return_from_first_test_on():
@@ -60,7 +60,7 @@ def test_only_a_new_fold_renews_the_effects_of_a_nightly_feed():
     sets = []
     for day in ("2013-03-01", "2013-06-03", "2013-09-03"):
         made = trainable(through(day), folds=TRAINABLE["folds"] | {"test": "6m"}, schedule={})
-        sets.append((str(made.effects()["through"][0].date()), len(published()) // 2, looks(made.ledger())))
+        sets.append((str(made.effects()["through"][0].date()), len(published()) // 2, times_asked(made.ledger())))
     assert sets == [("2013-01-29", 1, 1), ("2013-01-29", 1, 1), ("2013-08-02", 2, 2)]
 
 

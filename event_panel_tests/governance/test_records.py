@@ -13,7 +13,7 @@ from event_panel import Study
 from event_panel.core.method import METHOD
 from event_panel.dataset import inputs
 from event_panel.governance import commitment, lock
-from event_panel.governance.ledger import is_mark, looks
+from event_panel.governance.ledger import is_mark, times_asked
 from event_panel.recipe import Recipe, Samples, load
 from event_panel.recipe import defaults as defaults_module
 from event_panel_tests.support import TRAINABLE, cli, edited, refusal, study, trainable, walks
@@ -76,7 +76,7 @@ def test_results_are_only_ever_added_and_the_ledger_lists_each_set():
         reports.append(made.pipeline.make("report"))
     assert before.items() < published().items()
     assert re.findall(r"(\S+report.html)", cli("ledger", made.path)) == list(map(str, reports))
-    assert (len(set(reports)), looks(made.ledger())) == (3, 3)
+    assert (len(set(reports)), times_asked(made.ledger())) == (3, 3)
 
 
 def test_a_calendar_that_comes_to_cover_another_window_gives_new_results():
@@ -93,7 +93,8 @@ def test_verdicts_after_a_data_amendment_are_another_look():
     made = trainable(edited(PRICES, "A1", "2012-03-01", 1.2))
     made.amend("a bad tick")
     made.pipeline.score()
-    assert (looks(made.ledger()), sum(map(is_mark, made.ledger()))) == (2, 1)
+    assert (times_asked(made.ledger()), sum(map(is_mark, made.ledger()))) == (2, 1)
+    assert "ledger records 2 looks in all" in made.pipeline.make("report").read_text()
 
 
 def test_an_amendment_of_data_that_no_scored_fold_uses_is_no_mark():
@@ -102,7 +103,7 @@ def test_an_amendment_of_data_that_no_scored_fold_uses_is_no_mark():
     made = trainable(edited(prices, "A1", "2013-04-01", 1.2))
     made.amend("a bad tick")
     made.pipeline.score()
-    assert (looks(made.ledger()), sum(map(is_mark, made.ledger()))) == (1, 0)
+    assert (times_asked(made.ledger()), sum(map(is_mark, made.ledger()))) == (1, 0)
     assert "in data that no scored fold uses: a bad tick" in cli("ledger", made.path)
 
 
@@ -116,7 +117,7 @@ def test_a_new_method_leaves_results_standing_and_takes_one_amendment_to_go_on(m
     assert "at no cost to its standing: event-panel lock" in refusal(made.lock)
     made.amend("A new release")
     made.pipeline.score()
-    assert (looks(made.ledger()), sum(map(is_mark, made.ledger()))) == (1, 0)
+    assert (times_asked(made.ledger()), sum(map(is_mark, made.ledger()))) == (1, 0)
     assert json.loads(Path("study.lock").read_text())["method"] == METHOD + 1
 
 

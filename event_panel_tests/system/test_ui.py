@@ -176,7 +176,7 @@ def test_the_daemon_shows_each_fault_of_a_feed_and_rolls_on_once_it_is_mended():
         "scoring",
         "verdicts",
     ]
-    assert "has been asked 2 times" in study.report().read_text()
+    assert "That was look 2 of 6" in study.report().read_text()
     assert_as_from_scratch(study, prices=later, schedule=every_minute)
 
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from event_panel.governance.ledger import looks
+from event_panel.governance.ledger import times_asked
 from event_panel.governance.published import ResultSet
 from event_panel.stages.catalog.risk_audit import audit
 from event_panel.stages.stage import MlflowLink, Selection, Shown, Step
@@ -29,7 +29,7 @@ def _publish(pipeline: "Pipeline", published: ResultSet) -> None:
     ledger, versions = pipeline.ledger(), (published.tables.manifest() or {})["versions"]
     effects = measured.effects if (measured := pipeline.published_effects) else None
     contents = Contents(
-        pipeline.experiment, published, audit(pipeline), ledger, looks(ledger), published.lock, versions, effects
+        pipeline.experiment, published, audit(pipeline), ledger, times_asked(ledger), published.lock, versions, effects
     )
     published.report.publish(lambda folder: write_report(contents, folder), {"lock": published.lock})
 
