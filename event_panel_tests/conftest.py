@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 
@@ -11,6 +12,7 @@ def pytest_collection_modifyitems(items):
 @pytest.fixture(scope="session", autouse=True)
 def own_environment():
     """No test reaches the stores, servers or plug-ins of whoever runs it."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's & would leave our commands deaf to it
     for name in list(os.environ):
         if name.startswith(("EVENT_PANEL_", "MLFLOW_", "DAGSTER_", "DASK_")):
             del os.environ[name]

@@ -17,11 +17,13 @@ def small(folder, prices=PRICES, **changes):
     return write(Path(folder).absolute(), prices=prices, **SETTINGS | changes)
 
 
-def assert_as_from_scratch(study, **changes):
+def assert_as_from_scratch(study, apart_from=(), **changes):
+    """`apart_from` names the columns of the verdicts that may differ."""
     scratch = Study(small("scratch", **changes), home="scratch/home", progress=False)
     scratch.pipeline.score()
-    for table in ("predictions", "verdicts"):
-        pd.testing.assert_frame_equal(study.table(table), scratch.table(table), check_exact=True)
+    pd.testing.assert_frame_equal(study.predictions, scratch.predictions, check_exact=True)
+    found, expected = (each.verdicts.drop(columns=list(apart_from)) for each in (study, scratch))
+    pd.testing.assert_frame_equal(found, expected, check_exact=True)
 
 
 def run(*arguments, **options):

@@ -177,7 +177,9 @@ def test_the_daemon_shows_each_fault_of_a_feed_and_rolls_on_once_it_is_mended():
         "verdicts",
     ]
     assert "That was look 2 of 6" in study.report().read_text()
-    assert_as_from_scratch(study, prices=later, schedule=every_minute)
+    # A study that is locked only now has spent nothing on an earlier look.
+    of_the_look = ["alpha", "level", "low", "high", "look", "looks", "final_look"]
+    assert_as_from_scratch(study, of_the_look, prices=later, schedule=every_minute)
 
 
 def test_plain_dagster_dev_loads_the_recipes_and_registers_their_windows():
