@@ -74,7 +74,7 @@ def summary(rows: Sequence[Row], alpha: float) -> str:
     text = f"Returns through {whole[0]['through']}."
     if tested:
         text += (
-            f" An effect was found for {len(found) or 'none'} of {counted(len(tested), 'event type')}, at a"
+            f" An effect was found for {len(found) or 'none'} of {counted(len(tested), 'event type')} tested, at a"
             f" false-discovery rate of {100 * alpha:g}% over all the tests."
         )
     if untested:
