@@ -38,7 +38,7 @@ def large(scratch):
     timed(*EVENT_PANEL, "run", rolling, folder=rolling.parent)
     rolling.write_text(recipe)
     runs["The fifth fold, after new data"] = timed(*EVENT_PANEL, "run", rolling, folder=rolling.parent)
-    _runs("500 assets x 20 years, five arms, one grid point and seed", runs)
+    _runs("500 assets x 20 years, seven arms, one grid point and seed", runs)
     assert first.predictions.equals(second.predictions)
     print(f"\nFits took {first.trials['cpu_seconds'].sum():.0f} CPU seconds in all.", end=" ")
     fits = second.trials.query("fold == fold.max()").groupby("arm")["cpu_seconds"].sum().round()
@@ -56,17 +56,14 @@ def _lend_fits(source, target):
 
 
 def _overhead(recipe):
-    """With the dataset and the fits in the store, what a run takes with Dagster and MLflow to do, and without."""
+    """What a run takes with only Dagster's and MLflow's records to make, and with only the results."""
     home = recipe.parent / ".event_panel"
     for name in ("dagster", "mlflow"):
         shutil.rmtree(home / name)
     seconds = timed(*EVENT_PANEL, "run", recipe, folder=recipe.parent).seconds
     shutil.rmtree(home / "results")
     core = timed(sys.executable, "-c", WITHOUT_DAGSTER, folder=recipe.parent)
-    return (
-        f"Orchestration and logging take {seconds - core.seconds:.0f} s, and scoring and the report"
-        f" {core.seconds:.0f} s."
-    )
+    return f"Dagster and MLflow take {seconds:.0f} s, and scoring, the effects and the report {core.seconds:.0f} s."
 
 
 PYTHON = {

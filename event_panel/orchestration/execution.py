@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable
 from contextlib import nullcontext
 from pathlib import Path
+from typing import Any
 
 import dagster as dg
 
@@ -22,21 +23,29 @@ QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 log = logging.getLogger("event_panel")
 
 
-def execute(
-    pipeline: Pipeline, instance: dg.DagsterInstance | None = None, caution: Callable[[str], object] = log.warning
-) -> Path:
-    """Returns the report. `caution` is told what a researcher should know, before anything is locked or fitted."""
+def execute(pipeline: Pipeline, parent: Any = None, caution: Callable[[str], object] = log.warning) -> Path:
+    """Returns the report. `caution` is told what a researcher should know, before anything is locked or fitted.
+
+    `parent` is the context of the step that this runs in, if there is one.
+    """
+
+    def present() -> Pipeline:
+        # The signal that terminates a run can be lost, as when it arrives while another run is being made.
+        if parent and parent.instance.get_run_by_id(parent.run.run_id).status == dg.DagsterRunStatus.CANCELING:
+            raise dg.DagsterExecutionInterruptedError
+        return pipeline
+
     if pipeline.recipe.folds is None:  # refused before anything is locked
         pipeline.experiment.require_samples()
     outline = Outline.of(pipeline.recipe)
     with pipeline.turn():
-        with nullcontext(instance) if instance else open_instance(pipeline.home) as records:
+        with nullcontext(parent.instance) if parent else open_instance(pipeline.home) as records:
             close_orphans(records, outline.name)
             *dataset, evaluation = _rounds(outline.nodes())
-            ran = [_materialize_due(pipeline, outline, nodes, records) for nodes in dataset]
+            ran = [_materialize_due(present, outline, nodes, records) for nodes in dataset]
             for line in before_run(pipeline):
                 caution(line)
-            ran.append(_materialize_due(pipeline, outline, evaluation, records))
+            ran.append(_materialize_due(present, outline, evaluation, records))
             if any(ran):
                 forget_routine_runs(outline, records)
         return pipeline.make("report")  # MLflow may have lost a run, which Dagster cannot know
@@ -53,9 +62,11 @@ def _follows_tickers(stage: Stage) -> bool:
     return stage.by == "ticker" or any(_follows_tickers(STAGES[read]) for read in stage.reads)
 
 
-def _materialize_due(pipeline: Pipeline, outline: Outline, nodes: list[Node], instance: dg.DagsterInstance) -> bool:
+def _materialize_due(
+    present: Callable[[], Pipeline], outline: Outline, nodes: list[Node], instance: dg.DagsterInstance
+) -> bool:
     """Returns whether anything was due."""
-    name, keys = pipeline.recipe.name, []
+    pipeline, name, keys = present(), outline.name, []
     for by in {node.stage.by for node in nodes} - {"study"}:
         partitions.register(pipeline, by, instance)
         keys = partitions.registered(name, by, instance)
@@ -75,7 +86,7 @@ def _materialize_due(pipeline: Pipeline, outline: Outline, nodes: list[Node], in
     tags = process_tags() | {OWN_RUN_TAG: name}
     if keys := [key for key in keys if key in due]:
         tags |= {"dagster/asset_partition_range_start": keys[0], "dagster/asset_partition_range_end": keys[-1]}
-    assets = study_assets(outline, lambda: pipeline, partitions.registered(name, "ticker", instance))
+    assets = study_assets(outline, present, partitions.registered(name, "ticker", instance))
     job = dg.Definitions(assets, jobs=asset_jobs(outline)).resolve_job_def(f"{name}_{job_of(nodes[0].stage)}")
     try:
         job.execute_in_process(QUIET, instance, asset_selection=selected, tags=tags)

@@ -27,7 +27,7 @@ def study_job(study: LoadedStudy) -> dg.JobDefinition:
     @dg.op(name=f"{name}__run")
     def run(context: dg.OpExecutionContext) -> None:
         with working(study.pipeline, context) as pipeline:
-            context.log.info("Report: %s", execute(pipeline, context.instance))
+            context.log.info("Report: %s", execute(pipeline, context))
 
     description = "Materializes every asset that is not current, as `event-panel run` does."
 

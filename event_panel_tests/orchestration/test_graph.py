@@ -5,6 +5,7 @@ import subprocess
 import sys
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import dagster as dg
 import numpy as np
@@ -13,6 +14,7 @@ import pytest
 from event_panel import register_function
 from event_panel.dataset.events.functions import FUNCTIONS
 from event_panel.dataset.sequences import combine
+from event_panel.orchestration.execution import execute
 from event_panel.orchestration.instance import open_instance
 from event_panel.orchestration.location import definitions
 from event_panel.stages.catalog import sequences
@@ -104,6 +106,16 @@ def test_the_sensor_launches_a_refused_study_once_and_goes_on_after_the_amendmen
         Path("study.yaml").write_text(Path("study.yaml").read_text() + "# try again\n")
         assert location.sense() == "succeeded"
         assert location.sense().startswith("Nothing new")
+
+
+def test_a_terminated_run_stops_even_if_it_misses_the_signal():
+    made = trainable(PRICES, **QUICK)
+    with Location(made) as location:
+        job = location.definitions.resolve_job_def("study_study")
+        run = location.instance.create_run_for_job(job, status=dg.DagsterRunStatus.CANCELING)
+        with pytest.raises(dg.DagsterExecutionInterruptedError):
+            execute(made.pipeline, SimpleNamespace(instance=location.instance, run=run))
+    assert not Path("study.lock").exists()
 
 
 @pytest.mark.parametrize(
