@@ -30,7 +30,6 @@ class Experiment:
     def __init__(self, dataset: Dataset, folds: Sequence[Fold] | None = None) -> None:
         self.dataset, self.recipe, self.store = dataset, dataset.recipe, dataset.store
         self.folds = {fold.name: fold for fold in (dataset.folds if folds is None else folds)}
-        self.placebo_keys: set[str] = set()
         self._last_view: tuple[object, FoldData] | None = None
 
     @cached_property
@@ -113,7 +112,6 @@ class Experiment:
                 data = real.with_macro(calendar)
                 by_fold.append(self._trials(arm, fold, data.digest))
                 plan |= dict.fromkeys(by_fold[-1], lambda data=data: data)  # type: ignore[misc]
-        self.placebo_keys |= {trial.key for trial in plan}
         outcomes = self._fit(plan, bases, "placebo calendars", None)
         return [
             np.concatenate(

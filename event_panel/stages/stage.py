@@ -1,11 +1,14 @@
 """What a stage declares."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
+import numpy as np
+
+from event_panel.core.series import Array
 from event_panel.recipe import Recipe
 
 if TYPE_CHECKING:
@@ -16,6 +19,12 @@ if TYPE_CHECKING:
 Given = SimpleNamespace
 # What a person is shown of a stage. A list of dicts is a table, and `rows` is the number of rows.
 Shown = dict[str, Any]
+
+
+def counts_by_name(names: Sequence[str | None], codes: Array) -> dict[str, int]:
+    """How often each named code occurs, without those that never do."""
+    counts = zip(names, np.bincount(codes).tolist(), strict=False)
+    return {name: count for name, count in counts if name is not None and count}
 
 
 def total_counts(counts: Iterable[Mapping[str, int]]) -> Shown:

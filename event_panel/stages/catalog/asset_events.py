@@ -2,12 +2,10 @@
 
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from event_panel.dataset.events import AssetRules
 from event_panel.dataset.sequences import Events
 from event_panel.dataset.tables import events_table, preview
-from event_panel.stages.stage import Cached, Given, Selection, Shown, total_counts
+from event_panel.stages.stage import Cached, Given, Selection, Shown, counts_by_name, total_counts
 
 if TYPE_CHECKING:
     from event_panel.stages.pipeline import Pipeline
@@ -23,8 +21,7 @@ def find_events(given: Given) -> Events:
 
 
 def summary(events: Events) -> dict[str, Any]:
-    counts = zip(events.names, np.bincount(events.code).tolist(), strict=False)
-    return {"events": {name: count for name, count in counts if count}}
+    return {"events": counts_by_name(events.names, events.code)}
 
 
 def show(pipeline: "Pipeline", selection: Selection) -> Shown:

@@ -1,14 +1,10 @@
 """Labels each of a ticker's days by its later return."""
 
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from event_panel.core.series import Array
 from event_panel.dataset.labels import REASONS, Labels, make_labels
 from event_panel.dataset.tables import dataset_table, preview
-from event_panel.stages.stage import Cached, Given, Selection, Shown, total_counts
+from event_panel.stages.stage import Cached, Given, Selection, Shown, counts_by_name, total_counts
 
 if TYPE_CHECKING:
     from event_panel.stages.pipeline import Pipeline
@@ -21,12 +17,8 @@ def label_days(given: Given) -> Labels:
 
 
 def summary(labels: Labels) -> dict[str, Any]:
-    classes = _counts(("down", "flat", "up"), labels.label[labels.resolved] + 1)
-    return {"labels": classes, "unlabelled": _counts(REASONS, labels.reason)}
-
-
-def _counts(names: Sequence[str | None], codes: Array) -> dict[str, int]:
-    return {name: count for name, count in zip(names, np.bincount(codes).tolist(), strict=False) if name and count}
+    classes = counts_by_name(("down", "flat", "up"), labels.label[labels.resolved] + 1)
+    return {"labels": classes, "unlabelled": counts_by_name(REASONS, labels.reason)}
 
 
 def show(pipeline: "Pipeline", selection: Selection) -> Shown:
