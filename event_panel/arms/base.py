@@ -6,6 +6,7 @@ from typing import Any
 
 from event_panel.arms.withholding import with_delayed_events, without_events
 from event_panel.core.series import Array
+from event_panel.dataset.dataset import FoldSummary
 from event_panel.dataset.samples import FoldData
 from event_panel.recipe import Grid, Training
 
@@ -31,6 +32,8 @@ class Arm(ABC):
     description: str
     uses_macro = False  # otherwise it is given the fold without macro events
     seeded = False  # otherwise it is fitted once, not once a seed
+    searches_grid = False  # whether its trials are the points of the recipe's `grid`
+    seconds_per_cell = 5e-8  # a rough CPU time, for each training row and event type
     weights_file = "weights"
     starts_from: str | None = None  # the arm whose forecast this one adds to
     without: tuple[str, ...] = ()  # patterns of the events that it is not given
@@ -42,8 +45,12 @@ class Arm(ABC):
         return ""
 
     def trials(self, grid: Grid, training: Training) -> list[Params]:
-        """The pre-registered settings among which validation chooses."""
+        """The pre-registered settings among which validation chooses. The first wins a tie."""
         return [{}]
+
+    def seconds(self, fold: FoldSummary, params: Params, training: Training) -> float:
+        """A rough CPU time of one fit, on the machine of docs/performance.md. It never moves a result."""
+        return self.seconds_per_cell * fold.rows["train"] * (1 + fold.event_types)
 
     def view(self, data: FoldData) -> FoldData:
         """What the arm is given of a fold: no test labels, and only the events that it may use."""

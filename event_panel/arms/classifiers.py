@@ -13,6 +13,7 @@ from event_panel.arms.baselines import shares
 from event_panel.arms.control import ControlModel
 from event_panel.arms.features import standardised_features
 from event_panel.arms.log_odds import to_probabilities
+from event_panel.arms.trees import Trees
 from event_panel.core.errors import Refusal, suggest
 from event_panel.core.fingerprint import Fingerprint
 from event_panel.core.series import Array
@@ -25,6 +26,7 @@ class Classifier(Arm):
 
     description = "A registered classifier on aggregated event features."
     starts_from = CONTROL
+    seconds_per_cell = Trees.seconds_per_cell
 
     def __init__(self, estimator: Any, grid: Mapping[str, Sequence[Any]], uses_macro: bool) -> None:
         from sklearn.base import clone

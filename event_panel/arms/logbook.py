@@ -6,8 +6,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol
 
-from event_panel.arms.experiment import Experiment, Outcomes, selected
-from event_panel.arms.trials import Outcome, Trial
+from event_panel.arms.experiment import Experiment
+from event_panel.arms.search import selected
+from event_panel.arms.trials import Outcome, Outcomes, Trial
 from event_panel.core.digest import digest
 from event_panel.core.provenance import checkouts, versions
 from event_panel.core.tracking import Run, Tracker
@@ -38,12 +39,9 @@ class Logbook:
 
     def log_stored(self) -> None:
         """Log the fits that the store holds and MLflow lacks. Nothing is fitted."""
-        experiment, logged = self.experiment, self.tracker.logged.run_ids
-        for trials in (experiment.trials(arm, fold) for fold in experiment.folds for arm in experiment.arms):
-            if not logged.keys() >= set(self._keys(trials).values()):
-                stored = {trial: found for trial in trials if (found := experiment.store.get(Outcome, trial.key))}
-                if len(stored) == len(trials):
-                    self._log_fits(stored)
+        for search in self.experiment.schedule().searches:
+            if not search.due():
+                self._log_fits(search.outcomes)
 
     def log_report(self, key: str, report: Path, verdicts: list[dict[str, Any]], lock: str) -> str:
         """Returns the run's id."""

@@ -23,9 +23,10 @@ class Logistic(Arm):
     description = "Logistic regression on each event type's counts, recency and last value."
     weights_file = "coefficients.json"
     starts_from = CONTROL
+    seconds_per_cell = 4e-7
 
     def trials(self, grid: Grid, training: Training) -> list[Params]:
-        return [{"penalty": penalty} for penalty in training.penalties]
+        return [{"penalty": penalty} for penalty in sorted(training.penalties)]
 
     def fit(self, data: FoldData, params: Params, seed: int, training: Training, start: bytes = b"") -> Fit:
         control = ControlModel.of(start, data)

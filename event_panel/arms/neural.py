@@ -8,15 +8,18 @@ from event_panel.arms.base import CONTROL, Arm, Fit, Params
 from event_panel.core.errors import Refusal
 from event_panel.core.fingerprint import Fingerprint
 from event_panel.core.series import Array
+from event_panel.dataset.dataset import FoldSummary
 from event_panel.dataset.folds import Part
 from event_panel.dataset.samples import FoldData
 from event_panel.recipe import Grid, Training
 
 EncoderFactory = Callable[[int, int], Any]
+TIME_OVER_TRANSFORMER: dict[object, float] = {"transformer": 1.0, "gru": 0.8, "lstm": 0.6}
 
 
 class NetworkArm(Arm):
     seeded = True
+    searches_grid = True
     weights_file = "network.pt"
     starts_from: str | None = CONTROL
 
@@ -24,8 +27,14 @@ class NetworkArm(Arm):
         self.encoder, self.description, self.uses_macro = encoder, description, uses_macro
 
     def trials(self, grid: Grid, training: Training) -> list[Params]:
-        points = product(grid.d, grid.layers, grid.lambda_g)
+        points = product(sorted(grid.d), sorted(grid.layers), sorted(grid.lambda_g))
         return [{"d": d, "layers": layers, "lambda_g": lambda_g} for d, layers, lambda_g in points]
+
+    def seconds(self, fold: FoldSummary, params: Params, training: Training) -> float:
+        """More events keep a network learning for more epochs. A registered encoder reads a window for each event."""
+        epochs = min(max(fold.training_events / 25_000, 8), training.epochs)
+        per_event = params["layers"] * (2.4e-6 + 7.3e-10 * params["d"] ** 2)
+        return epochs * fold.training_events * per_event * TIME_OVER_TRANSFORMER.get(self.encoder, training.context / 4)
 
     def fit(self, data: FoldData, params: Params, seed: int, training: Training, start: bytes = b"") -> Fit:
         from event_panel.arms.networks.fitting import fit_macro_layer, fit_network
@@ -44,12 +53,17 @@ class MacroTransformer(NetworkArm):
     """Builds on the plain Transformer of the same seed, at the settings that validation selected for that."""
 
     starts_from = "transformer"
+    searches_grid = False
+    seconds_per_cell = 1.2e-6
 
     def __init__(self) -> None:
         super().__init__("transformer", "The fitted Transformer, with a layer that attends to macro events.", True)
 
     def trials(self, grid: Grid, training: Training) -> list[Params]:
         return [{}]
+
+    def seconds(self, fold: FoldSummary, params: Params, training: Training) -> float:
+        return Arm.seconds(self, fold, params, training)
 
     def fit(self, data: FoldData, params: Params, seed: int, training: Training, start: bytes = b"") -> Fit:
         from event_panel.arms.networks.fitting import fit_macro_layer

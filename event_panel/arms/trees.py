@@ -22,6 +22,7 @@ SMALLEST_LEAF = 0.01  # of the rows
 class Trees(Arm):
     description = "Gradient-boosted trees on the logistic arm's features."
     starts_from = CONTROL
+    seconds_per_cell = 2.5e-6
 
     def fit(self, data: FoldData, params: Params, seed: int, training: Training, start: bytes = b"") -> Fit:
         from sklearn.ensemble import HistGradientBoostingRegressor

@@ -3,8 +3,6 @@
 import json
 import threading
 import time
-from collections import defaultdict
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -58,6 +56,14 @@ class Outcome:
     def test(self) -> Array:
         return np.stack([self.p_down, self.p_flat, self.p_up], axis=1)
 
+    @property
+    def epochs(self) -> int | None:
+        """How many were trained. The curves begin with epoch 0."""
+        return None if self.kept_epoch is None else len(self.curves["validation_loss"]) - 1
+
+
+Outcomes = dict[Trial, Outcome]
+
 
 @dataclass(frozen=True)
 class FitJob:
@@ -91,14 +97,3 @@ def fit_trial(job: FitJob) -> tuple[Outcome, bytes]:
 
 def _are_probabilities(values: Array) -> bool:
     return bool((values > 0).all() and np.allclose(values.sum(axis=1), 1, atol=1e-4))
-
-
-def select(validation_losses: Mapping[Trial, float]) -> list[Trial]:
-    """The seeds of the settings with the least mean validation loss; on a tie, the first (6.7).
-
-    It is given nothing but validation losses, so it cannot see the test.
-    """
-    by_params: dict[str, list[Trial]] = defaultdict(list)
-    for trial in validation_losses:
-        by_params[trial.params].append(trial)
-    return min(by_params.values(), key=lambda seeds: np.mean([validation_losses[each] for each in seeds]))

@@ -84,11 +84,13 @@ def ledger(entries: list[Entry], sets: list[ResultSet]) -> str:
 
 
 def exploration(trials: "pd.DataFrame") -> str:
-    means = trials.groupby(["arm", "params"], sort=False).agg(
+    means = trials.groupby(["arm", "params", "fitted_with"], sort=False).agg(
         loss=("validation_loss", "mean"), chosen=("selected", "any")
     )
+    notes = {"every seed": "", "first seed": "dropped after one seed", "no seed": "dropped unfitted"}
     rows = (
-        [arm, wording.params(params), loss, "selected" * chosen] for (arm, params), loss, chosen in means.itertuples()
+        [arm, wording.params(params), loss, "selected" if chosen else notes[fitted_with]]
+        for (arm, params, fitted_with), loss, chosen in means.itertuples()
     )
     return (
         f"Validation log loss, on labels that end before {trials['fold'].iloc[0]}. Nothing was locked or tested.\n\n"

@@ -31,3 +31,9 @@ def matching(patterns: Iterable[str], events: Iterable[str]) -> set[str]:
 def first_few(texts: Sequence[str], most: int) -> list[str]:
     """The first texts, and then how many more there are."""
     return list(texts) if len(texts) <= most else [*texts[:most], f"and {len(texts) - most:,} more"]
+
+
+def duration(seconds: float) -> str:
+    """A rough time, in the largest unit of which it has two."""
+    unit, length = ("hour", 3600) if seconds >= 7200 else ("minute", 60) if seconds >= 120 else ("second", 1)
+    return counted(max(round(seconds / length), 1), unit)

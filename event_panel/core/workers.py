@@ -56,47 +56,54 @@ class Workers:
         """
         if total == 0:
             return
+        with self.progress_bar(title, total, "{n_fmt}/{total_fmt}") as bar:
+            for finished in self._run_light(task, iter(jobs), total) if light else self.run(task, iter(jobs)):
+                yield finished
+                bar.update()
+
+    def run(self, task: Callable[[Job], Result], jobs: Iterable[tuple[Name, Job]]) -> Iterator[tuple[Name, Result]]:
+        """`map` without a progress bar. `jobs` is asked anew after each result, so that a result can add to them."""
+        if self.cluster:
+            return _drive(pools.cluster(self.cluster), task, jobs)
+        if self.count == 1:
+            return ((name, task(job)) for name, job in jobs)
+        return _drive(pools.processes(self.count), task, jobs)
+
+    def progress_bar(self, title: str, total: float, count: str) -> Any:
+        """`count` says how many are done, in the fields of tqdm's `bar_format`."""
         from tqdm import tqdm
 
         tqdm.monitor_interval = 0  # its thread would rule out forking
-        bar = tqdm(
+        return tqdm(
             desc=title,
             total=total,
             unit="",
             delay=0.5,
             smoothing=0,
+            miniters=0,
             mininterval=0.2 if sys.stderr.isatty() else 10,
             disable=not self.progress,
-            bar_format="{desc:<20}{percentage:3.0f}% |{bar:24}| {n_fmt}/{total_fmt}, {remaining} left",
+            bar_format="{desc:<20}{percentage:3.0f}% |{bar:24}| " + count + ", {remaining} left",
         )
-        with bar:
-            for finished in self._run(task, iter(jobs), light, total):
-                yield finished
-                bar.update()
 
-    def _run(
-        self, task: Callable[[Job], Result], jobs: Iterator[tuple[Name, Job]], light: bool, total: int
+    def _run_light(
+        self, task: Callable[[Job], Result], jobs: Iterator[tuple[Name, Job]], total: int
     ) -> Iterator[tuple[Name, Result]]:
-        if (self.count == 1 or (light and total == 1)) and not self.cluster:
+        if self.cluster or self.count == 1:
+            yield from self.run(task, jobs)
+        elif total == 1:
             yield from ((name, task(job)) for name, job in jobs)
-            return
-        if self.cluster:
-            pool = pools.cluster(self.cluster)
-        elif not light:
-            pool = pools.processes(self.count)
         elif total >= FORK_FROM and sys.platform == "linux" and threading.active_count() == 1:
             # The first job loads what all of them need, and the forks inherit it.
             yield from ((name, task(job)) for name, job in islice(jobs, 1))
             batches = ((None, batch) for batch in iter(lambda: list(islice(jobs, FORK_BATCH)), []))
             for _, done in _drive(pools.forks(self.count, task), pools.inherited, batches):
                 yield from done
-            return
         else:
-            pool = pools.threads(self.count)
-        yield from _drive(pool, task, jobs)
+            yield from _drive(pools.threads(self.count), task, jobs)
 
 
-def _drive(pool: Any, task: Callable[[Job], Result], jobs: Iterator[tuple[Name, Job]]) -> Iterator[tuple[Name, Result]]:
+def _drive(pool: Any, task: Callable[[Job], Result], jobs: Iterable[tuple[Name, Job]]) -> Iterator[tuple[Name, Result]]:
     with pool as (executor, width, check):
         running: dict[Future[Result], Name] = {}
         while True:

@@ -45,6 +45,8 @@ class FoldSummary:
     blind: str  # the digest of what a macro arm is given
     blind_without_macro: str
     rows: dict[str, int]  # by part
+    training_events: int  # of assets
+    event_types: int
 
 
 class Dataset:
@@ -193,7 +195,8 @@ class Dataset:
         def summarise() -> FoldSummary:
             data = self.fold_data(fold)
             rows: dict[str, int] = {part: len(data.part(part)) for part in PARTS}
-            return FoldSummary(data.digest, data.blind().digest, data.blind().without_macro().digest, rows)
+            digests = data.digest, data.blind().digest, data.blind().without_macro().digest
+            return FoldSummary(*digests, rows, int(data.events.in_training.sum()), len(data.events.names))
 
         return self.remember(FoldSummary, summarise, self.fold(fold))
 

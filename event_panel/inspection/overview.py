@@ -8,7 +8,7 @@ from pathlib import Path
 
 from event_panel.arms.lineup import recipe_arms
 from event_panel.core.errors import Faults, Refusal
-from event_panel.core.text import counted, first_few
+from event_panel.core.text import counted, duration, first_few
 from event_panel.core.workers import Workers
 from event_panel.inspection import cautions
 from event_panel.recipe import salvage_recipe
@@ -76,8 +76,7 @@ def check(path: Path, home: Path, workers: Workers) -> Overview:
 
 
 def _plans(pipeline: Pipeline) -> Iterator[str]:
-    fits = Counter(trial.arm for trial in pipeline.experiment.all_trials())
-    yield f"fits      {fits.total():,}{_listed(fits)}" if fits else "fits      0: training needs folds"
+    yield from _training(pipeline)
     yield from cautions.calendar_ends(pipeline.dataset)
     yield from cautions.missed_releases(pipeline.dataset)
     if not _is_locked(pipeline):
@@ -90,6 +89,21 @@ def _plans(pipeline: Pipeline) -> Iterator[str]:
         except Refusal as refusal:
             yield f"lock      broken, so `run` would refuse:\n{refusal}"
     yield from cautions.doubtful_jumps(pipeline.dataset) or ["No faults in the recipe or the data."]
+
+
+def _training(pipeline: Pipeline) -> Iterator[str]:
+    experiment, workers = pipeline.experiment, pipeline.workers.count
+    fits = Counter(trial.arm for trial in experiment.all_trials())
+    yield f"fits      {fits.total():,}{_listed(fits)}" if fits else "fits      0: training needs folds"
+    is_staged = any(map(experiment.is_staged, fits))
+    if is_staged:
+        yield "search    staged, so only some of the networks' fits are made. `grid.search: exhaustive` makes all"
+    if left := (schedule := experiment.schedule()).left:
+        line = (
+            f"time      about {duration(schedule.seconds(workers))} on {counted(workers, 'core')}, for the"
+            f" {counted(len(left), 'fit')} that the store lacks"
+        )
+        yield f"{line}. More follow wherever a larger network takes the lead" if is_staged else line
 
 
 def before_run(pipeline: Pipeline) -> list[str]:

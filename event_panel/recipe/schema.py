@@ -123,7 +123,7 @@ class Recipe(Section):
 
     @model_validator(mode="after")
     def _is_within_limits(self) -> Self:
-        fits = len(self.grid.d) * len(self.grid.layers) * len(self.grid.lambda_g) * len(self.seeds)
+        fits = self.grid.points * len(self.seeds)
         if fits > MAX_FITS_PER_ARM:
             raise ValueError(
                 f"grid and seeds ask for {fits:,} fits per arm and fold, and the limit is "

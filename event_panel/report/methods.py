@@ -4,7 +4,8 @@ from collections.abc import Iterable
 
 from event_panel.arms.base import CONTROL
 from event_panel.arms.experiment import Experiment
-from event_panel.arms.neural import NetworkArm
+from event_panel.arms.search import TOLERANCE
+from event_panel.core.text import counted
 from event_panel.inference.claims import study_claims
 from event_panel.inference.effects.wording import definition
 from event_panel.recipe import Label, Recipe, Samples
@@ -13,7 +14,7 @@ from event_panel.recipe.schema import months
 
 def methods(experiment: Experiment, lock: str, with_effects: bool) -> str:
     recipe, dataset = experiment.recipe, experiment.dataset
-    inputs, folds, grid = dataset.inputs, recipe.folds, recipe.grid
+    inputs, folds = dataset.inputs, recipe.folds
     assert folds is not None
     prices = (
         "adjusted closes"
@@ -27,24 +28,22 @@ def methods(experiment: Experiment, lock: str, with_effects: bool) -> str:
         ),
         "An asset is sampled only while it is in the universe." * bool(recipe.universe),
         (
-            f"Asset events come from {_count(len(recipe.events), 'rule')} ({_and(recipe.events) or 'none'}), each using"
-            " only what was known at the time."
+            f"Asset events come from {counted(len(recipe.events), 'rule')} ({_and(recipe.events) or 'none'}), each"
+            " using only what was known at the time."
         ),
         f"They are merged with {len(dataset.macro):,} macro events, dated by when they became known."
         * bool(recipe.macro),
         f"A sample is taken at {_sampled(recipe.samples)}, and sees the events known strictly before it.",
         _label(recipe.label),
         (
-            f"We evaluate forwards on {_count(len(experiment.folds), 'test window')} of {_span(folds.test)} from"
+            f"We evaluate forwards on {counted(len(experiment.folds), 'test window')} of {_span(folds.test)} from"
             f" {folds.first_test}. Each follows {_span(folds.validation)} of validation and"
             f" {'all earlier data' if folds.train == 'expanding' else _span(folds.train)} for training, and labels that"
             " would cross either border are removed."
         ),
         f"The arms are {_and(experiment.arms)}.",
         _control(experiment),
-        f"Each network was fitted at every combination of width {_and(grid.d)}, depth {_and(grid.layers)} and gate"
-        f" penalty {_and(grid.lambda_g)}, with {_count(len(recipe.seeds), 'seed')} whose forecasts are averaged."
-        * any(isinstance(arm, NetworkArm) for arm in experiment.arms.values()),
+        _search(recipe) if any(arm.searches_grid for arm in experiment.arms.values()) else "",
         "Settings were chosen in each fold by validation log loss alone.",
         (
             "Differences in log loss are averaged over assets by date, and their mean is tested one-sided at the"
@@ -64,6 +63,19 @@ def _control(experiment: Experiment) -> str:
     return (
         "The control is a logistic regression on the asset's and the market's past volatility and returns and the"
         " asset's past outcomes. The learned arms start from its forecast, and may add nothing to it."
+    )
+
+
+def _search(recipe: Recipe) -> str:
+    grid, seeds = recipe.grid, f"{counted(len(recipe.seeds), 'seed')} whose forecasts are averaged"
+    points = f"width {_and(grid.d)}, depth {_and(grid.layers)} and gate penalty {_and(grid.lambda_g)}"
+    if grid.search == "exhaustive":
+        return f"Each network was fitted at every combination of {points}, with {seeds}."
+    return (
+        f"Each network's settings were searched in stages among the combinations of {points}. The smallest led at"
+        " first. Each leader and the combinations that differ from it in one setting were fitted with one seed, and the"
+        f" lead went to the smallest within {TOLERANCE} nats of the best validation loss so far. The last leader was"
+        f" fitted with {seeds}."
     )
 
 
@@ -93,7 +105,7 @@ def _effects(recipe: Recipe) -> str:
 def _sampled(samples: Samples) -> str:
     if samples.at:
         return f"the first close that sees each event of {_and(samples.at)}"
-    return f"the close every {_count(samples.every, 'trading day')}"
+    return f"the close every {counted(samples.every, 'trading day')}"
 
 
 def _label(label: Label) -> str:
@@ -106,17 +118,13 @@ def _label(label: Label) -> str:
         up, down = f"{label.up:+g}", f"{label.down:+g}"
         unit = f", in units of its volatility as estimated from the last {label.volatility_window} days"
     return (
-        f"Its label is up if the return over the next {_count(label.horizon, 'trading day')}{against} is {up} or more, "
-        f"down if it is {down} or less, and otherwise flat{unit}."
+        f"Its label is up if the return over the next {counted(label.horizon, 'trading day')}{against} is {up} or"
+        f" more, down if it is {down} or less, and otherwise flat{unit}."
     )
 
 
-def _count(number: int, thing: str) -> str:
-    return f"{number} {thing}{'s' * (number != 1)}"
-
-
 def _span(span: str) -> str:
-    return _count(months(span) // 12, "year") if span.endswith("y") else _count(months(span), "month")
+    return counted(months(span) // 12, "year") if span.endswith("y") else counted(months(span), "month")
 
 
 def _and(things: Iterable[object]) -> str:

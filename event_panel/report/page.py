@@ -44,6 +44,7 @@ def write_report(contents: Contents, folder: Path) -> None:
         effects=effects,
         counted=counted,
         late_amendments=sum(map(is_mark, contents.ledger)),
+        fits=int(frames["trials"]["validation_loss"].count()),
         tables=tables,
         figures=figures,
         risks=RISKS,

@@ -6,8 +6,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from event_panel.arms.experiment import Experiment, Outcomes
+from event_panel.arms.experiment import Experiment
 from event_panel.arms.logbook import Logbook
+from event_panel.arms.trials import Outcomes
 from event_panel.core.digest import digest
 from event_panel.core.errors import Refusal
 from event_panel.core.exclusive import turn

@@ -6,8 +6,9 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-from event_panel.arms.experiment import Experiment, Outcomes, selected, selected_test
-from event_panel.arms.trials import Trial
+from event_panel.arms.experiment import Experiment
+from event_panel.arms.search import selected, selected_test
+from event_panel.arms.trials import Outcomes, Trial
 from event_panel.inference.claims import study_claims
 from event_panel.inference.confidence_set import confidence_set
 from event_panel.inference.forecasts import Forecasts
@@ -62,7 +63,7 @@ def result_tables(
     loss = DailyLoss(given)
     losses = {arm: loss.of(given.probabilities(arm)) for arm in given.by_seed}
     return {
-        "trials": trials_table(outcomes, run_ids),
+        "trials": trials_table(experiment, outcomes, run_ids),
         "predictions": pd.concat(_predictions(given), ignore_index=True),
         "scores": scores(given),
         "gates": _gates(outcomes),
@@ -71,23 +72,23 @@ def result_tables(
     }
 
 
-def trials_table(outcomes: Outcomes, run_ids: dict[Trial, str]) -> pd.DataFrame:
-    chosen = set(selected(outcomes))
-    rows = [
-        (
-            each.fold,
-            each.arm,
-            each.seed,
-            each.params,
-            outcome.validation_loss,
-            each in chosen,
-            run_ids[each],
-            outcome.seconds,
-        )
-        for each, outcome in outcomes.items()
-    ]
+def trials_table(experiment: Experiment, outcomes: Outcomes, run_ids: dict[Trial, str]) -> pd.DataFrame:
+    """Every pre-registered trial of the arms and folds in `outcomes`, with how far its settings got."""
+    chosen, rows = set(selected(outcomes)), []
+    for arm, fold in dict.fromkeys((trial.arm, trial.fold) for trial in outcomes):
+        trials = experiment.trials(arm, fold)
+        fitted = {trial.params for trial in trials if trial in outcomes}
+        dropped = {trial.params for trial in trials if trial not in outcomes}
+        for trial in trials:
+            got = "no seed" if trial.params not in fitted else "first seed" if trial.params in dropped else "every seed"
+            row = vars(trial) | {"fitted_with": got, "selected": trial in chosen, "cpu_seconds": 0.0}
+            if outcome := outcomes.get(trial):
+                row |= {"validation_loss": outcome.validation_loss, "mlflow_run_id": run_ids[trial]}
+                row |= {"cpu_seconds": outcome.seconds, "epochs": outcome.epochs, "kept_epoch": outcome.kept_epoch}
+            rows.append(row)
     columns = ["fold", "arm", "seed", "params", "validation_loss", "selected", "mlflow_run_id", "cpu_seconds"]
-    return pd.DataFrame(rows, columns=columns).astype({"seed": "Int64"})
+    table = pd.DataFrame(rows, columns=[*columns, "fitted_with", "epochs", "kept_epoch"])
+    return table.astype(dict.fromkeys(("seed", "epochs", "kept_epoch"), "Int64"))
 
 
 def _predictions(given: Forecasts) -> Iterable[pd.DataFrame]:

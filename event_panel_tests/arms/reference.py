@@ -13,7 +13,8 @@ class PerSample:
         encoder, rows = network.encoder, inputs.data.part(part)
         self.is_transformer = isinstance(encoder, Transformer)
         if self.is_transformer:
-            first, width = rows.own_seen - encoder.reach, encoder.reach + 1
+            reach = sum(block.bias.shape[1] - 1 for block in encoder.blocks)
+            first, width = rows.own_seen - reach, reach + 1
         else:  # a recurrent arm starts a little before the stretch of the last event
             first, width = (
                 rows.own_seen // encoder.length * encoder.length - encoder.reach,
@@ -31,7 +32,9 @@ class PerSample:
             for block in network.encoder.blocks:
                 x = _block(block, x)
         else:
-            x = network.encoder.cell(x.transpose(0, 1))[0].transpose(0, 1)
+            cell = network.encoder.cell
+            by_torch = torch.nn.GRU if isinstance(cell, torch.nn.GRU) else torch.nn.LSTM
+            x = by_torch.forward(cell, x.transpose(0, 1))[0].transpose(0, 1)
         state = network.norm(x[torch.arange(len(rows)), self.last[rows]])
         return network.readout(state, samples.since)
 
@@ -42,6 +45,7 @@ def _block(block, x):
         layer(normed).unflatten(-1, (HEADS, -1)).transpose(1, 2) for layer in (block.query, block.key, block.value)
     )
     back = torch.arange(x.shape[1])[:, None] - torch.arange(x.shape[1])
-    bias = block.bias[:, back.clamp(0, block.context - 1)].masked_fill((back < 0) | (back >= block.context), -torch.inf)
+    context = block.bias.shape[1]
+    bias = block.bias[:, back.clamp(0, context - 1)].masked_fill((back < 0) | (back >= context), -torch.inf)
     mixed = F.scaled_dot_product_attention(query, key, value, bias)
     return block.feed_forward(x + block.out(mixed.transpose(1, 2).flatten(2)))

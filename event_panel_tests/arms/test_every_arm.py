@@ -7,7 +7,8 @@ import pytest
 import torch
 
 from event_panel.arms import feature_matrix
-from event_panel.arms.trials import Trial, select
+from event_panel.arms.search import select
+from event_panel.arms.trials import Trial
 from event_panel.dataset.sequences import make_events
 from event_panel.recipe import Training
 from event_panel.recipe.schema import DEFAULT_ARMS

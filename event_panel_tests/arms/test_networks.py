@@ -10,14 +10,15 @@ from event_panel.arms.networks.tensors import FoldTensors
 from event_panel.recipe import Training
 from event_panel_tests.arms.reference import PerSample
 from event_panel_tests.arms.worlds import fit_chain, log_loss, world
+from event_panel_tests.support import refusal
 
 PARAMS = {"d": 16, "layers": 2, "lambda_g": 1e-3}
 every_kind = pytest.mark.parametrize("kind", ["transformer", "gru", "lstm"])
 
 
-def stirred(kind, data):
+def stirred(kind, data, context=6):
     """A network whose every weight matters. A new one has silent read-outs."""
-    network = fitting.new_network(kind, data, PARAMS, Training(context=6))
+    network = fitting.new_network(kind, data, PARAMS, Training(context=context))
     for weight in network.parameters():
         weight.data += 0.2 * torch.randn_like(weight)
     start = ControlModel.of(b"", data).log_odds(data)
@@ -25,10 +26,11 @@ def stirred(kind, data):
 
 
 @every_kind
-def test_the_shared_pass_equals_one_window_per_sample(kind):
+@pytest.mark.parametrize("context", [6, 16, 20])
+def test_the_shared_pass_equals_one_window_per_sample(kind, context):
     data = world("macro", assets=3, days=900, every=1)
     with fitting.isolated(0):
-        network, inputs = stirred(kind, data)
+        network, inputs = stirred(kind, data, context)
         chunks = fitting.chunks_for(network, inputs, "train")
         shared = network(inputs, chunks.batch(torch.arange(len(chunks))))
         plain = PerSample(network, inputs, "train").scores(torch.arange(len(data.train)))
@@ -88,6 +90,24 @@ def test_a_gpu_that_is_counted_and_cannot_be_used_is_left_alone(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     with fitting.isolated(0):
         assert fitting.device().type == "cpu"
+
+
+def test_a_full_gpu_gets_a_refusal_with_a_remedy():
+    def fit():
+        with fitting.isolated(0):
+            raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 GiB")
+
+    assert "fewer --workers" in refusal(fit)
+
+
+def test_only_the_hidden_matrices_of_a_wide_network_learn_more_slowly():
+    data = world("none", assets=1, days=300)
+    for d, hidden in ((32, 0.004), (64, 0.004), (256, 0.001)):
+        network = fitting.new_network("transformer", data, PARAMS | {"d": d}, Training())
+        groups = loop.optimizer_for(network, 0.004).param_groups
+        rate = {id(weight): group["lr"] for group in groups for weight in group["params"]}
+        assert rate[id(network.encoder.blocks[0].key.weight)] == hidden
+        assert rate[id(network.readout.scores.weight)] == rate[id(network.embedding.gates)] == 0.004
 
 
 def test_a_large_gate_penalty_closes_the_gates():

@@ -14,7 +14,8 @@ from event_panel.dataset.folds import Part
 @dataclass(frozen=True)
 class Batch:
     events: Tensor  # (chunks, reach + length) event numbers
-    read_at: Tensor  # (samples) where each sample's last event is among the (chunks * length) states
+    read: Tensor  # the places, among the chunks * length events, of those that are some sample's last
+    read_at: Tensor  # (samples) where each sample's last event is in `read`
     samples: SampleTensors
 
 
@@ -47,4 +48,5 @@ class Chunks:
         chunk = torch.repeat_interleave(count)
         shift = self.first[chunks] - (count.cumsum(0) - count)
         rows = shift[chunk] + torch.arange(len(chunk), device=self.device)
-        return Batch(self.events[chunks], chunk * self.length + self.offset[rows], self.samples.take(rows))
+        read, read_at = (chunk * self.length + self.offset[rows]).unique_consecutive(return_inverse=True)
+        return Batch(self.events[chunks], read, read_at, self.samples.take(rows))

@@ -1,14 +1,21 @@
-"""Encoders: from (chunks, reach + length, d) tokens to the (chunks, length, d) states after each event."""
+"""Encoders: from (chunks, reach + length, d) tokens to the (len(read), d) states after some events.
 
+`read` holds places among the chunks * length events that have their whole reach in the chunk.
+"""
+
+import math
 from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from event_panel.arms.networks.gru import GRU
+from event_panel.arms.networks.tensors import rows_of
 from event_panel.core.errors import Refusal
 
 HEADS = 4
+LANES = 16  # floats in the widest vector registers. Rows of a multiple of this are several times as fast
 
 Kind = str | Callable[[int, int], nn.Module]  # a built-in name, or a factory that takes (d, layers)
 
@@ -26,7 +33,7 @@ def make_encoder(kind: Kind, d: int, layers: int, context: int) -> Encoder:
         return Windowed(kind(d, layers), context)
     if kind == "transformer":
         return Transformer(d, layers, context)
-    return Recurrent({"gru": nn.GRU, "lstm": nn.LSTM}[kind](d, d, layers), context)
+    return Recurrent({"gru": GRU, "lstm": nn.LSTM}[kind](d, d, layers), context)
 
 
 class FeedForward(nn.Module):
@@ -38,16 +45,19 @@ class FeedForward(nn.Module):
         self.gate, self.up, self.down = nn.Linear(d, 2 * d), nn.Linear(d, 2 * d), nn.Linear(2 * d, d)
 
     def forward(self, x: Tensor) -> Tensor:
-        normed = self.norm(x)
-        return x + self.down(F.relu(self.gate(normed)) * self.up(normed))
+        normed = self.norm(x).flatten(0, -2)
+        return x + self.down(self.gate(normed).relu_() * self.up(normed)).view_as(x)
 
 
 class Block(nn.Module):
-    """Each event attends to the last `context` events, itself included, by how far back they lie."""
+    """Each event attends to the last `context` events, itself included, by how far back they lie.
 
-    def __init__(self, d: int, context: int) -> None:
+    The events are cut into spans, so that each finds its whole window in its own span and the one before.
+    """
+
+    def __init__(self, d: int, context: int, span: int) -> None:
         super().__init__()
-        self.context = context
+        self.span = span
         self.norm = nn.LayerNorm(d)
         self.query, self.key, self.value, self.out = (nn.Linear(d, d, bias=False) for _ in range(4))
         self.feed_forward = FeedForward(d)
@@ -59,36 +69,46 @@ class Block(nn.Module):
             )
         )
 
-    def forward(self, x: Tensor) -> Tensor:
-        """(chunks, n, d) to (chunks, n - context + 1, d): only the events whose whole window is there."""
-        skip = self.context - 1
+    def forward(self, x: Tensor, read: Tensor | None = None) -> Tensor:
+        """(chunks, n, d) to (chunks, n - span, d), or to those of its rows that are read."""
         normed = self.norm(x)
-        query = _split_heads(self.query(normed[:, skip:]))  # (chunks, heads, n - skip, d / heads)
-        key, value = _split_heads(self.key(normed)), _split_heads(self.value(normed))
-        scores = (query * query.shape[-1] ** -0.5) @ key.mT + self._band(query.shape[2])
-        mixed = (scores.softmax(-1) @ value).transpose(1, 2).flatten(2)
-        return self.feed_forward(x[:, skip:] + self.out(mixed))
+        scaled = self.query.weight * (x.shape[2] / HEADS) ** -0.5
+        query = self._by_head(F.linear(normed[:, self.span :].contiguous(), scaled))
+        key, value = (_with_span_before(self._by_head(each(normed))) for each in (self.key, self.value))
+        scores = (query @ key.mT).add_(self._band())
+        mixed, x = (scores.softmax(-1) @ value).permute(1, 2, 3, 0, 4).flatten(3).flatten(1, 2), x[:, self.span :]
+        if read is not None:
+            mixed, x = (rows_of(each.flatten(0, 1), read) for each in (mixed, x))
+        return self.feed_forward(x + self.out(mixed))
 
-    def _band(self, queries: int) -> Tensor:
-        """(heads, queries, keys). Rows read back one place shorter than written each shift by one."""
-        keys = queries + self.context - 1
-        row = F.pad(self.bias.flip(1), (0, queries), value=-torch.inf)
-        return row.repeat(1, queries)[:, : queries * keys].view(HEADS, queries, keys)
+    def _by_head(self, x: Tensor) -> Tensor:
+        """(chunks, n, d) to (heads, chunks, spans, span, d / heads)."""
+        return x.view(len(x), -1, self.span, HEADS, x.shape[2] // HEADS).permute(3, 0, 1, 2, 4)
+
+    def _band(self) -> Tensor:
+        """(heads, 1, 1, span, 2 * span). Rows read back one place shorter than written each shift by one."""
+        span = self.span
+        row = F.pad(self.bias.flip(1), (span + 1 - self.bias.shape[1], span), value=-torch.inf)
+        return row.repeat(1, span)[:, : 2 * span * span].view(HEADS, 1, 1, span, 2 * span)
 
 
-def _split_heads(x: Tensor) -> Tensor:
-    return x.unflatten(-1, (HEADS, -1)).transpose(1, 2)
+def _with_span_before(x: Tensor) -> Tensor:
+    return torch.cat([x[:, :, :-1], x[:, :, 1:]], dim=3)
 
 
 class Transformer(Encoder):
     def __init__(self, d: int, layers: int, context: int) -> None:
         super().__init__()
-        self.reach = layers * (context - 1)
-        self.length = max(32, self.reach)
-        self.blocks = nn.Sequential(*(Block(d, context) for _ in range(layers)))
+        span = LANES * math.ceil(context / LANES)
+        self.reach = layers * span
+        self.length = max(4 * LANES, 2 * self.reach)
+        self.blocks = nn.ModuleList(Block(d, context, span) for _ in range(layers))
 
-    def forward(self, tokens: Tensor) -> Tensor:
-        return self.blocks(tokens)
+    def forward(self, tokens: Tensor, read: Tensor) -> Tensor:
+        *earlier, last = self.blocks
+        for block in earlier:
+            tokens = block(tokens)
+        return last(tokens, read)
 
 
 class Recurrent(Encoder):
@@ -102,10 +122,10 @@ class Recurrent(Encoder):
         self.cell = cell
         self.reach, self.length = context // 2, 2 * context - context // 2
 
-    def forward(self, tokens: Tensor) -> Tensor:
+    def forward(self, tokens: Tensor, read: Tensor) -> Tensor:
         runs = tokens.unfold(1, self.reach + self.length, self.length).flatten(0, 1)  # (runs, d, steps)
-        states = self.cell(runs.permute(2, 0, 1).contiguous())[0][self.reach :]
-        return states.transpose(0, 1).reshape(len(tokens), -1, tokens.shape[2])
+        states = self.cell(runs.permute(2, 0, 1).contiguous())[0]
+        return rows_of(states.flatten(0, 1), (self.reach + read % self.length) * len(runs) + read // self.length)
 
 
 class Windowed(Encoder):
@@ -118,9 +138,10 @@ class Windowed(Encoder):
         self.module = module
         self.reach, self.length = context - 1, 8
 
-    def forward(self, tokens: Tensor) -> Tensor:
-        windows = tokens.unfold(1, self.reach + 1, 1).flatten(0, 1).mT.contiguous()
-        return self._read(windows).unflatten(0, (len(tokens), -1))
+    def forward(self, tokens: Tensor, read: Tensor) -> Tensor:
+        first = read + read // (tokens.shape[1] - self.reach) * self.reach
+        window = torch.arange(self.reach + 1, device=read.device)
+        return self._read(rows_of(tokens.flatten(0, 1), first[:, None] + window))
 
     def _read(self, windows: Tensor) -> Tensor:
         result = self.module(windows)

@@ -1,8 +1,6 @@
 """From a fold to a fitted, saved network, and from a saved network back to probabilities."""
 
 import io
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -14,6 +12,7 @@ from event_panel.arms.control import ControlModel
 from event_panel.arms.histories import ValueScale
 from event_panel.arms.log_odds import LogOdds, to_log_odds, to_probabilities
 from event_panel.arms.networks.chunks import Chunks
+from event_panel.arms.networks.device import device, isolated
 from event_panel.arms.networks.encoders import Kind
 from event_panel.arms.networks.loop import Model, in_order, scores, train
 from event_panel.arms.networks.macro import MacroLayer
@@ -87,20 +86,6 @@ def predict_saved(kind: Kind, weights: bytes, data: FoldData, part: Part) -> Arr
         return to_probabilities(_with_scores(log_odds[part], added))
 
 
-@contextmanager
-def isolated(seed: int) -> Iterator[None]:
-    """One thread and a fresh random state inside the block, and the caller's own after it."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    gpus = range(torch.cuda.device_count() if device().type == "cuda" else 0)  # an old driver counts GPUs it cannot use
-    try:
-        with torch.random.fork_rng(devices=gpus), torch.enable_grad():
-            torch.manual_seed(seed)
-            yield
-    finally:
-        torch.set_num_threads(threads)
-
-
 def new_network(kind: Kind, data: FoldData, params: Params, training: Training) -> Network:
     """An untrained network, which adds nothing."""
     design = Architecture(params["d"], params["layers"], training.context, ValueScale.fit(data.events))
@@ -114,10 +99,6 @@ def macro_inputs(data: FoldData, plain: Reading, start: LogOdds, scale: ValueSca
 
 def chunks_for(network: Network, inputs: FoldTensors, part: Part) -> Chunks:
     return Chunks(inputs, part, network.encoder.length, network.encoder.reach)
-
-
-def device() -> torch.device:
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
 def _trained(
@@ -162,7 +143,7 @@ def _read(kind: Kind, saved: dict[str, Any], data: FoldData) -> Reading:
     inputs, log_odds, states = FoldTensors(data, scale, start, device()), {}, {}
     for part in PARTS:
         chunks = chunks_for(network, inputs, part)
-        pieces = [network.states(inputs, batch) for batch in in_order(chunks)]
+        pieces = [network.states(inputs, batch)[batch.read_at] for batch in in_order(chunks)]
         states[part] = torch.cat([torch.zeros(0, network.design.d, device=device()), *pieces])
         log_odds[part] = _with_scores(start[part], network.readout(states[part], chunks.samples.since))
     return Reading(network, log_odds, states)

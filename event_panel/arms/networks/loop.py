@@ -24,6 +24,7 @@ from event_panel.recipe import Training
 STEPS_PER_EPOCH = 40
 FEWEST_EVENTS, MOST_EVENTS = 256, 4096  # in a batch
 WEIGHT_DECAY = 0.1
+FULL_RATE_WIDTH = 64
 AVERAGED_STEPS = 30
 PLATEAU_STEPS = 240
 # The best of many epochs beats the start by luck alone. It is kept only if it does so by this many standard errors.
@@ -143,11 +144,16 @@ def move_average(averaged: list[Any], weights: list[Any], step: int) -> None:
 
 
 def optimizer_for(network: Model, learning_rate: float) -> torch.optim.Optimizer:
-    decays = defaultdict(list)
+    """Adam moves every weight by about the rate, so a matrix of wider rows would move its output further."""
+    width = network.readout.scores.in_features
+    rates = defaultdict(list)
     for name, weight in network.named_parameters():
-        decays[WEIGHT_DECAY if "weight" in name and weight.ndim > 1 else 0.0].append(weight)
-    groups = [{"params": weights, "weight_decay": decay} for decay, weights in decays.items()]
-    return torch.optim.AdamW(groups, lr=learning_rate, betas=(0.9, 0.99), fused=True)
+        is_matrix = "weight" in name and weight.ndim > 1
+        is_hidden = is_matrix and not name.startswith(("traits", "readout"))
+        share = min(1, FULL_RATE_WIDTH / width) if is_hidden else 1
+        rates[learning_rate * share, WEIGHT_DECAY * is_matrix].append(weight)
+    groups = [{"params": weights, "lr": rate, "weight_decay": decay} for (rate, decay), weights in rates.items()]
+    return torch.optim.AdamW(groups, betas=(0.9, 0.99), fused=True)
 
 
 @torch.no_grad()

@@ -9,7 +9,7 @@ from torch.nn import functional as F
 from event_panel.arms.histories import ValueScale
 from event_panel.arms.networks.chunks import Batch
 from event_panel.arms.networks.encoders import Kind, make_encoder
-from event_panel.arms.networks.tensors import CLOCK, FoldTensors
+from event_panel.arms.networks.tensors import CLOCK, FoldTensors, rows_of
 
 
 @dataclass(frozen=True)
@@ -49,9 +49,11 @@ class Readout(nn.Module):
         nn.init.zeros_(self.scores.weight)
         nn.init.zeros_(self.scores.bias)
 
-    def forward(self, state: Tensor, since: Tensor) -> Tensor:
+    def forward(self, states: Tensor, since: Tensor, read_at: Tensor | None = None) -> Tensor:
+        """(samples, 3). Each sample has a state of its own, or the one at its place in `read_at`."""
+        parts = self.scores(states) if read_at is None else rows_of(self.scores(states), read_at)
         weights = F.pad(since, (1, 0), value=1.0)[:, None]
-        return (self.scores(state).unflatten(1, (3, -1)) * weights).sum(-1) * self.scale
+        return (parts.unflatten(1, (3, -1)) * weights).sum(-1) * self.scale
 
     @torch.no_grad()
     def shift(self, by: Tensor) -> None:
@@ -71,19 +73,14 @@ class Network(nn.Module):
 
     def forward(self, inputs: FoldTensors, batch: Batch) -> Tensor:
         """(samples, 3) scores to add."""
-        return self.readout(self.states(inputs, batch), batch.samples.since)
+        return self.readout(self.states(inputs, batch), batch.samples.since, batch.read_at)
 
     def states(self, inputs: FoldTensors, batch: Batch) -> Tensor:
-        """(samples, d): the state after each sample's last event."""
+        """(len(batch.read), d): the state after each event that is some sample's last."""
         tokens = self.embedding(inputs.code[batch.events], inputs.value[batch.events])
         tokens = tokens + self.traits(rows_of(inputs.traits, batch.events))
-        return rows_of(self.norm(self.encoder(tokens)).flatten(0, 1), batch.read_at)
+        return self.norm(self.encoder(tokens, batch.read))
 
     def gates(self) -> Tensor:
         """The size of each event type's gate."""
         return self.embedding.gates.abs()
-
-
-def rows_of(table: Tensor, index: Tensor) -> Tensor:
-    """`table[index]`, with a faster backward pass."""
-    return table.index_select(0, index.flatten()).unflatten(0, index.shape)

@@ -28,6 +28,11 @@ def tensor(array: Array, device: torch.device) -> Tensor:
     return torch.tensor(array, device=device)
 
 
+def rows_of(table: Tensor, index: Tensor) -> Tensor:
+    """`table[index]`, with a faster backward pass."""
+    return table.index_select(0, index.flatten()).unflatten(0, index.shape)
+
+
 @dataclass(frozen=True)
 class MacroTensors:
     """Row n of the last three holds what is in view once n macro events are known."""

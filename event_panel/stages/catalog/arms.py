@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from event_panel.arms.experiment import Experiment, Outcomes
+from event_panel.arms.experiment import Experiment
 from event_panel.arms.lineup import recipe_arms
 from event_panel.arms.logbook import Logbook
+from event_panel.arms.trials import Outcomes
 from event_panel.core.digest import digest
 from event_panel.inference import wording
 from event_panel.recipe import Recipe
@@ -50,7 +51,7 @@ def explore(pipeline: "Pipeline") -> "pd.DataFrame":
     with pipeline.turn():
         lock.require_checks(pipeline)
         outcomes = logbook.train()
-    trials = trials_table(outcomes, logbook.run_ids(outcomes))
+    trials = trials_table(logbook.experiment, outcomes, logbook.run_ids(outcomes))
     keep_explored(pipeline, "arms", {"trials": pa.Table.from_pandas(trials).replace_schema_metadata()})
     return trials
 
@@ -70,7 +71,7 @@ def show(pipeline: "Pipeline", selection: Selection) -> Shown:
     return {row["metric"]: row["value"] if wording.is_known(row["value"]) else "undefined" for row in scores} | {
         "mlflow": MlflowLink(pipeline.logbook.tracker.page(chosen["mlflow_run_id"])),
         "selected": wording.params(chosen["params"]),
-        "mlflow_run_ids": [row["mlflow_run_id"] for row in trials],
+        "mlflow_run_ids": [row["mlflow_run_id"] for row in trials if row["mlflow_run_id"]],
         "trials": [
             {
                 "settings": wording.params(row["params"]),
@@ -93,7 +94,7 @@ def _scores_and_trials(pipeline: "Pipeline", arm: str, window: str) -> list[list
         outcomes = pipeline.experiment.train([arm], [window])
         frames = (
             scores(forecasts(pipeline.experiment, outcomes)),
-            trials_table(outcomes, pipeline.logbook.run_ids(outcomes)),
+            trials_table(pipeline.experiment, outcomes, pipeline.logbook.run_ids(outcomes)),
         )
         tables = list(map(pa.Table.from_pandas, frames))
     return [[row for row in table.to_pylist() if (row["arm"], row["fold"]) == (arm, window)] for table in tables]

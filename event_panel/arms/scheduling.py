@@ -1,0 +1,137 @@
+"""Fits what the store lacks. A fit starts as soon as what it needs is there, and the longest go first."""
+
+import heapq
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import count
+
+from event_panel.arms.base import Arm
+from event_panel.arms.search import selected, staged, staged_if_leader_stands
+from event_panel.arms.trials import FitJob, Outcome, Outcomes, Trial, fit_trial
+from event_panel.core.errors import Refusal
+from event_panel.core.store import Store
+from event_panel.core.workers import Workers
+from event_panel.dataset.samples import FoldData
+from event_panel.recipe import Training
+
+
+@dataclass(eq=False)
+class Search:
+    """One arm on one fold."""
+
+    arm: Arm
+    seconds: dict[Trial, float]  # every pre-registered trial in the grid's order, with an estimate of its CPU time
+    is_staged: bool
+    data: Callable[[], FoldData]  # what the arm is given
+    base: "Search | None"  # of the arm that it starts from
+    found: Outcomes = field(default_factory=dict)
+    queued: set[Trial] = field(default_factory=set)  # waiting for a worker, or being fitted
+
+    @property
+    def outcomes(self) -> Outcomes:
+        """In the grid's order, whichever fit ended first."""
+        return {trial: self.found[trial] for trial in self.seconds if trial in self.found}
+
+    def due(self) -> list[Trial]:
+        """The trials that it waits for now."""
+        return self._lacking(staged)
+
+    def left(self) -> list[Trial]:
+        """Those that it will still need, as far as is known."""
+        return self._lacking(staged_if_leader_stands)
+
+    def recall(self, store: Store) -> None:
+        """Go as far as the stored fits allow."""
+        while stored := {trial: outcome for trial in self.due() if (outcome := _stored(store, trial))}:
+            self.found |= stored
+
+    def _lacking(self, rule: Callable[[list[Trial], dict[Trial, float]], list[Trial]]) -> list[Trial]:
+        trials, losses = list(self.seconds), {trial: each.validation_loss for trial, each in self.found.items()}
+        return [trial for trial in (rule(trials, losses) if self.is_staged else trials) if trial not in losses]
+
+
+class Schedule:
+    """`searches` lists each after the one that it starts from, and that one too unless it is over."""
+
+    def __init__(self, searches: Sequence[Search], store: Store, training: Training) -> None:
+        self.searches, self.store, self.training = searches, store, training
+        self._followers: dict[Search | None, list[Search]] = defaultdict(list)
+        self._ready: list[tuple[float, int, Search, Trial]] = []
+        self._arrivals = count()
+        for search in searches:
+            search.recall(store)
+            self._followers[search.base].append(search)
+        self._left = {search: search.left() for search in searches}
+
+    @property
+    def left(self) -> dict[Trial, float]:
+        """The fits still to make, as far as is known, with the estimate of each one's CPU seconds."""
+        return {trial: search.seconds[trial] for search, trials in self._left.items() for trial in trials}
+
+    def seconds(self, workers: int) -> float:
+        """An estimate of the time until all are made."""
+        return max([sum(self.left.values()) / workers, *map(self._longest_from, self.searches)])
+
+    def run(self, workers: Workers, title: str, finished: Callable[[Outcomes], object] | None = None) -> None:
+        """`finished` is given each search's outcomes as soon as it is over."""
+        for search in self.searches:
+            self._queue(search)
+            if finished and not search.due():
+                finished(search.outcomes)
+        if not self._ready:
+            return
+        with workers.progress_bar(title, sum(self.left.values()), "{postfix[0]}") as bar:
+            for made, ((search, trial), (outcome, weights)) in enumerate(workers.run(fit_trial, self), start=1):
+                search.found[trial] = replace(outcome, weights=self.store.put_bytes(weights) if weights else None)
+                self.store.put(trial.key, search.found[trial])
+                search.queued.remove(trial)
+                if not search.queued:
+                    search.recall(self.store)
+                self._left[search] = search.left()
+                for each in (search, *self._followers[search]):
+                    self._queue(each)
+                if finished and not search.due():
+                    finished(search.outcomes)
+                left = self.left
+                bar.total = bar.n + search.seconds[trial] + sum(left.values())
+                bar.postfix = [f"{made}/{made + len(left)}"]
+                bar.update(search.seconds[trial])
+
+    def __iter__(self) -> Iterator[tuple[tuple[Search, Trial], FitJob]]:
+        """The jobs that can start now. There may be more once a running one has ended."""
+        while self._ready:
+            _, _, search, trial = heapq.heappop(self._ready)
+            yield (search, trial), FitJob(trial, search.arm, search.data(), self.training, self._start(search, trial))
+
+    def _queue(self, search: Search) -> None:
+        if search.base and search.base.due():
+            return
+        if new := [trial for trial in search.due() if trial not in search.queued]:
+            search.queued.update(new)
+            after = self._longest_after(search)
+            for trial in new:
+                heapq.heappush(self._ready, (-search.seconds[trial] - after, next(self._arrivals), search, trial))
+
+    def _longest_from(self, search: Search) -> float:
+        return max((search.seconds[trial] for trial in self._left[search]), default=0) + self._longest_after(search)
+
+    def _longest_after(self, search: Search) -> float:
+        """The seconds of the longest chain of fits that waits for a search."""
+        return max(map(self._longest_from, self._followers[search]), default=0)
+
+    def _start(self, search: Search, trial: Trial) -> bytes:
+        """The weights of the selected fit that a trial starts from: that of its own seed, if they have seeds."""
+        if search.base is None:
+            return b""
+        base = next(each for each in selected(search.base.outcomes) if each.seed in (None, trial.seed))
+        if (weights := self.store.get_bytes(search.base.found[base].weights or "")) is None:
+            raise Refusal(f"the store lost the weights of {base.arm} while they were in use. Run again")
+        return weights
+
+
+def _stored(store: Store, trial: Trial) -> Outcome | None:
+    outcome = store.get(Outcome, trial.key)
+    if outcome and outcome.weights and store.get_bytes(outcome.weights) is None:
+        return None
+    return outcome
