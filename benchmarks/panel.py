@@ -68,3 +68,15 @@ def write_long(folder, panel):
     frames = (pd.read_csv(file).assign(ticker=file.stem) for file in sorted(panel.glob("prices/*.csv")))
     pd.concat(frames).sort_values("date", kind="stable").to_csv(folder / "prices.csv", index=False)
     (folder / "study.yaml").write_text(yaml.safe_dump(RECIPE | {"prices": {"path": "prices.csv"}}))
+
+
+def many_rules(count):
+    """Rules of five families over ever longer windows, so that ten times the rules give about ten times the events."""
+    families = (
+        lambda n: {"when": f"ret(close, {n}) < -2 * lag(std(ret(close, {n}), 120))", "value": f"ret(close, {n})"},
+        lambda n: {"when": f"zscore(close, {n + 10}) > 2.3"},
+        lambda n: {"when": f"volume > 3.2 * lag(sma(volume, {n + 10}))", "value": "ret(close)"},
+        lambda n: {"cross": [f"sma(close, {n + 20})", f"sma(close, {n + 150})"]},
+        lambda n: {"when": f"high - low > 3 * lag(sma(high - low, {n + 10}))"},
+    )
+    return {f"rule_{at}": families[at % 5](1 + at // 5) for at in range(count)}

@@ -23,4 +23,8 @@ def within_date(values: Array, rows: Rows) -> Array:
     _, day, count = np.unique(rows.date, return_inverse=True, return_counts=True)
     share = np.where(count >= MIN_ASSETS, 1 / count, 0).astype(values.dtype)
     averaging = sparse.csc_array((share[day], day, np.arange(len(day) + 1)), (len(count), len(day)))
-    return values - (averaging @ values)[day]
+    apart = np.array(values, order="C")
+    means = averaging @ apart
+    for at, own in enumerate(np.split(np.argsort(day, kind="stable"), count.cumsum()[:-1])[: len(count)]):
+        apart[own] -= means[at]  # date by date, as the values may fill much of the memory
+    return apart

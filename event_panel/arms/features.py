@@ -1,11 +1,22 @@
 """Aggregated event features: what a sample saw, as one row of numbers."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from event_panel.arms.histories import DAY, ValueScale, days_since, event_numbers, fading, latest, rows_by_asset
+from event_panel.arms.histories import (
+    DAY,
+    ValueScale,
+    count_by,
+    days_since,
+    event_numbers,
+    fading,
+    last_by,
+    numbers_by_type,
+    rows_by_asset,
+)
 from event_panel.core.series import Array
 from event_panel.dataset.folds import PARTS, Part
 from event_panel.dataset.samples import FoldData, Rows, Tokens, seen
@@ -55,8 +66,10 @@ def _asset_columns(data: FoldData, rows: Rows) -> Iterator[Column]:
 
 
 def _macro_columns(macro: Tokens, rows: Rows) -> Iterator[Column]:
-    before = seen(macro.known_at, _window_starts(rows.taken_at))
-    return _columns("macro", macro, np.zeros_like(rows.macro_seen), before, rows.macro_seen, rows.taken_at)
+    taken_at, first, day = np.unique(rows.taken_at, return_index=True, return_inverse=True)
+    before, visible = seen(macro.known_at, _window_starts(taken_at)), rows.macro_seen[first]
+    by_day = _columns("macro", macro, np.zeros_like(visible), before, visible, taken_at)
+    return ((name, column[day]) for name, column in by_day)
 
 
 def _window_starts(taken_at: Array) -> Array:
@@ -69,25 +82,22 @@ def _columns(
     """Each row's history begins at `start`; it sees `visible` events, `before` of them outside a window."""
     scale = ValueScale.fit(tokens)
     values = np.concatenate([np.zeros(1, np.float32), np.nan_to_num(scale.values(tokens))])
-    rules = [name.partition(".")[0] for name in tokens.names]
-    stop, window_start = start + visible, start + before
-
-    def last_of(chosen: Array) -> Array:
-        return event_numbers(start, latest(chosen)[stop] - start)
-
-    for code, name in enumerate(tokens.names):
-        label, chosen = f"{scope}:{name}", tokens.code == code
-        running = np.concatenate([[0], np.cumsum(chosen)])
-        for days, counts in zip(WINDOW_DAYS, running[stop] - running[window_start], strict=True):
-            yield f"{label}:count_{days}d", counts.astype(np.float32)
-        last = last_of(chosen)
+    stop, by_type = start + visible, numbers_by_type(tokens.code, len(tokens.names))
+    states: dict[str, list[Array]] = defaultdict(list)
+    for name, numbers in zip(tokens.names, by_type, strict=True):
+        states[name.partition(".")[0]].append(numbers)
+    by_rule = {rule: np.sort(np.concatenate(own)) for rule, own in states.items() if len(own) > 1}
+    for code, (name, numbers) in enumerate(zip(tokens.names, by_type, strict=True)):
+        label, so_far = f"{scope}:{name}", count_by(numbers, stop)
+        for days, outside in zip(WINDOW_DAYS, before, strict=True):
+            yield f"{label}:count_{days}d", (so_far - count_by(numbers, start + outside)).astype(np.float32)
+        last = event_numbers(start, last_by(numbers, stop) - start)
         age = days_since(tokens, last, taken_at).astype(np.float32)
         for days in DECAY_DAYS:
             yield f"{label}:recency_{days}d", fading(age, days)
         if scale.spread[code] > 0:
             yield f"{label}:last_value", values[last]
             yield f"{label}:recent_value", values[last] * fading(age, DECAY_DAYS[1])
-        same_rule = [at for at, rule in enumerate(rules) if rule == rules[code]]
-        if len(same_rule) > 1:
-            in_force = (last > 0) & (last == last_of(np.isin(tokens.code, same_rule)))
+        if (rule := name.partition(".")[0]) in by_rule:
+            in_force = (last > 0) & (last == last_by(by_rule[rule], stop))
             yield f"{label}:in_force", in_force.astype(np.float32)

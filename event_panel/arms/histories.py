@@ -26,8 +26,8 @@ def event_numbers(start: Array, position: Array) -> Array:
 
 def days_since(tokens: Tokens, number: Array, instant: Array) -> Array:
     """Days from each numbered event to an instant: infinite for "no event"."""
-    known_at = np.concatenate([np.zeros(1, tokens.known_at.dtype), tokens.known_at])
-    return np.where(number > 0, (instant - known_at[number]) / DAY, np.inf)
+    known_at = tokens.known_at if len(tokens) else np.zeros(1, tokens.known_at.dtype)
+    return np.where(number > 0, (instant - known_at[number - 1]) / DAY, np.inf)
 
 
 def fading(age: Array, days: float | Array) -> Array:
@@ -35,9 +35,24 @@ def fading(age: Array, days: float | Array) -> Array:
     return np.where(age < 20 * days, np.exp(-age / days), 0).astype(np.float32)
 
 
-def latest(chosen: Array) -> Array:
-    """For each number of events from 0 to all, the number of the last chosen one among them."""
-    return np.maximum.accumulate(np.concatenate([[0], np.where(chosen, np.arange(1, len(chosen) + 1), 0)]))
+def numbers_by_type(code: Array, types: int) -> list[Array]:
+    """For each code below `types`, the numbers of its events in order. One sort serves all the types."""
+    return np.split(np.argsort(code, kind="stable") + 1, np.cumsum(np.bincount(code, minlength=types)))[:types]
+
+
+def count_by(numbers: Array, stops: Array) -> Array:
+    """How many of the numbers are at most each stop. Both ascend."""
+    return np.repeat(np.arange(len(numbers) + 1), _stretches(numbers, stops))
+
+
+def last_by(numbers: Array, stops: Array) -> Array:
+    """The last of the numbers that is at most each stop, or 0. Both ascend."""
+    return np.repeat(np.append(0, numbers), _stretches(numbers, stops))
+
+
+def _stretches(numbers: Array, stops: Array) -> Array:
+    """How many stops lie before the first number, and from each number up to the next."""
+    return np.diff(np.searchsorted(stops, numbers), prepend=0, append=len(stops))
 
 
 @dataclass(frozen=True)
@@ -52,7 +67,7 @@ class ValueScale:
     def fit(cls, tokens: Tokens) -> Self:
         usable = tokens.in_training & np.isfinite(tokens.value)
         code, value = tokens.code[usable], tokens.value[usable].astype(float)
-        pairs = [_centre_and_spread(value[code == at]) for at in range(len(tokens.names))]
+        pairs = [_centre_and_spread(value[numbers - 1]) for numbers in numbers_by_type(code, len(tokens.names))]
         return cls(tokens.names, tuple(pair[0] for pair in pairs), tuple(pair[1] for pair in pairs))
 
     def codes(self, tokens: Tokens) -> Array:

@@ -17,6 +17,7 @@ QUESTIONS = ("move", "direction")
 # How much of what training found is added. Adding nothing comes first, and so wins a tie.
 STEPS = (0.0, 0.5, 1.0)
 LARGEST = 15.0
+ROWS_AT_ONCE = 8192
 
 LogOdds = Mapping[Part, Array]  # (rows, 2) for each part
 
@@ -69,6 +70,8 @@ def ridge(features: Array, question: Question, penalty: float | Array) -> Array:
     Half the penalty times each squared coefficient stands beside the mean loss, so it means the same for a panel of
     any size. Newton's method finds them, and measures the curvature anew only when a step falls short.
     """
+    from scipy.linalg import lu_factor, lu_solve
+
     rows, count = features.shape
     penalties = np.broadcast_to(penalty, count)
     coefficients, added, loss = np.zeros(count), np.zeros(rows), question.loss()
@@ -76,10 +79,9 @@ def ridge(features: Array, question: Question, penalty: float | Array) -> Array:
     for _ in range(100):
         residual, weight = (each.astype(features.dtype) for each in question.slopes(added))
         if curvature is None:
-            weighted = features * np.sqrt(weight)[:, None]
-            curvature = weighted.T @ weighted / rows + np.diag(penalties + 1e-6)
+            curvature = lu_factor(_weighted_squares(features, weight) / rows + np.diag(penalties + 1e-6))
         gradient = residual @ features / rows - penalties * coefficients
-        step = np.linalg.solve(curvature, gradient)
+        step = lu_solve(curvature, gradient)
         if step @ gradient < 1e-9:
             break
         if step @ gradient > promised / 10:
@@ -92,6 +94,16 @@ def ridge(features: Array, question: Question, penalty: float | Array) -> Array:
                 break
         coefficients, added, loss = tried, added + length * moved, tried_loss
     return coefficients
+
+
+def _weighted_squares(features: Array, weight: Array) -> Array:
+    """The sum over rows of the weight times the row's outer product, with no copy of all the features."""
+    total = np.zeros((features.shape[1], features.shape[1]))
+    for first in range(0, len(features), ROWS_AT_ONCE):
+        rows = first + np.flatnonzero(weight[first : first + ROWS_AT_ONCE])
+        weighted = features[rows] * np.sqrt(weight[rows, None])
+        total += weighted.T @ weighted
+    return total
 
 
 def _sigmoid(log_odds: Array) -> Array:

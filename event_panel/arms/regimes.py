@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from event_panel.arms.histories import ValueScale, days_since, event_numbers, fading, latest
+from event_panel.arms.histories import ValueScale, days_since, event_numbers, fading, last_by, numbers_by_type
 from event_panel.arms.log_odds import LogOdds
 from event_panel.arms.terms import Candidates, Term, pick_terms
 from event_panel.core.series import Array
@@ -86,8 +86,8 @@ def _columns(data: FoldData, scale: ValueScale, rows: Rows) -> Iterator[Array]:
     """For each of the asset's types: whether it is the latest event, how recent it is, and its recent value."""
     events, start = data.events, data.starts[rows.asset]
     code, values = scale.codes(events), np.append(0, np.nan_to_num(scale.values(events)))
-    for at, spread in enumerate(scale.spread):
-        last = event_numbers(start, latest(code == at)[start + rows.own_seen] - start)
+    for numbers, spread in zip(numbers_by_type(code, len(scale.names)), scale.spread, strict=True):
+        last = event_numbers(start, last_by(numbers, start + rows.own_seen) - start)
         age = days_since(events, last, rows.taken_at).astype(np.float32)
         yield (last > 0) & (last == start + rows.own_seen)
         yield from (fading(age, days) for days in EVENT_FADE_DAYS)
@@ -100,7 +100,7 @@ def _regimes(
 ) -> Iterator[Array]:
     """For each pair of macro types, which came last. For each type, how recent it is, and its last value."""
     code, values = scale.codes(data.macro), np.append(0, np.nan_to_num(scale.values(data.macro)))
-    last = [latest(code == at)[visible] for at in range(len(scale.names))]
+    last = [last_by(numbers, visible) for numbers in numbers_by_type(code, len(scale.names))]
     yield from (np.sign(last[first] - last[second]) for first, second in pairs)
     for number, spread in zip(last, scale.spread, strict=True):
         age = days_since(data.macro, number, taken_at)

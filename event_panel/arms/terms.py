@@ -6,7 +6,8 @@ data, so each network first takes its simplest effects this way.
 """
 
 import math
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from event_panel.core.series import Array
 from event_panel.dataset.samples import FoldData
 
 MOST_TERMS = 8
+COLUMNS_AT_ONCE = 4096
 # The variance of the log-odds that all assets share on one date. It is allowed for, so that it is not taken for noise.
 COMMON_VARIANCE = 1.0
 
@@ -35,6 +37,11 @@ class Candidates:
         return (self.columns @ (np.arange(self.columns.shape[1]) == column).astype(np.float32)) * self.regimes[
             self.day, regime
         ]
+
+    def pieces(self) -> Iterator["Candidates"]:
+        """A few thousand columns at a time. Hundreds of event types have far more pairs than that."""
+        for first in range(0, self.columns.shape[1], COLUMNS_AT_ONCE):
+            yield replace(self, columns=self.columns[:, first : first + COLUMNS_AT_ONCE])
 
     def added(self, terms: list["Term"]) -> Array:
         """The (rows, 2) log-odds that some terms add."""
@@ -68,7 +75,8 @@ def _greedy(candidates: Candidates, question: Question, block: Array) -> list[tu
     found: list[tuple[int, int, float]] = []
     added = np.zeros(len(candidates.day))
     while len(found) < MOST_TERMS and candidates.columns.shape[1] * candidates.regimes.shape[1]:
-        estimate, evidence = _estimates(candidates, *question.slopes(added), block)
+        slopes = question.slopes(added)
+        estimate, evidence = np.concatenate([_estimates(some, *slopes, block) for some in candidates.pieces()], axis=1)
         column, regime = map(int, np.unravel_index(evidence.argmax(), evidence.shape))
         by_chance = 2 * math.log(2 + np.count_nonzero(evidence))
         if evidence[column, regime] <= by_chance:

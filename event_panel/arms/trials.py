@@ -76,6 +76,8 @@ class FitJob:
 
 def fit_trial(job: FitJob) -> tuple[Outcome, bytes]:
     """The task that a worker runs. Returns the outcome, still without the key of its weights, and them."""
+    import scipy.linalg  # noqa: F401  It brings a BLAS of its own, whose threads can be limited only once it is loaded.
+
     params: Params = json.loads(job.trial.params)
     with _ONE_AT_A_TIME, threadpool_limits(1):
         started = time.process_time()

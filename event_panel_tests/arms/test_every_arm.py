@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from event_panel.arms import feature_matrix
+from event_panel.arms.histories import count_by, last_by, numbers_by_type
 from event_panel.arms.search import select
 from event_panel.arms.trials import Trial
 from event_panel.dataset.sequences import make_events
@@ -81,6 +82,16 @@ def test_the_logistic_features_equal_a_slow_count():
         ages = ages[ages > 0]
         assert features[row, names.index("asset:b:count_91d")] == (ages <= 91).sum()
         assert features[row, names.index("asset:b:recency_90d")] == pytest.approx(np.exp(-ages.min() / 90), rel=1e-5)
+
+
+def test_counts_and_last_events_by_type_equal_a_scan():
+    random = np.random.default_rng(0)
+    for events in (0, 1, 40):
+        code, stops = random.integers(5, size=events), np.sort(random.integers(events + 1, size=25))
+        for at, numbers in enumerate(numbers_by_type(code, 4)):
+            seen = [np.flatnonzero(code[:stop] == at) + 1 for stop in stops]
+            assert count_by(numbers, stops).tolist() == list(map(len, seen))
+            assert last_by(numbers, stops).tolist() == [max(each, default=0) for each in seen]
 
 
 def test_both_transformers_get_the_same_asset_events_and_no_test_labels():

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from event_panel.arms.histories import ValueScale, days_since, event_numbers, fading, latest
+from event_panel.arms.histories import ValueScale, days_since, event_numbers, fading, last_by, numbers_by_type
 from event_panel.arms.log_odds import LogOdds, to_probabilities
 from event_panel.core.series import Array
 from event_panel.dataset.folds import Part
@@ -101,8 +101,8 @@ def macro_tensors(tokens: Tokens, scale: ValueScale, per_type: int, device: torc
     """Each type has its own slots, so that frequent announcements never push a rare one out of view."""
     code, now = scale.codes(tokens), np.arange(len(tokens) + 1)
     slots = []
-    for each in range(len(scale.names)):
-        last = latest(code == each)
+    for numbers in numbers_by_type(code, len(scale.names)):
+        last = last_by(numbers, now)
         slots.append(last)
         for _ in range(per_type - 1):
             slots.append(last[np.maximum(slots[-1] - 1, 0)])
