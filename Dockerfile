@@ -1,4 +1,7 @@
 FROM python:3.11-slim
+# Runs record the commit of /recipes, which belongs to another user when it is mounted.
+RUN apt-get update && apt-get install -y --no-install-recommends git && rm -rf /var/lib/apt/lists/* \
+ && git config --system safe.directory /recipes
 RUN useradd --create-home --uid 1000 researcher \
  && install -d -o researcher /state /state/dagster /artifacts /recipes
 WORKDIR /app

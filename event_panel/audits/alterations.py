@@ -11,7 +11,7 @@ from event_panel.sources import MacroTable, StreamTable
 
 def cut(inputs: Inputs, last: np.datetime64) -> Inputs:
     """Only what was known at the close of `last`."""
-    close = inputs.calendar.close[inputs.calendar.index(last)]
+    close = inputs.calendar.close_of(last)
     panel = [bars.take(bars.date <= last) for bars in map(inputs.bars, inputs.histories)]
     streams = {name: table.take(table.known_at <= close) for name, table in inputs.streams.items()}
     announced = inputs.announced and inputs.announced.take(inputs.announced.known_at <= close)
@@ -21,7 +21,7 @@ def cut(inputs: Inputs, last: np.datetime64) -> Inputs:
 
 def rewritten(inputs: Inputs, last: np.datetime64) -> Inputs:
     """The same up to the close of `last`, and wild after it."""
-    close = inputs.calendar.close[inputs.calendar.index(last)]
+    close = inputs.calendar.close_of(last)
     random = np.random.default_rng(0)
 
     def other(values: Array, later: Array) -> Array:

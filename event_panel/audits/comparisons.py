@@ -39,7 +39,7 @@ def moved_rules(before: Events, after: Events, rules: Collection[str]) -> list[s
 
 def moved(whole: Dataset, altered: Dataset, last: np.datetime64) -> Iterator[tuple[str, str | None]]:
     """What moved, and in which asset."""
-    close = min(whole.calendar.close[whole.calendar.index(last)], altered.inputs.last_known)
+    close = min(whole.calendar.close_of(last), altered.inputs.last_known)
     blamed: set[str] = set()
     for asset in (None, *altered.assets):
         before, after = (_series(each, asset, close) for each in (whole, altered))

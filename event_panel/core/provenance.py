@@ -1,5 +1,6 @@
 """The code and libraries behind a result (6.8)."""
 
+import json
 import platform
 import subprocess
 from dataclasses import dataclass
@@ -54,7 +55,18 @@ def checkouts(recipe_folder: Path) -> dict[str, Checkout]:
     found = {"recipe": _checkout(recipe_folder)}
     if _git(package, "ls-files", "__init__.py"):  # and not merely installed inside someone's repository
         found["package"] = _checkout(package)
+    elif commit := _installed_commit():
+        found["package"] = Checkout(commit, "")
     return {name: checkout for name, checkout in found.items() if checkout}
+
+
+def _installed_commit() -> str | None:
+    """The commit that pip recorded, if it installed this package from a git URL (PEP 610)."""
+    from importlib.metadata import distribution
+
+    origin = json.loads(distribution("event-panel").read_text("direct_url.json") or "{}")
+    commit: str | None = origin.get("vcs_info", {}).get("commit_id")
+    return commit
 
 
 def _checkout(folder: Path) -> Checkout | None:

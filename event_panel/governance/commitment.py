@@ -1,9 +1,6 @@
 """A study as it is now, set against its lock: what differs, and taking in new data or an amendment."""
 
-import os
-import shlex
 from dataclasses import asdict, dataclass, replace
-from datetime import datetime
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
@@ -11,21 +8,21 @@ from typing import Any, Literal
 from event_panel.arms.experiment import Experiment
 from event_panel.core.digest import digest
 from event_panel.core.errors import Fault, Refusal
-from event_panel.core.files import default_home
 from event_panel.core.method import METHOD
 from event_panel.core.provenance import dataset_code
+from event_panel.core.shell import command
 from event_panel.core.text import first_few
-from event_panel.dataset.inputs import files_digest, own_files
+from event_panel.dataset.input_files import files_digest
 from event_panel.dataset.sequences import Events
+from event_panel.governance.as_locked import files_are_as_locked, is_as_locked
 from event_panel.governance.continuation import Continuation
-from event_panel.governance.ledger import Entry, lock_entries, locked_digest
+from event_panel.governance.ledger import count_amendments, lock_entries, locked_digest
 from event_panel.governance.lock import FORMAT, Lock
 from event_panel.governance.locked_inputs import LockedInputs
 from event_panel.governance.record import Record, State
 from event_panel.governance.settings import Settings, frozen_settings, setting_changes
 from event_panel.governance.snapshot import data_changes, past_digest, snapshot
 from event_panel.inference.looks import plan_looks
-from event_panel.recipe import Recipe
 from event_panel.recipe.defaults import present_defaults
 
 SHOWN = 30
@@ -39,38 +36,12 @@ class Changes:
     read_otherwise: list[Fault]  # those of them that are in the data
 
 
-def command(home: Path, *arguments: object) -> str:
-    """An `event-panel` command that can be pasted into a shell."""
-    line = shlex.join(["event-panel", *map(str, arguments)])
-    if "EVENT_PANEL_HOME" in os.environ or home != default_home():
-        return f"EVENT_PANEL_HOME={shlex.quote(str(home))} {line}"
-    return line
-
-
-def files_are_as_locked(recipe: Recipe, entries: list[Entry]) -> bool:
-    """Whether the data files are byte for byte those of the last lock. Format 1 tells only by their times."""
-    last = lock_entries(entries)[-1]
-    if "files" in last:
-        return bool(last["files"] == files_digest(recipe))
-    return all(_is_older(path, last) for path in own_files(recipe))
-
-
-def is_as_locked(recipe: Recipe, entries: list[Entry]) -> bool:
-    """Whether neither the recipe nor its files have changed since the last lock. It reads no data."""
-    last = lock_entries(entries)[-1]
-    is_same = last["recipe"] == digest(recipe.written) if "recipe" in last else _is_older(recipe.path, last)
-    return is_same and files_are_as_locked(recipe, entries)
-
-
-def _is_older(file: Path, entry: Entry) -> bool:
-    return file.stat().st_mtime < datetime.fromisoformat(entry["at"]).timestamp() + 1
-
-
 class Commitment:
     def __init__(self, experiment: Experiment, continued: Continuation, record: Record, state: State) -> None:
         self.experiment, self.dataset, self.recipe = experiment, experiment.dataset, experiment.recipe
         self.record, self.state, self.locked = record, state, record.locked_inputs()
         self.continued = continued
+        self._kept: Lock | None = None  # every step holds the lock, and its inputs need keeping only once
         if self.locked.index != continued.continues:  # what it found has been recorded since
             self.continued = replace(continued, changed_prices={}, changed_streams=[], revisions=[], rescaled=[])
 
@@ -86,7 +57,7 @@ class Commitment:
             self.settings,
             snapshot(self.dataset),
             METHOD,
-            sum(entry["kind"] == "amendment" for entry in self.state.entries),
+            count_amendments(self.state.entries),
             present_defaults(self.recipe) | (lock.meanings if lock else {}),
             self.continued.late_rows,
             FORMAT,
@@ -178,7 +149,7 @@ class Commitment:
             raise Refusal(Fault(message, self.recipe.path))
         if not (changes := [*self.changes.own, *self.changes.upgrade]):
             raise Refusal(Fault("agrees with its lock, so there is nothing to amend", self.recipe.path))
-        is_ledger_lost = self.record.ledger_file.name in state.losses and not (self.record.folder / "ledger").exists()
+        is_ledger_lost = self.record.is_ledger_lost(state)
         may_have_gaps = state.damage or is_ledger_lost or any(entry.get("may_have_gaps") for entry in state.entries)
         seen = any(entry["kind"] in ("scoring", "effects") for entry in state.entries) or (
             None if may_have_gaps else False
@@ -228,12 +199,13 @@ class Commitment:
 
     def _commit(self, additions: list[tuple[str, dict[str, Any]]], lock: Lock) -> None:
         self.record.append(self.state, additions, lock)
-        if lock.data == self.proposed.data:
+        if lock.data == self.proposed.data and lock is not self._kept:
             outputs, continued = self.dataset.outputs, self.continued
             events = {asset: outputs.key("asset_events", asset) for asset in self.dataset.assets}
             events[""] = outputs.key("macro_calendar")
             kept = LockedInputs(self.record.folder, self.locked.cache)
             kept.keep(lock, continued.files, continued.inputs, continued.stated, events)
+            self._kept = lock
 
     def _identity(self, lock: Lock) -> dict[str, Any]:
         return {

@@ -75,6 +75,10 @@ def since_last_amendment(entries: list[Entry]) -> list[Entry]:
     return entries[max((at for at, entry in enumerate(entries) if entry["kind"] == "amendment"), default=0) :]
 
 
+def count_amendments(entries: list[Entry]) -> int:
+    return sum(entry["kind"] == "amendment" for entry in entries)
+
+
 def is_mark(entry: Entry) -> bool:
     """Whether this is an amendment that may have been steered by test results, and so counts against the study."""
     return entry["kind"] == "amendment" and entry["test_seen"] is not False and entry.get("bears_on_results", True)

@@ -57,15 +57,15 @@ class LockedInputs:
     def keep(
         self, lock: Lock, files: Inputs, used: Inputs, streams: Mapping[str, StreamTable], events: dict[str, str]
     ) -> None:
-        """Keep these in the place of the earlier ones, which they continue."""
-        for inputs in (files, used):
-            for asset, history in inputs.histories.items():
-                if not self.kept.path(Bars, history.key).exists():
-                    self.kept.put(history.key, inputs.bars(asset))
+        """Keep these in the place of the earlier ones, which they continue. A damaged copy is written again."""
+        holders = {each.key: (side, asset) for side in (used, files) for asset, each in side.histories.items()}
+        for key, (side, asset) in holders.items():
+            if self.kept.get(Bars, key) is None:
+                self.kept.put(key, side.bars(asset))
         as_read, in_force = ({asset: each.key for asset, each in side.histories.items()} for side in (files, used))
         tables = {name: digest(table) for name, table in streams.items()}
         for name, key in tables.items():
-            if not self.kept.path(StreamTable, key).exists():
+            if self.kept.get(StreamTable, key) is None:
                 self.kept.put(key, streams[name])
         read = {name: tables[name] if each is streams[name] else digest(each) for name, each in files.streams.items()}
         index = Index(

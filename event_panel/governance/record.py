@@ -131,10 +131,14 @@ class Record:
             temporary.write_bytes(gzip.compress("\n".join(lines).encode()))
         return name
 
+    def is_ledger_lost(self, state: State) -> bool:
+        """Whether both copies are gone or behind, so that only the lock's own entries are left."""
+        return self.ledger_file.name in state.losses and not (self.folder / "ledger").exists()
+
     def _recovered(self, state: State) -> list[Entry]:
         if not state.losses:
             return state.entries
-        gaps = self.ledger_file.name in state.losses and not (self.folder / "ledger").exists()
+        gaps = self.is_ledger_lost(state)
         detail = f"{' and '.join(state.losses)}: missing or behind, and written again from another copy."
         if gaps:
             detail += " Scorings since the lock was written may be missing."

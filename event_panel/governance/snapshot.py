@@ -11,7 +11,7 @@ from event_panel.core.digest import digest
 from event_panel.core.errors import Fault
 from event_panel.core.series import Array
 from event_panel.dataset.dataset import Dataset
-from event_panel.dataset.inputs import used_attributes
+from event_panel.dataset.reading import used_attributes
 from event_panel.dataset.sequences import Events, canonical, rounded
 
 KINDS = ("events", "labels", "sample rows")

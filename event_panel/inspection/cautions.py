@@ -91,8 +91,8 @@ def _claims_without_verdict(experiment: Experiment) -> Iterator[tuple[str, str]]
     through = dataset.inputs.macro_through
     for claim in study_claims(recipe, experiment.arms):
         folds, windows = dataset.folds, "the test windows"
-        if claim.uses_macro and through is not None and folds[-1].test_stop - 1 > through:
-            folds = [fold for fold in folds if fold.test_stop - 1 <= through]
+        if claim.uses_macro and dataset.covered_folds != folds:
+            folds = dataset.covered_folds
             windows = f"the test windows that the macro calendar covers (to {through})"
         if not claim.is_asked:
             yield claim.name, f"the recipe lists no {claim.challenger} arm"

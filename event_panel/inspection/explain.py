@@ -33,7 +33,7 @@ def explain(pipeline: Pipeline, asset: str, day: date | str, events: int = 16) -
     if row == len(labels.date) or labels.date[row] != when:
         near = " or ".join(map(str, labels.date[max(row - 1, 0) : row + 1]))
         raise Refusal(f"{asset} has no price on {when}, and so no sample. Try {near}")
-    taken_at = dataset.calendar.close[dataset.calendar.index(when)]
+    taken_at = dataset.calendar.close_of(when)
     parts = [
         [f"{asset} on {when}, taken at the close ({_local(dataset, taken_at)} {dataset.calendar.timezone})"],
         _events(dataset, asset, taken_at, events),

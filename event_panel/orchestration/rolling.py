@@ -7,8 +7,9 @@ import dagster as dg
 
 from event_panel.core.digest import SOURCE, digest
 from event_panel.core.errors import Refusal
-from event_panel.dataset.inputs import files_digest
-from event_panel.governance.commitment import command
+from event_panel.core.shell import command
+from event_panel.dataset.input_files import files_digest
+from event_panel.governance.ledger import count_amendments
 from event_panel.orchestration.assets import working
 from event_panel.orchestration.execution import execute
 from event_panel.orchestration.freshness import Records
@@ -83,8 +84,7 @@ def _decide(study: LoadedStudy, instance: dg.DagsterInstance, may_give_up: bool)
         pipeline = study.pipeline()
         if not (ledger := pipeline.ledger()):
             return dg.SkipReason("The study is not locked yet. Run or lock it once.")
-        amendments = sum(entry["kind"] == "amendment" for entry in ledger)
-        state = digest(SOURCE, pipeline.recipe.text, files_digest(pipeline.recipe), amendments)[:16]
+        state = digest(SOURCE, pipeline.recipe.text, files_digest(pipeline.recipe), count_amendments(ledger))[:16]
     except Refusal as refusal:
         return dg.SkipReason(str(refusal))
     fault = None

@@ -11,9 +11,9 @@ from urllib.parse import urlsplit
 import dagster as dg
 
 from event_panel.core.errors import Refusal
+from event_panel.core.shell import command
 from event_panel.core.text import first_few
 from event_panel.core.tracking import ui_url
-from event_panel.governance.commitment import command
 from event_panel.orchestration import partitions
 from event_panel.orchestration.assets import job_of
 from event_panel.orchestration.freshness import Records
@@ -136,7 +136,8 @@ def status_sensor(study: LoadedStudy, is_outdated: Callable[[], bool]) -> dg.Sen
     )
     def watch(context: dg.SensorEvaluationContext) -> dg.SkipReason:
         """Keeps the tickers, the windows and the checks `is_current` up to date. It launches nothing."""
-        if is_outdated() and (url := os.environ.get("EVENT_PANEL_DAGSTER_URL")):
+        needs_reload = is_outdated()
+        if needs_reload and (url := os.environ.get("EVENT_PANEL_DAGSTER_URL")):
             # The reload stops this process, so it cannot be waited for.
             location = context.code_location_origin.location_name
             threading.Thread(target=_reload, args=(url, location), daemon=True).start()
@@ -144,7 +145,7 @@ def status_sensor(study: LoadedStudy, is_outdated: Callable[[], bool]) -> dg.Sen
         news = study.unless_unchanged(
             context, lambda: dg.SkipReason(refresh(study, context.instance) or "All is current.")
         )
-        return dg.SkipReason("The recipe has changed. Reload the definitions.") if is_outdated() else news
+        return dg.SkipReason("The recipe has changed. Reload the definitions.") if needs_reload else news
 
     return watch
 

@@ -14,7 +14,7 @@ from event_panel.core.digest import SOURCE, digest
 from event_panel.core.store import Store
 from event_panel.core.workers import Workers
 from event_panel.dataset.dataset import Dataset
-from event_panel.dataset.inputs import read_inputs
+from event_panel.dataset.reading import read_inputs
 from event_panel.inference.claims import study_claims
 from event_panel.inference.decision import SUPPORTED
 from event_panel.inference.looks import LookPlan

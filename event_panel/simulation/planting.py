@@ -14,7 +14,7 @@ from event_panel.core.series import Array, Bars
 from event_panel.core.store import Store
 from event_panel.core.text import matching
 from event_panel.dataset.dataset import Dataset
-from event_panel.dataset.inputs import read_inputs
+from event_panel.dataset.reading import read_inputs
 from event_panel.dataset.samples import seen
 from event_panel.inference.claims import EVERY_EVENT
 from event_panel.recipe import Recipe, Rule, Stream

@@ -17,8 +17,10 @@ from event_panel.core.store import Store
 from event_panel.core.workers import Workers
 from event_panel.dataset.dataset import Dataset
 from event_panel.dataset.events.functions import FUNCTIONS
-from event_panel.dataset.inputs import input_paths, read_inputs
-from event_panel.governance.commitment import Commitment, Held, is_as_locked
+from event_panel.dataset.input_files import input_paths
+from event_panel.dataset.reading import read_inputs
+from event_panel.governance.as_locked import is_as_locked
+from event_panel.governance.commitment import Commitment, Held
 from event_panel.governance.continuation import Continuation, continuation
 from event_panel.governance.ledger import Entry, locked_digest
 from event_panel.governance.published import Folder, ResultSet
@@ -139,7 +141,8 @@ class Pipeline:
             return False
         if found.lock == locked_digest(commitment.state.entries) and not commitment.has_new_data:
             return True
-        if manifest.get("covered_folds", self.covered_folds()) != self.covered_folds():
+        covered = [fold.name for fold in self.dataset.covered_folds]
+        if manifest.get("covered_folds", covered) != covered:
             return False
         return bool(manifest.get("folds")) and manifest["folds"] == self.fold_digests()
 
@@ -165,11 +168,6 @@ class Pipeline:
     def fold_digests(self) -> dict[str, str]:
         """Of what each window's fits are given."""
         return {name: self.dataset.fold_summary(fold).digest for name, fold in self.experiment.folds.items()}
-
-    def covered_folds(self) -> list[str]:
-        """The windows that the macro calendars cover, which are those of the macro claim."""
-        through = self.dataset.inputs.macro_through
-        return [name for name, fold in self.experiment.folds.items() if not through or fold.test_stop - 1 <= through]
 
 
 class StudyFiles:

@@ -11,7 +11,7 @@ from pydantic import create_model
 
 from event_panel import Study
 from event_panel.core.method import METHOD
-from event_panel.dataset import inputs
+from event_panel.dataset import input_files, inputs
 from event_panel.governance import commitment, lock
 from event_panel.governance.ledger import is_mark, times_asked
 from event_panel.recipe import Recipe, Samples, load
@@ -129,7 +129,7 @@ def test_a_mended_reader_is_an_upgrade_only_while_the_files_are_unchanged(monkey
         return keep(bars.take(bars.date != pd.Timestamp("2011-06-01").to_datetime64()), store)
 
     monkeypatch.setattr(inputs.History, "keep", mended)
-    for module in (inputs, commitment):
+    for module in (input_files, commitment):
         monkeypatch.setattr(module, "dataset_code", lambda: "the next release")
     assert Study(made.path).pipeline.score().table("verdicts").equals(before)
     assert "this release reads them otherwise" in refusal(Study(made.path).verify)
@@ -148,6 +148,15 @@ def test_locked_prices_survive_deleting_the_cache():
     made.lock()
     shutil.rmtree(".event_panel/store")
     pd.testing.assert_frame_equal(Study(made.path).prices, before)
+
+
+def test_a_damaged_copy_of_the_locked_prices_is_written_again():
+    trainable(PRICES).lock()
+    file = next(Path(".event_panel/studies").rglob("bars/*.arrow"))
+    whole = file.read_bytes()
+    file.write_bytes(whole[:500])
+    trainable(PRICES).lock()
+    assert file.read_bytes() == whole
 
 
 def test_from_frames_leaves_a_locked_studys_files_alone_unless_it_is_told_to_amend():

@@ -1,10 +1,14 @@
 from pathlib import Path
 
+import dask
 import pytest
-from distributed import Client
+from distributed import Client, LocalCluster
 
 from event_panel import Study
+from event_panel.core import pools
+from event_panel.core.workers import Workers
 from event_panel_tests.processes import EVENT_PANEL, free_port, started, until
+from event_panel_tests.support import refusal
 from event_panel_tests.system.common import assert_as_from_scratch, small
 
 pytestmark = pytest.mark.system
@@ -41,3 +45,18 @@ def test_a_cluster_gives_the_same_results_with_a_worker_killed_mid_fit():
         assert "build_asset" in client.run_on_scheduler(lambda dask_scheduler: list(dask_scheduler.task_prefixes))
     assert not list(Path("far").rglob("*.arrow"))
     assert_as_from_scratch(Study(recipe), **MANY)
+
+
+def test_a_cluster_whose_workers_are_paused_is_not_said_to_have_none(monkeypatch):
+    monkeypatch.setattr(pools, "CLUSTER_TIMEOUT", 1)
+    place = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
+    with (
+        dask.config.set({"distributed.worker.memory.target": False, "distributed.worker.memory.spill": False}),
+        LocalCluster(n_workers=1, threads_per_worker=1, processes=False, memory_limit="1MB", **place) as local,
+    ):
+        until(lambda: not local.scheduler.running)
+        workers = Workers(cluster=local.scheduler_address)
+        assert "has paused all its workers" in refusal(lambda: list(workers.run(abs, iter([("a", -1)]))))
+        local.scale(0)
+        until(lambda: not local.scheduler.workers)
+        assert "has no workers" in refusal(lambda: list(workers.run(abs, iter([("a", -1)]))))

@@ -82,7 +82,7 @@ def run(pipeline: "Pipeline", selection: Selection) -> None:
 
 
 def version(pipeline: "Pipeline", selection: Selection) -> Any:
-    return pipeline.recipe.effects.in_run, pipeline.published_effects and pipeline.published_effects.lock
+    return pipeline.recipe.effects.in_run, (published := pipeline.published_effects) and published.lock
 
 
 def show(pipeline: "Pipeline", selection: Selection) -> Shown:

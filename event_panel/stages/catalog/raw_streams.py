@@ -9,7 +9,8 @@ from event_panel.core.digest import digest
 from event_panel.core.provenance import dataset_code
 from event_panel.core.series import Bars, Calendar, StreamRows
 from event_panel.dataset.events import CompiledRule
-from event_panel.dataset.inputs import Inputs, files_digest
+from event_panel.dataset.input_files import files_digest
+from event_panel.dataset.inputs import Inputs
 from event_panel.stages.stage import Selection, Shown, Step
 
 if TYPE_CHECKING:
