@@ -12,6 +12,7 @@ from event_panel.arms import scheduling
 from event_panel.arms.search import TOLERANCE, select, staged, staged_if_leader_stands
 from event_panel.arms.trials import Trial, fit_trial
 from event_panel.core.text import duration
+from event_panel.governance.lock import Lock
 from event_panel.recipe import Grid
 from event_panel.recipe.defaults import with_defaults
 from event_panel_tests.support import ROOT, cli, refusal, trainable
@@ -69,8 +70,8 @@ def test_a_large_grid_is_staged_unless_the_recipe_or_an_earlier_lock_says_otherw
     assert Grid(d=(8, 16), search="staged").search == "staged"
     recipe = trainable(**STAGED).pipeline.recipe
     assert recipe.grid.search == "staged"
-    released = json.loads((ROOT / "event_panel/data/format_1_defaults.json").read_text())
-    assert with_defaults(recipe, released).grid.search == "exhaustive"
+    released = Lock.read(ROOT / "event_panel_tests/released/version_1/study.lock")[0]
+    assert with_defaults(recipe, released.meanings).grid.search == "exhaustive"
 
 
 def test_a_staged_study_shows_every_point_and_its_fits_are_those_of_the_exhaustive_one():
