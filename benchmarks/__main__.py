@@ -4,20 +4,22 @@ import argparse
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from benchmarks.commands import commands
 from benchmarks.dataset import dataset, scaling
 from benchmarks.effects import effects
+from benchmarks.inputs import long_file, rules, stream
 from benchmarks.kills import kills
 from benchmarks.search import search
-from benchmarks.studies import commands, example, large
+from benchmarks.studies import example, grid, large
 from benchmarks.training import training
 from benchmarks.ui import ui
 
-USUAL = {part.__name__: part for part in (dataset, scaling, training, effects, example, large, commands, ui, kills)}
-PARTS = USUAL | {"search": search}
+USUAL = dataset, scaling, long_file, stream, training, effects, example, large, commands, ui, kills
+PARTS = {part.__name__: part for part in (*USUAL, rules, search, grid)}
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)} (default: {', '.join(USUAL)})")
-chosen = parser.parse_args().parts or list(USUAL)
+parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)} (default: all but the last three)")
+chosen = parser.parse_args().parts or [part.__name__ for part in USUAL]
 if unknown := set(chosen) - set(PARTS):
     parser.error(f"no such part: {', '.join(unknown)}")
 for name in chosen:

@@ -1,16 +1,15 @@
-"""Whole studies through Dagster, a new fold, and every other command."""
+"""Whole studies through Dagster, beside the first release, and a new fold."""
 
 import shutil
 import sys
 
 import yaml
 
-from benchmarks.measure import EVENT_PANEL, best, table, timed
+from benchmarks.commands import WITHOUT_DAGSTER
+from benchmarks.measure import EVENT_PANEL, ROOT, best, release, table, timed
 from benchmarks.panel import write_panel
 from event_panel import Study
 from event_panel.arms.trials import Outcome
-
-WITHOUT_DAGSTER = "import event_panel; event_panel.Study('study.yaml').pipeline.make('report')"
 
 
 def _row(name, run):
@@ -23,6 +22,7 @@ def _runs(title, runs):
 
 def example(scratch):
     runs = {name: timed(*EVENT_PANEL, "run", folder=scratch) for name in ("First run", "Second run")}
+    runs["0.1.0"] = timed(*EVENT_PANEL, "run", folder=scratch, code=release(scratch), home="before")
     _runs("The example", runs)
     print(f"\n`--help` takes {best(lambda: timed(*EVENT_PANEL, '--help')).seconds:.2f} s.")
 
@@ -31,6 +31,8 @@ def large(scratch):
     """Five folds from an empty store. Then the same with four, and the fifth when its data arrives."""
     whole, rolling = write_panel(scratch / "whole", 500), write_panel(scratch / "rolling", 500)
     runs = {name: timed(*EVENT_PANEL, "run", whole, folder=whole.parent) for name in ("Five folds", "Again")}
+    copy = write_panel(scratch / "before", 500)
+    runs["0.1.0, with five arms"] = timed(*EVENT_PANEL, "run", copy, folder=copy.parent, code=release(scratch))
     recipe = rolling.read_text()
     rolling.write_text(yaml.safe_dump(yaml.safe_load(recipe) | {"prices": {"path": "prices", "end": "2022-06-30"}}))
     first, second = (Study(each, home=each.parent / ".event_panel") for each in (whole, rolling))
@@ -44,6 +46,17 @@ def large(scratch):
     fits = second.trials.query("fold == fold.max()").groupby("arm")["cpu_seconds"].sum().round()
     print(f"Those of the new fold took {fits.sum():.0f}: {fits.to_dict()}.")
     print(_overhead(whole))
+
+
+def grid(scratch):
+    """The protocol's grid, to its verdicts."""
+    recipe = shutil.copy(ROOT / "data_recipes" / "full_grid.yaml", scratch)
+    print(f"\n{timed(*EVENT_PANEL, 'check', recipe, folder=scratch).output}")
+    run = timed(*EVENT_PANEL, "run", recipe, folder=scratch)
+    _runs("The full grid", {"`run`": run})
+    trials = Study(recipe, home=scratch / ".event_panel").trials.query("arm in ('gru', 'lstm', 'transformer')")
+    print(f"\n{trials['validation_loss'].count()} of {len(trials):,} network fits were made. Selected:")
+    print(trials.query("selected and seed == 0")["params"].value_counts().to_string(), run.output, sep="\n\n")
 
 
 def _lend_fits(source, target):
@@ -64,43 +77,3 @@ def _overhead(recipe):
     shutil.rmtree(home / "results")
     core = timed(sys.executable, "-c", WITHOUT_DAGSTER, folder=recipe.parent)
     return f"Dagster and MLflow take {seconds:.0f} s, and scoring, the effects and the report {core.seconds:.0f} s."
-
-
-PYTHON = {
-    "Python: `study.labels`": "import event_panel; event_panel.Study('study.yaml').labels",
-    "Python: `study.arrays`": "import event_panel; event_panel.Study('study.yaml').arrays('2013-01-01')",
-    "Dagster's definitions": "from event_panel.orchestration.location import definitions; definitions(['study.yaml'])",
-}
-
-
-def commands(scratch):
-    """In this order, from an empty store. The study has the two quickest arms, so that there are results."""
-    columns = {"20 assets": (20, False), "500": (500, False), "500, messy": (500, True)}
-    rows = {}
-    for name, (assets, messy) in columns.items():
-        settings = {"arms": ["majority", "logistic"], "training": {"penalties": [1]}}
-        folder = write_panel(scratch / name, assets, messy, **settings).parent
-        for label, run in _commands(folder):
-            rows.setdefault(label, []).append(f"{run.seconds:.1f}")
-    table("Seconds for each command", ["", *columns], ([label, *each] for label, each in rows.items()))
-
-
-def _commands(folder):
-    def command(*arguments):
-        return timed(*EVENT_PANEL, *arguments, folder=folder)
-
-    yield "`init`", command("init", "prices", "-o", "new.yaml")
-    yield "`check`, with the dataset and probes", command("check", "study.yaml")
-    yield "`lock`", command("lock", "study.yaml")
-    yield "`verify`", command("verify", "study.yaml")
-    yield "`audit --no-training`", command("audit", "study.yaml", "--no-training")
-    timed(sys.executable, "-c", WITHOUT_DAGSTER, folder=folder)
-    shutil.rmtree(next(folder.glob(".event_panel/results/*/*/report")))
-    yield (
-        "The report",
-        timed(sys.executable, "-c", WITHOUT_DAGSTER, folder=folder),
-    )
-    yield "`explain`", command("explain", "study.yaml", "S0007", "2018-05-02")
-    yield "`query` over all labels", command("query", "study.yaml", "SELECT label, count(*) FROM labels GROUP BY 1")
-    for label, code in PYTHON.items():
-        yield label, timed(sys.executable, "-c", code, folder=folder)

@@ -12,7 +12,9 @@ from torch.nn import functional as F
 from benchmarks.dataset import QLIB
 from benchmarks.measure import table, timed
 from event_panel.arms.control import ControlModel
+from event_panel.arms.histories import ValueScale
 from event_panel.arms.networks import fitting, loop
+from event_panel.arms.networks.macro import MacroLayer
 from event_panel.arms.networks.tensors import FoldTensors
 from event_panel.recipe import Training
 from event_panel.starters.example import EXAMPLE
@@ -44,14 +46,31 @@ def _validation_loss(network, inputs, validation):
 def shared_pass(data, kind, seed=0, epochs=5):
     """After each epoch: CPU seconds of training so far, samples so far, and the validation loss."""
     with fitting.isolated(seed):
-        network, inputs, chunks, validation = _start(data, kind)
-        steps, spent = loop.steps_per_epoch(chunks), 0
-        passes = loop.epochs(network, inputs, chunks, steps, PARAMS["lambda_g"], seed, Training(epochs=epochs))
+        yield from _passes(*_start(data, kind), seed, epochs)
+
+
+def macro_pass(data, epochs=5):
+    """The same for the macro arm's layer, with the time to read the Transformer's states once."""
+    settings = Training(epochs=1)
+    saved = fitting.load(fitting.fit_network("transformer", data, PARAMS, 0, settings, b"").weights)
+    with fitting.isolated(0):
         started = time.process_time()
-        for epoch, (average, _) in enumerate(passes, start=1):
-            spent += time.process_time() - started
-            yield spent, epoch * chunks.rows, _validation_loss(average, inputs, validation)
-            started = time.process_time()
+        plain, scale = fitting.read("transformer", saved, data), ValueScale.fit(data.macro)
+        inputs = fitting.macro_inputs(data, plain, plain.log_odds, scale, settings.macro_context)
+        chunks = [fitting.chunks_for(plain.network, inputs, part) for part in ("train", "validation")]
+        reading, layer = time.process_time() - started, MacroLayer(len(scale.names), PARAMS["d"])
+        for seconds, samples, loss in _passes(layer, inputs, *chunks, 0, epochs):
+            yield reading + seconds, samples, loss
+
+
+def _passes(network, inputs, chunks, validation, seed, epochs):
+    steps, spent = loop.steps_per_epoch(chunks), 0
+    passes = loop.epochs(network, inputs, chunks, steps, PARAMS["lambda_g"], seed, Training(epochs=epochs))
+    started = time.process_time()
+    for epoch, (average, _) in enumerate(passes, start=1):
+        spent += time.process_time() - started
+        yield spent, epoch * chunks.rows, _validation_loss(average, inputs, validation)
+        started = time.process_time()
 
 
 def per_sample(data, kind, seed=0, every=20):
@@ -84,8 +103,11 @@ def training(scratch):
         return samples / seconds
 
     reference = rate(islice(per_sample(data, "transformer"), 2))
+    plain, macro = rate(shared_pass(data, "transformer")), rate(macro_pass(data))
     ours = {
-        "transformer": rate(shared_pass(data, "transformer")),
+        "transformer": plain,
+        "transformer_macro, on a fitted transformer": macro,
+        "Both, one after the other": 1 / (1 / plain + 1 / macro),
         "gru": rate(shared_pass(data, "gru")),
         "lstm": rate(shared_pass(data, "lstm")),
     }

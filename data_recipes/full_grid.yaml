@@ -1,4 +1,4 @@
-# The example under the protocol's whole grid (6.7): 27 points, 3 seeds, 1,944 network fits. Give it a GPU or a cluster.
+# The example under the protocol's whole grid (6.7): 27 points and 3 seeds for each network, searched in stages.
 # The prices come with skfolio, whose makers offer them for examples only. All twenty are survivors.
 name: full_grid
 prices: {example: sp500}
@@ -24,5 +24,5 @@ label: {horizon: 20, up: 0.05, down: -0.05}
 samples: {every: 5}
 folds: {first_test: 2010-01-01, test: 2y, validation: 2y, train: expanding}
 arms: [majority, random, trailing, logistic, gru, lstm, transformer, transformer_macro]
-grid: {d: [64, 128, 256], layers: [2, 4, 6], lambda_g: [1e-4, 1e-3, 1e-2]}
+grid: {d: [64, 128, 256], layers: [2, 4, 6], lambda_g: [1e-4, 1e-3, 1e-2], search: staged}
 seeds: [0, 1, 2]

@@ -61,8 +61,8 @@ def fit_network(kind: Kind, data: FoldData, params: Params, seed: int, training:
 def fit_macro_layer(kind: Kind, data: FoldData, seed: int, training: Training, start: bytes) -> Fit:
     """Add to the network whose weights `start` holds, and which stays as it is: first regime terms, then the layer."""
     with isolated(seed):
-        saved = _load(start)
-        plain, scale = _read(kind, saved, data), ValueScale.fit(data.macro)
+        saved = load(start)
+        plain, scale = read(kind, saved, data), ValueScale.fit(data.macro)
         design = plain.network.design
         regimes, log_odds = RegimeTerms.fit(data, design.own, scale, plain.log_odds)
         saved["macro"] = {"scale": asdict(scale), "per_type": training.macro_context, "regimes": asdict(regimes)}
@@ -73,8 +73,8 @@ def fit_macro_layer(kind: Kind, data: FoldData, seed: int, training: Training, s
 
 def predict_saved(kind: Kind, weights: bytes, data: FoldData, part: Part) -> Array:
     with isolated(0):
-        saved = _load(weights)
-        plain = _read(kind, saved, data)
+        saved = load(weights)
+        plain = read(kind, saved, data)
         if "macro" not in saved:
             return to_probabilities(plain.log_odds[part])
         design, scale = plain.network.design, ValueScale(**saved["macro"]["scale"])
@@ -126,7 +126,7 @@ def _trained(
     return Fit(validation, test, curves, saved["gates"], file.getvalue(), kept_epoch)
 
 
-def _load(weights: bytes) -> dict[str, Any]:
+def load(weights: bytes) -> dict[str, Any]:
     saved: dict[str, Any] = torch.load(io.BytesIO(weights), weights_only=True)
     if saved.get("version") != FORMAT:
         raise Refusal(f"the weights have format {saved.get('version')!r}, not {FORMAT}. Fit the model again")
@@ -134,7 +134,7 @@ def _load(weights: bytes) -> dict[str, Any]:
 
 
 @torch.no_grad()
-def _read(kind: Kind, saved: dict[str, Any], data: FoldData) -> Reading:
+def read(kind: Kind, saved: dict[str, Any], data: FoldData) -> Reading:
     scale = ValueScale(**saved["design"]["own"])
     network = Network(kind, Architecture(**saved["design"] | {"own": scale}))
     network.load_state_dict(saved["asset_state"])
