@@ -4,7 +4,7 @@ import json
 from dataclasses import replace
 
 from benchmarks.measure import table
-from event_panel import Study, simulate
+from event_panel import Study
 from event_panel.arms import get_arm
 from event_panel.arms.scheduling import Schedule, Search
 from event_panel.arms.search import selected, selected_test
@@ -21,14 +21,10 @@ SEEDS = (0, 1, 2)
 
 
 def search(scratch):
-    def first_fold(recipe):
-        dataset = Study(recipe, home=scratch / "home", progress=False).pipeline.dataset
-        return dataset.fold_data(dataset.folds[0])
-
+    dataset = Study(EXAMPLE, home=scratch / "home", progress=False).pipeline.dataset
     folds = {
-        "The example's first fold": first_fold(EXAMPLE),
+        "The example's first fold": dataset.fold_data(dataset.folds[0]),
         "An order effect that only a network finds": world("order", seed=41000, assets=30, strength=0.3),
-        "`simulate sequence`": first_fold(simulate("sequence", scratch / "world", seed=41000)),
     }
     header = ["", "Search", "Fits", "CPU seconds", "Share", "Selected", "Test loss", "Gain over the control"]
     table("Staged and exhaustive", header, (row for each in folds.items() for row in _compare(*each, Store(scratch))))

@@ -97,7 +97,7 @@ class Study:
         return self._files.pipeline()
 
     def check(self) -> Overview:
-        """Counts and the number of fits, or a refusal with every fault of the recipe and the data."""
+        """Counts, the number of fits and their time, or a refusal with every fault of the recipe and the data."""
         return check(self.path, self.home, self.workers)
 
     def build(self) -> Overview:
