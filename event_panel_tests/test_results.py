@@ -6,13 +6,13 @@ import os
 import re
 import shutil
 import subprocess
+from importlib.metadata import version
 from pathlib import Path
 
 import dagster as dg
 import numpy as np
 import pandas as pd
 import pytest
-import torch
 
 from event_panel import Study
 from event_panel.core.tracking import open_client
@@ -107,7 +107,7 @@ def test_mlflow_has_a_run_for_each_fit(ran):
             "seed": "1",
             "d": "8",
         }
-        assert run.data.tags["version.torch"] == torch.__version__
+        assert run.data.tags["version.torch"] == version("torch")
         assert len(run.data.tags["git.recipe.commit"]) == 40
         assert len(client.get_metric_history(trial.mlflow_run_id, "curve/validation_loss")) == 3
         curve = [each.value for each in client.get_metric_history(trial.mlflow_run_id, "curve/validation_loss")]
