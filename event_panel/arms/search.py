@@ -30,14 +30,14 @@ def staged(trials: Sequence[Trial], losses: Losses) -> list[Trial]:
     within TOLERANCE of the best so far. A leader that needs no further such fit gets the other seeds.
     """
     screens = [trial for trial in trials if trial.seed == trials[0].seed]
-    leader, reached = screens[0], list[Trial]()
+    leader, reached = screens[0], dict[Trial, None]()
     while new := [trial for trial in screens if trial not in reached and _settings_apart(trial, leader) <= 1]:
-        reached += new
+        reached |= dict.fromkeys(new)
         if not all(trial in losses for trial in new):
-            return reached
+            return list(reached)
         bar = min(losses[trial] for trial in reached) + TOLERANCE
         leader = next(trial for trial in screens if trial in reached and losses[trial] <= bar)
-    return reached + [trial for trial in trials if trial.params == leader.params and trial != leader]
+    return [*reached, *(trial for trial in trials if trial.params == leader.params and trial != leader)]
 
 
 def staged_if_leader_stands(trials: Sequence[Trial], losses: Losses) -> list[Trial]:
