@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -34,13 +35,12 @@ def feature_matrix(data: FoldData, part: Part) -> tuple[list[str], Array]:
 
     Macro events count as well, unless the fold comes from `without_macro()`.
     """
-    rows = data.part(part)
-    columns = dict(_asset_columns(data, rows)) | dict(_macro_columns(data.macro, rows))
-    names = list(columns)
-    matrix = np.empty((len(rows), len(names)), np.float32, order="F")
-    for at, name in enumerate(names):
-        matrix[:, at] = columns.pop(name)
-    return names, matrix
+    rows, names = data.part(part), list[str]()
+    content = bytearray()  # grows in place, so the columns are never held twice
+    for name, column in chain(_asset_columns(data, rows), _macro_columns(data.macro, rows)):
+        names.append(name)
+        content += column.astype(np.float32, copy=False).data
+    return names, np.frombuffer(content, np.float32).reshape(len(names), len(rows)).T
 
 
 def standardised_features(data: FoldData) -> tuple[dict[str, Any], dict[Part, Array]]:

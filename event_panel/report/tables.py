@@ -39,7 +39,7 @@ def report_tables(contents: Contents) -> dict[str, pd.DataFrame]:
     ]
     if contents.experiment.recipe.macro:
         evidence += ["placebo_p", "placebos_run"]
-    whole = dict.fromkeys(trials.filter(["seed", "epochs", "kept_epoch"]), "Int64")
+    trials = trials.drop(columns=["epochs", "kept_epoch"], errors="ignore")  # so that the rest fit across a page
     built = contents.experiment.dataset.build()
     return {
         "verdicts": verdicts.assign(verdict=verdicts.apply(wording.verdict, axis=1)).filter(
@@ -52,7 +52,7 @@ def report_tables(contents: Contents) -> dict[str, pd.DataFrame]:
         "class_balance": _class_balance(contents),
         "regimes": _regimes(contents),
         "gates": contents.table("gates").groupby(["arm", "scope", "event"], as_index=False)["gate"].mean(),
-        "trials": trials.assign(params=trials["params"].map(wording.params)).astype(whole),
+        "trials": trials.assign(params=trials["params"].map(wording.params)).astype({"seed": "Int64"}),
         "findings": findings_table(contents.audits).to_pandas(),
         "hashes": pd.DataFrame(
             {"asset": list(built), "sequence_hash": [each["sequence_hash"] for each in built.values()]}
