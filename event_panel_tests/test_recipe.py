@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from event_panel.recipe import load_recipe
-from event_panel_tests.support import ROOT, cli, closes, refusal, study
+from event_panel_tests.support import ROOT, cli, closes, refusal, study, trainable
 
 BASE = "name: s\nprices: {path: p.csv}\nlabel: {horizon: 5, up: 0.05, down: -0.05}\n"
 
@@ -69,3 +69,9 @@ def test_the_shipped_recipes_are_valid():
     assert len(full.grid.d) * len(full.grid.layers) * len(full.grid.lambda_g) == 27
     assert full.events == example.events
     assert "folds     6: 2010-01-01" in cli("build", "example")
+
+
+def test_check_names_an_unknown_arm_and_a_fold_that_cannot_be_trained_together():
+    made = trainable(arms=["gur"], folds={"first_test": "2030-01-01"})
+    message = cli("check", made.path, status=1)
+    assert message.count("'gru'?") == message.count("no fold has matured") == 1

@@ -36,16 +36,15 @@ class Experiment:
     def require_samples(self) -> None:
         """Refuse unless the study can be trained."""
         with self.recipe.located():
-            trainable.faults(self.dataset, self.folds, self.arms).refuse()
+            trainable.faults(self.dataset, self.folds).refuse()
 
     def trials(self, arm: str, fold: str) -> list[Trial]:
         """All that are pre-registered, in the grid's order."""
         summary = self.dataset.fold_summary(self.folds[fold])
         return self._trials(arm, fold, summary.blind if self.arms[arm].uses_macro else summary.blind_without_macro)
 
-    def all_trials(self, arms: Iterable[str] | None = None, folds: Iterable[str] | None = None) -> list[Trial]:
-        arms = list(arms or self.arms)
-        return [trial for fold in folds or self.folds for arm in arms for trial in self.trials(arm, fold)]
+    def all_trials(self) -> list[Trial]:
+        return [trial for fold in self.folds for arm in self.arms for trial in self.trials(arm, fold)]
 
     def train(
         self,

@@ -14,7 +14,7 @@ from event_panel.dataset.samples import FoldData
 from event_panel.recipe import Grid, Training
 
 EncoderFactory = Callable[[int, int], Any]
-TIME_OVER_TRANSFORMER: dict[object, float] = {"transformer": 1.0, "gru": 0.8, "lstm": 0.6}
+TIME_OVER_TRANSFORMER = {"transformer": 1.0, "gru": 0.8, "lstm": 0.6}
 
 
 class NetworkArm(Arm):
@@ -34,7 +34,8 @@ class NetworkArm(Arm):
         """More events keep a network learning for more epochs. A registered encoder reads a window for each event."""
         epochs = min(max(fold.training_events / 25_000, 8), training.epochs)
         per_event = params["layers"] * (2.4e-6 + 7.3e-10 * params["d"] ** 2)
-        return epochs * fold.training_events * per_event * TIME_OVER_TRANSFORMER.get(self.encoder, training.context / 4)
+        factor = TIME_OVER_TRANSFORMER[self.encoder] if isinstance(self.encoder, str) else training.context / 4
+        return epochs * fold.training_events * per_event * factor
 
     def fit(self, data: FoldData, params: Params, seed: int, training: Training, start: bytes = b"") -> Fit:
         from event_panel.arms.networks.fitting import fit_macro_layer, fit_network

@@ -4,15 +4,15 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from event_panel.arms.base import Arm
+from event_panel.arms.lineup import recipe_arms
 from event_panel.core.errors import Fault, Faults, suggest
 from event_panel.core.text import matching
 from event_panel.dataset.dataset import Dataset
 from event_panel.dataset.folds import Fold, nth_fold
 
 
-def faults(dataset: Dataset, folds: Mapping[str, Fold], arms: Mapping[str, Arm]) -> Faults:
-    return Faults([*_lacking_samples(dataset, folds), *_early_final_look(dataset), *_unknown_events(dataset, arms)])
+def faults(dataset: Dataset, folds: Mapping[str, Fold]) -> Faults:
+    return Faults([*_lacking_samples(dataset, folds), *_early_final_look(dataset), *_unknown_events(dataset)])
 
 
 def _lacking_samples(dataset: Dataset, folds: Mapping[str, Fold]) -> Iterator[Fault]:
@@ -49,12 +49,12 @@ def _early_final_look(dataset: Dataset) -> Iterator[Fault]:
             yield Fault(message, key=("inference", "final_look"))
 
 
-def _unknown_events(dataset: Dataset, arms: Mapping[str, Arm]) -> Iterator[Fault]:
+def _unknown_events(dataset: Dataset) -> Iterator[Fault]:
     """A claim's `without` must take away something that its arm is given."""
     for name, claim in dataset.recipe.claims.items():
         for at, pattern in enumerate(claim.without or ()):
             events = {event for each in dataset.build().values() for event in each["events"]}
-            events.update(dataset.macro.names if arms[claim.arm].uses_macro else ())
+            events.update(dataset.macro.names if recipe_arms(dataset.recipe)[claim.arm].uses_macro else ())
             if not matching([pattern], events):
                 message = f"{pattern!r} fits no event that {claim.arm} is given. {suggest(pattern, sorted(events))}"
                 yield Fault(message, key=("claims", name, "without", at))
