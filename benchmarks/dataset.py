@@ -7,12 +7,12 @@ from collections import Counter
 from functools import partial
 from pathlib import Path
 
-from benchmarks.measure import EVENT_PANEL, best, table, timed
+from benchmarks.measure import EVENT_PANEL, ROOT, best, table, timed
 from benchmarks.panel import write_long, write_panel
 from event_panel import Study
 
 PEERS = Path(__file__).parent / "peers"
-QLIB = [Path(__file__).parents[1] / ".venv-bench" / "bin" / "python", PEERS / "with_qlib.py"]
+QLIB = [ROOT / ".venv-bench" / "bin" / "python", PEERS / "with_qlib.py"]
 
 
 def build(folder):

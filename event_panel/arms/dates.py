@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from event_panel.arms.histories import numbers_by_type
 from event_panel.core.series import Array
 from event_panel.dataset.samples import FoldData, Rows
 
@@ -24,7 +25,6 @@ def within_date(values: Array, rows: Rows) -> Array:
     share = np.where(count >= MIN_ASSETS, 1 / count, 0).astype(values.dtype)
     averaging = sparse.csc_array((share[day], day, np.arange(len(day) + 1)), (len(count), len(day)))
     apart = np.array(values, order="C")
-    means = averaging @ apart
-    for at, own in enumerate(np.split(np.argsort(day, kind="stable"), count.cumsum()[:-1])[: len(count)]):
-        apart[own] -= means[at]  # date by date, as the values may fill much of the memory
+    for numbers, mean in zip(numbers_by_type(day, len(count)), averaging @ apart, strict=True):
+        apart[numbers - 1] -= mean  # date by date, as the values may fill much of the memory
     return apart

@@ -82,15 +82,16 @@ def _columns(
     """Each row's history begins at `start`; it sees `visible` events, `before` of them outside a window."""
     scale = ValueScale.fit(tokens)
     values = np.concatenate([np.zeros(1, np.float32), np.nan_to_num(scale.values(tokens))])
-    stop, by_type = start + visible, numbers_by_type(tokens.code, len(tokens.names))
+    stop, window_starts = start + visible, start + before
+    by_type = numbers_by_type(tokens.code, len(tokens.names))
     states: dict[str, list[Array]] = defaultdict(list)
     for name, numbers in zip(tokens.names, by_type, strict=True):
         states[name.partition(".")[0]].append(numbers)
     by_rule = {rule: np.sort(np.concatenate(own)) for rule, own in states.items() if len(own) > 1}
     for code, (name, numbers) in enumerate(zip(tokens.names, by_type, strict=True)):
         label, so_far = f"{scope}:{name}", count_by(numbers, stop)
-        for days, outside in zip(WINDOW_DAYS, before, strict=True):
-            yield f"{label}:count_{days}d", (so_far - count_by(numbers, start + outside)).astype(np.float32)
+        for days, window_start in zip(WINDOW_DAYS, window_starts, strict=True):
+            yield f"{label}:count_{days}d", (so_far - count_by(numbers, window_start)).astype(np.float32)
         last = event_numbers(start, last_by(numbers, stop) - start)
         age = days_since(tokens, last, taken_at).astype(np.float32)
         for days in DECAY_DAYS:
