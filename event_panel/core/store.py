@@ -17,6 +17,7 @@ import pyarrow as pa
 
 from event_panel.core.digest import digest
 from event_panel.core.files import atomic
+from event_panel.core.parquet import open_parquet
 
 FORMAT = 2
 T = TypeVar("T")
@@ -58,11 +59,9 @@ class Store:
 
     def get_format_1(self, kind: type[T], key: str) -> T | None:
         """An object of the first release's store, which also held the locked prices."""
-        import pyarrow.parquet as pq
-
         try:
-            path = self.home / "store" / "v1" / kind.__name__.lower() / f"{key}.parquet"
-            return _decode(kind, pq.ParquetFile(pa.BufferReader(path.read_bytes())).read())
+            with open_parquet(self.home / "store" / "v1" / kind.__name__.lower() / f"{key}.parquet") as opened:
+                return _decode(kind, opened.read())
         except _DAMAGE:
             return None
 

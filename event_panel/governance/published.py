@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from event_panel.core.digest import digest, file_digest
 from event_panel.core.errors import unknown_format
 from event_panel.core.files import atomic
+from event_panel.core.parquet import open_parquet
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -47,10 +48,8 @@ class Folder:
                 self.path.rename(self.path.with_name(f"{self.path.name}.damaged-{uuid.uuid4().hex[:8]}"))
 
     def table(self, name: str) -> "pa.Table":
-        import pyarrow.parquet as pq
-
-        with (self.path / f"{name}.parquet").open("rb") as file:
-            return pq.ParquetFile(file).read()
+        with open_parquet(self.path / f"{name}.parquet") as opened:
+            return opened.read()
 
 
 class ResultSet:

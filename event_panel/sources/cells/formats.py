@@ -2,6 +2,7 @@
 
 import csv
 import io
+import os
 import unicodedata
 import zipfile
 import zlib
@@ -18,6 +19,7 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 from event_panel.core.errors import Fault, Faults, Key, Refusal, suggest
+from event_panel.core.parquet import open_parquet
 from event_panel.core.text import decode
 from event_panel.recipe.inputs import FileSettings, Prices, Universe
 from event_panel.sources.cells import limits
@@ -65,7 +67,8 @@ def reading(file: Path) -> Iterator[None]:
     try:
         yield
     except (OSError, pa.ArrowException, csv.Error, zipfile.BadZipFile, zlib.error) as error:
-        cause = getattr(error, "strerror", None) or str(error).partition("\n")[0]
+        code = getattr(error, "errno", None)
+        cause = os.strerror(code) if code else str(error).partition("\n")[0]
         raise Refusal(Fault(f"cannot be read: {cause}. Save or download it again", file)) from None
 
 
@@ -75,8 +78,7 @@ def parquet_bytes(group: pq.RowGroupMetaData) -> int:
 
 
 def _parquet(table: Table, piece: Piece) -> Table:
-    with table.file.open("rb") as file:
-        opened = pq.ParquetFile(file)
+    with open_parquet(table.file) as opened:
         groups = piece.span or range(opened.num_row_groups)
         size = sum(parquet_bytes(opened.metadata.row_group(at)) for at in groups)
         limits.require_size(table.file, size, limits.MAX_AT_ONCE, table.file.stat().st_size)

@@ -4,9 +4,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 
-import pyarrow.parquet as pq
-
 from event_panel.core.errors import Key, writing
+from event_panel.core.parquet import open_parquet
 from event_panel.recipe.inputs import FileSettings
 from event_panel.sources.cells import limits
 from event_panel.sources.cells.formats import PARQUET, WORKBOOK, Piece, parquet_bytes, read_piece, reading
@@ -38,8 +37,8 @@ def _unpacked(file: Path, scratch: Path) -> Path:
 
 
 def _row_groups(file: Path) -> Iterator[Piece]:
-    with file.open("rb") as opened:
-        metadata = pq.read_metadata(opened)
+    with open_parquet(file) as opened:
+        metadata = opened.metadata
     sizes = [parquet_bytes(metadata.row_group(at)) for at in range(metadata.num_row_groups)]
     limits.require_size(file, sum(sizes), limits.MAX_BYTES, file.stat().st_size)
     if metadata.num_columns > MOST_COLUMNS:
