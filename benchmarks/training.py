@@ -2,7 +2,6 @@
 
 import json
 import time
-from copy import deepcopy
 from itertools import count, islice, takewhile
 
 import torch
@@ -15,6 +14,7 @@ from event_panel.arms.control import ControlModel
 from event_panel.arms.histories import ValueScale
 from event_panel.arms.networks import fitting, loop
 from event_panel.arms.networks.macro import MacroLayer
+from event_panel.arms.networks.optimizer import Optimizer
 from event_panel.arms.networks.tensors import FoldTensors
 from event_panel.recipe import Training
 from event_panel.starters.example import EXAMPLE
@@ -77,20 +77,17 @@ def per_sample(data, kind, seed=0, every=20):
     """The same, every few steps, with the same optimiser and averaging of weights."""
     with fitting.isolated(seed):
         network, inputs, _, validation = _start(data, kind)
-        reference, average = PerSample(network, inputs, "train"), deepcopy(network)
-        optimizer, spent = loop.optimizer_for(network, Training().learning_rate), 0
+        reference = PerSample(network, inputs, "train")
+        optimizer, spent = Optimizer(network, Training().learning_rate), 0
         for step in count():
             started, rows = time.process_time(), torch.randint(len(data.train), (BATCH,))
             loss = F.cross_entropy(
                 reference.samples.start[rows] + reference.scores(rows), reference.samples.target[rows]
             )
-            optimizer.zero_grad()
-            (loss + PARAMS["lambda_g"] * network.gates().sum()).backward()
-            optimizer.step()
-            loop.move_average(list(average.parameters()), list(network.parameters()), step)
+            optimizer.step(loss + PARAMS["lambda_g"] * network.gates().sum())
             spent += time.process_time() - started
             if (step + 1) % every == 0:
-                yield spent, (step + 1) * BATCH, _validation_loss(average, inputs, validation)
+                yield spent, (step + 1) * BATCH, _validation_loss(optimizer.average(), inputs, validation)
 
 
 def training(scratch):

@@ -32,7 +32,7 @@ def test_the_shared_pass_equals_one_window_per_sample(kind, context):
     with fitting.isolated(0):
         network, inputs = stirred(kind, data, context)
         chunks = fitting.chunks_for(network, inputs, "train")
-        shared = network(inputs, chunks.batch(torch.arange(len(chunks))))
+        shared = network(inputs, chunks.batch(np.arange(len(chunks))))
         plain = PerSample(network, inputs, "train").scores(torch.arange(len(data.train)))
         assert shared.std(0).min() > 0.1
         torch.testing.assert_close(shared, plain, atol=1e-4, rtol=1e-4)
@@ -98,16 +98,6 @@ def test_a_full_gpu_gets_a_refusal_with_a_remedy():
             raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 GiB")
 
     assert "fewer --workers" in refusal(fit)
-
-
-def test_only_the_hidden_matrices_of_a_wide_network_learn_more_slowly():
-    data = world("none", assets=1, days=300)
-    for d, hidden in ((32, 0.004), (64, 0.004), (256, 0.001)):
-        network = fitting.new_network("transformer", data, PARAMS | {"d": d}, Training())
-        groups = loop.optimizer_for(network, 0.004).param_groups
-        rate = {id(weight): group["lr"] for group in groups for weight in group["params"]}
-        assert rate[id(network.encoder.blocks[0].key.weight)] == hidden
-        assert rate[id(network.readout.scores.weight)] == rate[id(network.embedding.gates)] == 0.004
 
 
 def test_a_large_gate_penalty_closes_the_gates():

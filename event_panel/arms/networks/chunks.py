@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 from event_panel.arms.histories import event_numbers
-from event_panel.arms.networks.tensors import FoldTensors, SampleTensors, tensor
+from event_panel.arms.networks.tensors import FoldTensors, SampleTensors
+from event_panel.core.series import Array
 from event_panel.dataset.folds import Part
 
 
@@ -34,19 +35,23 @@ class Chunks:
         position = number[first, None] * length + np.arange(-reach, length)
         # Events after a chunk's last sample are blanked: they cannot touch even the rounding of a fit.
         position[position > rows.own_seen[first + count - 1, None]] = 0
-        events = event_numbers(inputs.data.starts[rows.asset[first], None], position)
-        self.events, self.first, self.count, self.offset = (
-            tensor(array, inputs.device) for array in (events, first, count, offset)
-        )
+        self.events = event_numbers(inputs.data.starts[rows.asset[first], None], position)
+        self.first, self.count, self.offset = first, count, offset
         self.samples = inputs.samples(part)
 
     def __len__(self) -> int:
         return len(self.events)
 
-    def batch(self, chunks: Tensor) -> Batch:
+    def batch(self, chunks: Array) -> Batch:
+        """Its places are worked out in numpy, whose small steps cost less and never wait for a GPU."""
         count = self.count[chunks]
-        chunk = torch.repeat_interleave(count)
-        shift = self.first[chunks] - (count.cumsum(0) - count)
-        rows = shift[chunk] + torch.arange(len(chunk), device=self.device)
-        read, read_at = (chunk * self.length + self.offset[rows]).unique_consecutive(return_inverse=True)
-        return Batch(self.events[chunks], read, read_at, self.samples.take(rows))
+        chunk = np.repeat(np.arange(len(chunks)), count)
+        shift = self.first[chunks] - (count.cumsum() - count)
+        rows = shift[chunk] + np.arange(len(chunk))
+        place = chunk * self.length + self.offset[rows]
+        is_new = np.concatenate([[True], place[1:] != place[:-1]])
+        events, read, read_at, taken = (
+            torch.as_tensor(each, device=self.device)
+            for each in (self.events[chunks], place[is_new], is_new.cumsum() - 1, rows)
+        )
+        return Batch(events, read, read_at, self.samples.take(taken))

@@ -14,9 +14,10 @@ from event_panel.arms.log_odds import LogOdds, to_log_odds, to_probabilities
 from event_panel.arms.networks.chunks import Chunks
 from event_panel.arms.networks.device import device, isolated
 from event_panel.arms.networks.encoders import Kind
-from event_panel.arms.networks.loop import Model, in_order, scores, train
+from event_panel.arms.networks.loop import in_order, scores, train
 from event_panel.arms.networks.macro import MacroLayer
 from event_panel.arms.networks.network import Architecture, Network
+from event_panel.arms.networks.optimizer import Model
 from event_panel.arms.networks.tensors import FoldTensors, macro_tensors
 from event_panel.arms.order import OrderTerms
 from event_panel.arms.regimes import RegimeTerms

@@ -1,10 +1,8 @@
 """The one training loop."""
 
 import math
-from collections import defaultdict
 from collections.abc import Iterator
 from copy import deepcopy
-from typing import Any
 
 import numpy as np
 import torch
@@ -13,8 +11,7 @@ from torch.nn import functional as F
 
 from event_panel.arms.dates import blocks, within_date
 from event_panel.arms.networks.chunks import Batch, Chunks
-from event_panel.arms.networks.macro import MacroLayer
-from event_panel.arms.networks.network import Network
+from event_panel.arms.networks.optimizer import Model, Optimizer
 from event_panel.arms.networks.tensors import FoldTensors, tensor
 from event_panel.core.errors import Fault, Refusal
 from event_panel.core.series import Array
@@ -23,14 +20,9 @@ from event_panel.recipe import Training
 
 STEPS_PER_EPOCH = 40
 FEWEST_EVENTS, MOST_EVENTS = 256, 4096  # in a batch
-WEIGHT_DECAY = 0.1
-FULL_RATE_WIDTH = 64
-AVERAGED_STEPS = 30
 PLATEAU_STEPS = 240
 # The best of many epochs beats the start by luck alone. It is kept only if it does so by this many standard errors.
 MARGIN = 1.5
-
-Model = Network | MacroLayer
 
 
 def train(
@@ -115,45 +107,18 @@ def epochs(
     network: Model, inputs: FoldTensors, chunks: Chunks, steps: int, lambda_g: float, seed: int, training: Training
 ) -> Iterator[tuple[Model, float]]:
     """After each pass over the chunks: a running average of the weights, and the pass's mean loss."""
-    average = deepcopy(network)
-    weights, averaged = list(network.parameters()), list(average.parameters())
-    optimizer = optimizer_for(network, training.learning_rate)
+    optimizer = Optimizer(network, training.learning_rate)
     shuffle = np.random.default_rng(seed)
     network.train()
-    for epoch in range(training.epochs):
+    for _ in range(training.epochs):
         total = torch.zeros((), device=chunks.device)
-        order = torch.from_numpy(shuffle.permutation(len(chunks))).to(chunks.device)
-        for step, chosen in enumerate(order.tensor_split(steps), start=epoch * steps):
+        for chosen in np.array_split(shuffle.permutation(len(chunks)), steps):
             batch = chunks.batch(chosen)
             loss = F.cross_entropy(batch.samples.start + network(inputs, batch), batch.samples.target, reduction="sum")
-            optimizer.zero_grad()
             # Dividing by the mean batch gives every sample the same weight, whatever its batch holds.
-            (loss * (steps / chunks.rows) + lambda_g * network.gates().sum()).backward()
-            optimizer.step()
-            move_average(averaged, weights, step)
+            optimizer.step(loss * (steps / chunks.rows) + lambda_g * network.gates().sum())
             total += loss.detach()
-        for kept, buffer in zip(average.buffers(), network.buffers(), strict=True):
-            kept.copy_(buffer)
-        yield average, total.item() / chunks.rows
-
-
-@torch.no_grad()
-def move_average(averaged: list[Any], weights: list[Any], step: int) -> None:
-    for kept, weight in zip(averaged, weights, strict=True):
-        kept.lerp_(weight, 1 / min(1 + step / 4, AVERAGED_STEPS))
-
-
-def optimizer_for(network: Model, learning_rate: float) -> torch.optim.Optimizer:
-    """Adam moves every weight by about the rate, so a matrix of wider rows would move its output further."""
-    width = network.readout.scores.in_features
-    rates = defaultdict(list)
-    for name, weight in network.named_parameters():
-        is_matrix = "weight" in name and weight.ndim > 1
-        is_hidden = is_matrix and not name.startswith(("traits", "readout"))
-        share = min(1, FULL_RATE_WIDTH / width) if is_hidden else 1
-        rates[learning_rate * share, WEIGHT_DECAY * is_matrix].append(weight)
-    groups = [{"params": weights, "lr": rate, "weight_decay": decay} for (rate, decay), weights in rates.items()]
-    return torch.optim.AdamW(groups, betas=(0.9, 0.99), fused=True)
+        yield optimizer.average(), total.item() / chunks.rows
 
 
 @torch.no_grad()
@@ -166,7 +131,7 @@ def scores(network: Model, inputs: FoldTensors, chunks: Chunks) -> Tensor:
 def in_order(chunks: Chunks) -> Iterator[Batch]:
     size = max(2048 // chunks.length, 1)
     for first in range(0, len(chunks), size):
-        yield chunks.batch(torch.arange(first, min(first + size, len(chunks)), device=chunks.device))
+        yield chunks.batch(np.arange(first, min(first + size, len(chunks))))
 
 
 def _losses(added: Tensor | float, chunks: Chunks) -> Array:
