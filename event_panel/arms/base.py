@@ -1,6 +1,7 @@
 """What an arm is."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -33,6 +34,7 @@ class Arm(ABC):
     uses_macro = False  # otherwise it is given the fold without macro events
     seeded = False  # otherwise it is fitted once, not once a seed
     searches_grid = False  # whether its trials are the points of the recipe's `grid`
+    shares_work = False  # whether its trials have so much in common that one worker should fit them all
     seconds_per_cell = 5e-8  # a rough CPU time, for each training row and event type
     weights_file = "weights"
     starts_from: str | None = None  # the arm whose forecast this one adds to
@@ -65,3 +67,9 @@ class Arm(ABC):
 
         `start` holds the weights of the arm that this one starts from. Without them it starts from class frequencies.
         """
+
+    def fit_each(
+        self, data: FoldData, trials: Sequence[tuple[Params, int]], training: Training, start: bytes = b""
+    ) -> Iterator[Fit]:
+        """What `fit` gives for each of some settings and seeds."""
+        return (self.fit(data, params, seed, training, start) for params, seed in trials)

@@ -70,10 +70,13 @@ class Experiment:
     def is_staged(self, arm: str) -> bool:
         return self.arms[arm].searches_grid and self.recipe.grid.search == "staged"
 
-    def chain(self, arm: str) -> list[str]:
-        """The arms that must be fitted for this one, in order, and then itself."""
-        base = self.arms[arm].starts_from
-        return [*self.chain(base), arm] if base else [arm]
+    def with_bases(self, arms: Iterable[str]) -> list[str]:
+        """Some arms, each after those that must be fitted for it."""
+        found: dict[str, None] = {}
+        for arm in arms:
+            base = self.arms[arm].starts_from
+            found |= dict.fromkeys([*self.with_bases([base] if base else []), arm])
+        return list(found)
 
     def under_calendars(self, arm: str, calendars: Sequence[Events], folds: Sequence[str]) -> list[Array]:
         """An arm's test probabilities over some folds when each calendar takes the real one's place."""
@@ -94,8 +97,7 @@ class Experiment:
 
     def _searches(self, arms: Iterable[str], folds: Iterable[str]) -> dict[tuple[str, str], Search]:
         """By arm and fold, for these arms and those that they start from."""
-        needed = dict.fromkeys(each for arm in arms for each in self.chain(arm))
-        searches: dict[tuple[str, str], Search] = {}
+        needed, searches = self.with_bases(arms), dict[tuple[str, str], Search]()
         for fold in folds:
             for arm in needed:
                 base = searches[name, fold] if (name := self.arms[arm].starts_from) else None

@@ -1,6 +1,7 @@
 """The logistic arm: what a linear reading of the events adds to the control."""
 
 import json
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 
 import numpy as np
@@ -23,12 +24,19 @@ class Logistic(Arm):
     description = "Logistic regression on each event type's counts, recency and last value."
     weights_file = "coefficients.json"
     starts_from = CONTROL
+    shares_work = True
     seconds_per_cell = 4e-7
 
     def trials(self, grid: Grid, training: Training) -> list[Params]:
         return [{"penalty": penalty} for penalty in sorted(training.penalties)]
 
     def fit(self, data: FoldData, params: Params, seed: int, training: Training, start: bytes = b"") -> Fit:
+        return next(self.fit_each(data, [(params, seed)], training, start))
+
+    def fit_each(
+        self, data: FoldData, trials: Sequence[tuple[Params, int]], training: Training, start: bytes = b""
+    ) -> Iterator[Fit]:
+        """The features take longer than a regression on them, and are made once."""
         control = ControlModel.of(start, data)
         log_odds = control.log_odds(data)
         scalers, features = standardised_features(data)
@@ -38,23 +46,19 @@ class Logistic(Arm):
             # What all assets share on a date has few independent outcomes, and would fill the fit with their noise.
             taught_by = within_date(features["train"], data.train)
             judged_by.append(within_date(features["validation"], data.validation))
-        coefficients = []
-        questions = (Question.both(data, log_odds, part) for part in ("train", "validation"))
-        for taught, judge in zip(*questions, strict=True):
-            found = ridge(taught_by, taught, params["penalty"])
-            coefficients.append(found * min(judge.best_step(each @ found) for each in judged_by))
-        validation, test = (
-            to_probabilities(log_odds[part] + features[part] @ np.transpose(coefficients))
-            for part in ("validation", "test")
-        )
-        content = {
-            "version": 2,
-            "control": asdict(control),
-            "values": asdict(ValueScale.fit(data.events)),
-            "coefficients": [each.tolist() for each in coefficients],
-            **scalers,
-        }
-        return Fit(validation, test, weights=json.dumps(content).encode())
+        shared = {"version": 2, "control": asdict(control), "values": asdict(ValueScale.fit(data.events))}
+        questions = [Question.both(data, log_odds, part) for part in ("train", "validation")]
+        for params, _ in trials:
+            coefficients = []
+            for taught, judge in zip(*questions, strict=True):
+                found = ridge(taught_by, taught, params["penalty"])
+                coefficients.append(found * min(judge.best_step(each @ found) for each in judged_by))
+            validation, test = (
+                to_probabilities(log_odds[part] + features[part] @ np.transpose(coefficients))
+                for part in ("validation", "test")
+            )
+            content = {**shared, "coefficients": [each.tolist() for each in coefficients], **scalers}
+            yield Fit(validation, test, weights=json.dumps(content).encode())
 
 
 def _hold_fixed(features: dict[Part, Array], data: FoldData, control: ControlModel) -> dict[str, object]:

@@ -2,13 +2,13 @@
 
 import heapq
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import count
 
 from event_panel.arms.base import Arm
 from event_panel.arms.search import selected, staged, staged_if_leader_stands
-from event_panel.arms.trials import FitJob, Outcome, Outcomes, Trial, fit_trial
+from event_panel.arms.trials import FitJob, Outcome, Outcomes, Trial, fit_trials
 from event_panel.core.errors import Refusal
 from event_panel.core.store import Store
 from event_panel.core.workers import Workers
@@ -41,6 +41,13 @@ class Search:
         """Those that it will still need, as far as is known."""
         return self._lacking(staged_if_leader_stands)
 
+    def jobs(self, trials: list[Trial]) -> list[list[Trial]]:
+        """Some trials in the groups that a worker fits together."""
+        return [trials] if self.arm.shares_work else [[trial] for trial in trials]
+
+    def seconds_of(self, trials: Iterable[Trial]) -> float:
+        return sum(self.seconds[trial] for trial in trials)
+
     def recall(self, store: Store) -> None:
         """Go as far as the stored fits allow."""
         while stored := {trial: outcome for trial in self.due() if (outcome := _stored(store, trial))}:
@@ -57,7 +64,7 @@ class Schedule:
     def __init__(self, searches: Sequence[Search], store: Store, training: Training) -> None:
         self.searches, self.store, self.training = searches, store, training
         self._followers: dict[Search | None, list[Search]] = defaultdict(list)
-        self._ready: list[tuple[float, int, Search, Trial]] = []
+        self._ready: list[tuple[float, int, Search, list[Trial]]] = []
         self._arrivals = count()
         for search in searches:
             search.recall(store)
@@ -82,10 +89,12 @@ class Schedule:
         if not self._ready:
             return
         with workers.progress_bar(title, sum(self.left.values()), "{postfix[0]}") as bar:
-            for made, ((search, trial), (outcome, weights)) in enumerate(workers.run(fit_trial, self), start=1):
-                search.found[trial] = replace(outcome, weights=self.store.put_bytes(weights) if weights else None)
-                self.store.put(trial.key, search.found[trial])
-                search.queued.remove(trial)
+            fitted = 0
+            for search, made in workers.run(fit_trials, self):
+                for trial, (outcome, weights) in made.items():
+                    search.found[trial] = replace(outcome, weights=self.store.put_bytes(weights) if weights else None)
+                    self.store.put(trial.key, search.found[trial])
+                    search.queued.remove(trial)
                 if not search.queued:
                     search.recall(self.store)
                 self._left[search] = search.left()
@@ -93,16 +102,16 @@ class Schedule:
                     self._queue(each)
                 if finished and not search.due():
                     finished(search.outcomes)
-                left = self.left
-                bar.total = bar.n + search.seconds[trial] + sum(left.values())
-                bar.postfix = [f"{made}/{made + len(left)}"]
-                bar.update(search.seconds[trial])
+                left, seconds, fitted = self.left, search.seconds_of(made), fitted + len(made)
+                bar.total = bar.n + seconds + sum(left.values())
+                bar.postfix = [f"{fitted}/{fitted + len(left)}"]
+                bar.update(seconds)
 
-    def __iter__(self) -> Iterator[tuple[tuple[Search, Trial], FitJob]]:
+    def __iter__(self) -> Iterator[tuple[Search, FitJob]]:
         """The jobs that can start now. There may be more once a running one has ended."""
         while self._ready:
-            _, _, search, trial = heapq.heappop(self._ready)
-            yield (search, trial), FitJob(trial, search.arm, search.data(), self.training, self._start(search, trial))
+            _, _, search, trials = heapq.heappop(self._ready)
+            yield search, FitJob(trials, search.arm, search.data(), self.training, self._start(search, trials[0]))
 
     def _queue(self, search: Search) -> None:
         if search.base and search.base.due():
@@ -110,11 +119,11 @@ class Schedule:
         if new := [trial for trial in search.due() if trial not in search.queued]:
             search.queued.update(new)
             after = self._longest_after(search)
-            for trial in new:
-                heapq.heappush(self._ready, (-search.seconds[trial] - after, next(self._arrivals), search, trial))
+            for job in search.jobs(new):
+                heapq.heappush(self._ready, (-search.seconds_of(job) - after, next(self._arrivals), search, job))
 
     def _longest_from(self, search: Search) -> float:
-        return max((search.seconds[trial] for trial in self._left[search]), default=0) + self._longest_after(search)
+        return max(map(search.seconds_of, search.jobs(self._left[search])), default=0) + self._longest_after(search)
 
     def _longest_after(self, search: Search) -> float:
         """The seconds of the longest chain of fits that waits for a search."""

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from event_panel.arms import Arm, Params
+from event_panel.arms import Arm, Fit
 from event_panel.core.digest import digest
 from event_panel.core.errors import Refusal
 from event_panel.core.series import Array
@@ -49,7 +49,7 @@ class Outcome:
     curves: dict[str, list[float]]
     gates: dict[str, float]
     weights: str | None  # their key in the store
-    seconds: float  # of CPU
+    seconds: float  # of CPU. Work that several fits share counts for the first
     kept_epoch: int | None  # the epoch whose weights were kept; None for an arm without epochs
 
     @property
@@ -67,34 +67,39 @@ Outcomes = dict[Trial, Outcome]
 
 @dataclass(frozen=True)
 class FitJob:
-    trial: Trial
+    trials: list[Trial]  # of one arm and fold
     arm: Arm
     data: FoldData  # with its test labels hidden
     training: Training
     start: bytes = b""  # the weights of the arm that it starts from
 
 
-def fit_trial(job: FitJob) -> tuple[Outcome, bytes]:
-    """The task that a worker runs. Returns the outcome, still without the key of its weights, and them."""
+def fit_trials(job: FitJob) -> dict[Trial, tuple[Outcome, bytes]]:
+    """The task that a worker runs. Returns each outcome, still without the key of its weights, and them."""
     import scipy.linalg  # noqa: F401  It brings a BLAS of its own, whose threads can be limited only once it is loaded.
 
-    params: Params = json.loads(job.trial.params)
+    settings, made = [(json.loads(trial.params), trial.random_state) for trial in job.trials], {}
     with _ONE_AT_A_TIME, threadpool_limits(1):
         started = time.process_time()
-        fit = job.arm.fit(job.data, params, job.trial.random_state, job.training, job.start)
-        seconds = time.process_time() - started
-    for probabilities, rows in ((fit.validation, job.data.validation), (fit.test, job.data.test)):
+        for trial, fit in zip(job.trials, job.arm.fit_each(job.data, settings, job.training, job.start), strict=True):
+            made[trial] = _outcome(trial, fit, job.data, time.process_time() - started), fit.weights
+            started = time.process_time()
+    return made
+
+
+def _outcome(trial: Trial, fit: Fit, data: FoldData, seconds: float) -> Outcome:
+    for probabilities, rows in ((fit.validation, data.validation), (fit.test, data.test)):
         if probabilities.shape != (len(rows), 3) or not _are_probabilities(probabilities):
             raise Refusal(
-                f"{job.trial.name} gave no valid probabilities. Each row needs three that are positive and "
+                f"{trial.name} gave no valid probabilities. Each row needs three that are positive and "
                 "sum to 1. If training diverged, lower training.learning_rate"
             )
-    target = job.data.validation.target
+    target = data.validation.target
     loss = -np.log(fit.validation[np.arange(len(target)), target], dtype=float).mean()
     down, flat, up = np.array(fit.test.T, dtype=float, order="C")
     curves = {name: [float(value) for value in curve] for name, curve in fit.curves.items()}
     gates = {name: float(gate) for name, gate in fit.gates.items()}
-    return Outcome(down, flat, up, float(loss), curves, gates, None, seconds, fit.kept_epoch), fit.weights
+    return Outcome(down, flat, up, float(loss), curves, gates, None, seconds, fit.kept_epoch)
 
 
 def _are_probabilities(values: Array) -> bool:

@@ -3,14 +3,17 @@
 import json
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import product
 
 import numpy as np
 
-from event_panel.arms import Arm, feature_matrix
+from event_panel.arms import feature_matrix
+from event_panel.arms.experiment import Experiment
 from event_panel.arms.histories import ValueScale, event_numbers
-from event_panel.arms.lineup import recipe_arms
-from event_panel.arms.trials import FitJob, Outcome, Trial, fit_trial
+from event_panel.arms.scheduling import Schedule, Search
+from event_panel.arms.search import selected_test
+from event_panel.arms.trials import Trial
 from event_panel.core.digest import digest
 from event_panel.core.series import Array
 from event_panel.core.workers import Workers
@@ -65,30 +68,29 @@ def moved(whole: Dataset, altered: Dataset, last: np.datetime64) -> Iterator[tup
 def moved_predictions(
     whole: Dataset, altered: Sequence[Dataset], last: np.datetime64, workers: Workers
 ) -> list[tuple[str, int]] | None:
-    """Each arm whose predictions move, with the number of the dataset that moved them. None if none can be fitted."""
+    """Each arm whose predictions move, with the number of the dataset that moved them. None if none can be fitted.
+
+    The fits are kept in the store of `whole`, which must be an empty one of its own.
+    """
     recipe, folds = whole.recipe, [_learnable(_fold(each, last)) for each in (whole, *altered)]
     if not (len(folds[0].train) and len(folds[0].validation)):
         return None
-    training, arms = recipe.training.model_copy(update={"epochs": 2}), recipe_arms(recipe)
-    fits: dict[tuple[str | None, int], tuple[Outcome, bytes]] = {}
-    while ready := [name for name, arm in arms.items() if (name, 0) not in fits and _can_start(arm, fits)]:
-        jobs = {}
-        for name, (at, data) in product(ready, enumerate(folds)):
-            arm = arms[name]
-            trial = Trial("probe", name, json.dumps(arm.trials(recipe.grid, training)[0]), 0, "")
-            start = fits[arm.starts_from, at][1] if arm.starts_from else b""
-            jobs[name, at] = FitJob(trial, arm, arm.view(data), training, start)
-        fits.update(workers.map(fit_trial, jobs.items(), title="training probe", total=len(jobs)))
+    training, experiment = recipe.training.model_copy(update={"epochs": 2}), Experiment(whole, [])
+    searches: dict[tuple[str | None, int], Search] = {}
+    for name, (at, data) in product(experiment.with_bases(experiment.arms), enumerate(folds)):
+        arm = experiment.arms[name]
+        trial = Trial("probe", name, json.dumps(arm.trials(recipe.grid, training)[0]), 0, digest("probe", name, at))
+        searches[name, at] = Search(
+            arm, {trial: 1}, False, partial(arm.view, data), searches.get((arm.starts_from, at))
+        )
+    Schedule(list(searches.values()), whole.store, training).run(workers, "training probe")
     found = []
-    for name, at in product(arms, range(len(folds))):
-        own, other = _shared_rows(folds[0], folds[at], last)
-        if at and not np.allclose(fits[name, 0][0].test[own], fits[name, at][0].test[other], rtol=0, atol=1e-5):
-            found.append((name, at - 1))
+    for name, at in product(experiment.arms, range(len(altered))):
+        own, other = _shared_rows(folds[0], folds[at + 1], last)
+        before, after = (selected_test(searches[name, each].outcomes)[0] for each in (0, at + 1))
+        if not np.allclose(before[own], after[other], rtol=0, atol=1e-5):
+            found.append((name, at))
     return found
-
-
-def _can_start(arm: Arm, fits: Collection[tuple[str | None, int]]) -> bool:
-    return arm.starts_from is None or (arm.starts_from, 0) in fits
 
 
 def _series(dataset: Dataset, asset: str | None, close: np.datetime64) -> dict[str, list[str]]:

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from event_panel.arms import feature_matrix
+from event_panel.arms import feature_matrix, get_arm
 from event_panel.arms.histories import count_by, last_by, numbers_by_type
 from event_panel.arms.search import select
 from event_panel.arms.trials import Trial
@@ -59,6 +59,17 @@ def test_case_22_threads_and_earlier_fits_change_nothing(name):
     torch.set_num_threads(2)
     np.testing.assert_array_equal(fit(name, data).test, alone)
     torch.set_num_threads(1)
+
+
+def test_penalties_that_share_their_features_get_the_bits_that_each_gets_alone():
+    data, training, penalties = world("last", assets=6), Training(), (0.001, 0.1, 10)
+    arm, start = get_arm("logistic"), fit_chain("control", data, training).weights
+    together = arm.fit_each(arm.view(data), [({"penalty": each}, 0) for each in penalties], training, start)
+    alone = [fit_chain("logistic", data, training, penalty=each) for each in penalties]
+    assert len({fit.weights for fit in alone}) == 3
+    for first, second in zip(together, alone, strict=True):
+        assert first.weights == second.weights
+        np.testing.assert_array_equal(first.test, second.test)
 
 
 def test_the_baselines_by_hand():

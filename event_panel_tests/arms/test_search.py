@@ -10,7 +10,7 @@ import pytest
 from event_panel import Study
 from event_panel.arms import scheduling
 from event_panel.arms.search import TOLERANCE, select, staged, staged_if_leader_stands
-from event_panel.arms.trials import Trial, fit_trial
+from event_panel.arms.trials import Trial, fit_trials
 from event_panel.core.text import duration
 from event_panel.governance.lock import Lock
 from event_panel.recipe import Grid
@@ -110,13 +110,13 @@ def test_a_stopped_search_goes_on_to_the_same_fits_as_under_two_workers(monkeypa
     path, made = trainable(**STAGED).path, []
 
     def stopping(job):
-        made.append(job.trial)
+        made.extend(job.trials)
         if len(made) == 6:
             raise KeyboardInterrupt
-        return fit_trial(job)
+        return fit_trials(job)
 
     side_by_side = Study(path, home="other", workers=2, progress=False).pipeline.experiment.train()
-    monkeypatch.setattr(scheduling, "fit_trial", stopping)
+    monkeypatch.setattr(scheduling, "fit_trials", stopping)
     with pytest.raises(KeyboardInterrupt):
         Study(path, progress=False).pipeline.experiment.train()
     resumed = Study(path, progress=False).pipeline.experiment.train()
