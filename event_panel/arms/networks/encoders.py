@@ -123,8 +123,9 @@ class Recurrent(Encoder):
         self.reach, self.length = context // 2, 2 * context - context // 2
 
     def forward(self, tokens: Tensor, read: Tensor) -> Tensor:
-        runs = tokens.unfold(1, self.reach + self.length, self.length).flatten(0, 1)  # (runs, d, steps)
-        states = self.cell(runs.permute(2, 0, 1).contiguous())[0]
+        places = torch.arange(tokens.shape[0] * tokens.shape[1], device=read.device).view(tokens.shape[:2])
+        runs = places.unfold(1, self.reach + self.length, self.length).flatten(0, 1)  # (runs, steps)
+        states = self.cell(rows_of(tokens.flatten(0, 1), runs.T))[0]
         return rows_of(states.flatten(0, 1), (self.reach + read % self.length) * len(runs) + read // self.length)
 
 
