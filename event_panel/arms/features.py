@@ -35,12 +35,24 @@ def feature_matrix(data: FoldData, part: Part) -> tuple[list[str], Array]:
 
     Macro events count as well, unless the fold comes from `without_macro()`.
     """
-    rows, names = data.part(part), list[str]()
+    names = []
     content = bytearray()  # grows in place, so the columns are never held twice
-    for name, column in chain(_asset_columns(data, rows), _macro_columns(data.macro, rows)):
+    for name, column in _feature_columns(data, part):
         names.append(name)
-        content += column.astype(np.float32, copy=False).data
-    return names, np.frombuffer(content, np.float32).reshape(len(names), len(rows)).T
+        content += column.data
+    return names, np.frombuffer(content, np.float32).reshape(len(names), len(data.part(part))).T
+
+
+def ranked_features(data: FoldData, levels: int) -> dict[Part, Array]:
+    """Each part's matrix, with each feature in one byte as its rank among up to 255 quantiles of training."""
+    ranks = []
+    for named in zip(*(_feature_columns(data, part) for part in PARTS), strict=True):
+        train, *later = (column for _, column in named)
+        edges = np.unique(np.sort(train)[len(train) * np.arange(levels) // levels])
+        ranks.append(np.searchsorted(edges, np.concatenate([train, *later])).astype(np.uint8))
+    stops = np.cumsum([len(data.part(part)) for part in PARTS])
+    matrix = np.array(ranks, np.uint8).reshape(len(ranks), stops[-1]).T
+    return dict(zip(PARTS, np.split(matrix, stops[:-1]), strict=True))
 
 
 def standardised_features(data: FoldData) -> tuple[dict[str, Any], dict[Part, Array]]:
@@ -55,6 +67,12 @@ def standardised_features(data: FoldData) -> tuple[dict[str, Any], dict[Part, Ar
         matrix /= spread
     scalers = {"features": names, "centre": centre.tolist(), "spread": spread.tolist()}
     return scalers, {part: matrix for part, (_, matrix) in named.items()}
+
+
+def _feature_columns(data: FoldData, part: Part) -> Iterator[Column]:
+    rows = data.part(part)
+    for name, column in chain(_asset_columns(data, rows), _macro_columns(data.macro, rows)):
+        yield name, column.astype(np.float32, copy=False)
 
 
 def _asset_columns(data: FoldData, rows: Rows) -> Iterator[Column]:

@@ -7,14 +7,14 @@ from threadpoolctl import threadpool_limits
 
 from event_panel.arms.base import CONTROL, Arm, Fit, Params
 from event_panel.arms.control import ControlModel
-from event_panel.arms.features import feature_matrix
+from event_panel.arms.features import ranked_features
 from event_panel.arms.log_odds import Question, to_probabilities
 from event_panel.core.series import Array
-from event_panel.dataset.folds import PARTS, Part
+from event_panel.dataset.folds import Part
 from event_panel.dataset.samples import FoldData
 from event_panel.recipe import Training
 
-LEVELS = 32  # of a feature
+LEVELS = 32  # of a feature. So few leave scikit-learn nothing to bin
 MOST_TREES, PATIENCE, LEAVES, LEARNING_RATE = 200, 12, 8, 0.15
 SMALLEST_LEAF = 0.01  # of the rows
 
@@ -37,7 +37,7 @@ class Trees(Arm):
             random_state=0,
         )
         log_odds = ControlModel.of(start, data).log_odds(data)
-        features = _levels({part: feature_matrix(data, part)[1] for part in PARTS})
+        features = ranked_features(data, LEVELS)
         questions = (Question.both(data, log_odds, part) for part in ("train", "validation"))
         with threadpool_limits(1):
             added = [_boost(model, features, taught, judge) for taught, judge in zip(*questions, strict=True)]
@@ -46,15 +46,6 @@ class Trees(Arm):
             for part in ("validation", "test")
         )
         return Fit(validation, test)
-
-
-def _levels(features: dict[Part, Array]) -> dict[Part, Array]:
-    """Each feature, in place, as its rank among a few quantiles of training. Trees then bin it at no cost."""
-    ordered = np.sort(features["train"], axis=0)
-    for at, edges in enumerate(ordered[len(ordered) * np.arange(LEVELS) // LEVELS].T):
-        for matrix in features.values():
-            matrix[:, at] = np.searchsorted(np.unique(edges), matrix[:, at])
-    return features
 
 
 def _boost(model: Any, features: dict[Part, Array], taught: Question, judge: Question) -> dict[Part, Array]:
