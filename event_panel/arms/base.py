@@ -36,6 +36,7 @@ class Arm(ABC):
     searches_grid = False  # whether its trials are the points of the recipe's `grid`
     shares_work = False  # whether its trials have so much in common that one worker should fit them all
     seconds_per_cell = 5e-8  # a rough CPU time, for each training row and event type
+    bytes_per_cell = 0  # and a rough memory, for an arm that holds every feature of every row
     weights_file = "weights"
     starts_from: str | None = None  # the arm whose forecast this one adds to
     without: tuple[str, ...] = ()  # patterns of the events that it is not given
@@ -53,6 +54,10 @@ class Arm(ABC):
     def seconds(self, fold: FoldSummary, params: Params, training: Training) -> float:
         """A rough CPU time of one fit, on the machine of docs/performance.md. It never moves a result."""
         return self.seconds_per_cell * fold.rows["train"] * (1 + fold.event_types)
+
+    def memory(self, fold: FoldSummary) -> float:
+        """The bytes that a fit takes beside its fold, roughly."""
+        return self.bytes_per_cell * fold.rows["train"] * fold.event_types
 
     def view(self, data: FoldData) -> FoldData:
         """What the arm is given of a fold: no test labels, and only the events that it may use."""

@@ -27,6 +27,7 @@ class Classifier(Arm):
     description = "A registered classifier on aggregated event features."
     starts_from = CONTROL
     seconds_per_cell = Trees.seconds_per_cell
+    bytes_per_cell = Trees.bytes_per_cell
 
     def __init__(self, estimator: Any, grid: Mapping[str, Sequence[Any]], uses_macro: bool) -> None:
         from sklearn.base import clone

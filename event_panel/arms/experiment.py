@@ -108,7 +108,7 @@ class Experiment:
         name, size = trials[0].arm, self.dataset.fold_summary(self.folds[trials[0].fold])
         arm, training = self.arms[name], self.recipe.training
         seconds = {trial: arm.seconds(size, json.loads(trial.params), training) for trial in trials}
-        return Search(arm, seconds, self.is_staged(name), data, base)
+        return Search(arm, seconds, self.is_staged(name), data, base, arm.memory(size))
 
     def _trials(self, name: str, fold: str, data: str) -> list[Trial]:
         arm, recipe = self.arms[name], self.recipe

@@ -25,7 +25,8 @@ class Logistic(Arm):
     weights_file = "coefficients.json"
     starts_from = CONTROL
     shares_work = True
-    seconds_per_cell = 4e-7
+    seconds_per_cell = 2e-7
+    bytes_per_cell = 100
 
     def trials(self, grid: Grid, training: Training) -> list[Params]:
         return [{"penalty": penalty} for penalty in sorted(training.penalties)]

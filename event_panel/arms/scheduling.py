@@ -1,6 +1,7 @@
-"""Fits what the store lacks. A fit starts as soon as what it needs is there, and the longest go first."""
+"""Fits what the store lacks. A fit starts as soon as its base and its memory are there, and the longest go first."""
 
-import heapq
+import math
+from bisect import insort
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -15,6 +16,9 @@ from event_panel.core.workers import Workers
 from event_panel.dataset.samples import FoldData
 from event_panel.recipe import Training
 
+# Of the workers' memory, for the fits that run at once. The rest is for the folds, and for estimates that run low.
+MEMORY_SHARE = 0.6
+
 
 @dataclass(eq=False)
 class Search:
@@ -25,6 +29,7 @@ class Search:
     is_staged: bool
     data: Callable[[], FoldData]  # what the arm is given
     base: "Search | None"  # of the arm that it starts from
+    memory: float = 0  # an estimate of the bytes that each of its jobs takes
     found: Outcomes = field(default_factory=dict)
     queued: set[Trial] = field(default_factory=set)  # waiting for a worker, or being fitted
 
@@ -66,6 +71,8 @@ class Schedule:
         self._followers: dict[Search | None, list[Search]] = defaultdict(list)
         self._ready: list[tuple[float, int, Search, list[Trial]]] = []
         self._arrivals = count()
+        self._held: list[float] = []  # the memory of each job that was given out and has not ended
+        self._room = math.inf
         for search in searches:
             search.recall(store)
             self._followers[search.base].append(search)
@@ -80,8 +87,21 @@ class Schedule:
         """An estimate of the time until all are made."""
         return max([sum(self.left.values()) / workers, *map(self._longest_from, self.searches)])
 
+    def require_memory(self, workers: Workers) -> None:
+        """Refuse if a fit that is left would not have room even alone."""
+        largest = max((each for each in self.searches if self._left[each]), key=lambda each: each.memory, default=None)
+        if largest and largest.memory > workers.memory:
+            trial = self._left[largest][0]
+            raise Refusal(
+                f"the {trial.arm} arm needs about {largest.memory / 1e9:,.1f} GB for the fold {trial.fold}, and this "
+                f"machine has {workers.memory / 1e9:,.1f}. That grows as event types times training samples: drop "
+                "rules, raise samples.every or shorten folds.train, or train on a --cluster of larger machines"
+            )
+
     def run(self, workers: Workers, title: str, finished: Callable[[Outcomes], object] | None = None) -> None:
         """`finished` is given each search's outcomes as soon as it is over."""
+        self.require_memory(workers)
+        self._room = MEMORY_SHARE * workers.memory
         for search in self.searches:
             self._queue(search)
             if finished and not search.due():
@@ -91,6 +111,7 @@ class Schedule:
         with workers.progress_bar(title, sum(self.left.values()), "{postfix[0]}") as bar:
             fitted = 0
             for search, made in workers.run(fit_trials, self):
+                self._held.remove(search.memory)
                 for trial, (outcome, weights) in made.items():
                     search.found[trial] = replace(outcome, weights=self.store.put_bytes(weights) if weights else None)
                     self.store.put(trial.key, search.found[trial])
@@ -109,9 +130,16 @@ class Schedule:
 
     def __iter__(self) -> Iterator[tuple[Search, FitJob]]:
         """The jobs that can start now. There may be more once a running one has ended."""
-        while self._ready:
-            _, _, search, trials = heapq.heappop(self._ready)
+        while (at := self._first_with_room()) is not None:
+            _, _, search, trials = self._ready.pop(at)
+            self._held.append(search.memory)
             yield search, FitJob(trials, search.arm, search.data(), self.training, self._start(search, trials[0]))
+
+    def _first_with_room(self) -> int | None:
+        """A place among the ready jobs. One that is larger than the room may run, but beside no other large one."""
+        held = sum(self._held)
+        needs = (search.memory for _, _, search, _ in self._ready)
+        return next((at for at, need in enumerate(needs) if not (held and need) or held + need <= self._room), None)
 
     def _queue(self, search: Search) -> None:
         if search.base and search.base.due():
@@ -120,7 +148,7 @@ class Schedule:
             search.queued.update(new)
             after = self._longest_after(search)
             for job in search.jobs(new):
-                heapq.heappush(self._ready, (-search.seconds_of(job) - after, next(self._arrivals), search, job))
+                insort(self._ready, (-search.seconds_of(job) - after, next(self._arrivals), search, job))
 
     def _longest_from(self, search: Search) -> float:
         return max(map(search.seconds_of, search.jobs(self._left[search])), default=0) + self._longest_after(search)

@@ -23,6 +23,7 @@ class Trees(Arm):
     description = "Gradient-boosted trees on the logistic arm's features."
     starts_from = CONTROL
     seconds_per_cell = 2.5e-6
+    bytes_per_cell = 120
 
     def fit(self, data: FoldData, params: Params, seed: int, training: Training, start: bytes = b"") -> Fit:
         from sklearn.ensemble import HistGradientBoostingRegressor

@@ -3,6 +3,7 @@
 A task is a pure function. It is sent its data and returns its result, so workers share no files.
 """
 
+import math
 import os
 import sys
 import threading
@@ -39,6 +40,13 @@ class Workers:
         local = copy(self)
         local.cluster = None
         return local
+
+    @property
+    def memory(self) -> float:
+        """The bytes that they have together. A cluster's are not known, and count as endless."""
+        import psutil
+
+        return math.inf if self.cluster else float(psutil.virtual_memory().total)
 
     def map(
         self,

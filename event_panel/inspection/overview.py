@@ -104,6 +104,10 @@ def _training(pipeline: Pipeline) -> Iterator[str]:
             f" {counted(len(left), 'fit')} that the store lacks"
         )
         yield f"{line}. More follow wherever a larger network takes the lead" if is_staged else line
+    try:
+        schedule.require_memory(pipeline.workers)
+    except Refusal as refusal:
+        yield f"memory    too little, so `run` would refuse:\n{refusal}"
 
 
 def before_run(pipeline: Pipeline) -> list[str]:

@@ -16,6 +16,7 @@ from event_panel.orchestration.history import forget_routine_runs
 from event_panel.orchestration.instance import OWN_RUN_TAG, close_orphans, open_instance, process_tags
 from event_panel.orchestration.outline import Node, Outline
 from event_panel.stages.catalog import STAGES
+from event_panel.stages.catalog.arms import require_memory
 from event_panel.stages.pipeline import Pipeline
 from event_panel.stages.stage import Stage
 
@@ -43,6 +44,7 @@ def execute(pipeline: Pipeline, parent: Any = None, caution: Callable[[str], obj
             close_orphans(records, outline.name)
             *dataset, evaluation = _rounds(outline.nodes())
             ran = [_materialize_due(present, outline, nodes, records) for nodes in dataset]
+            require_memory(pipeline)
             for line in before_run(pipeline):
                 caution(line)
             ran.append(_materialize_due(present, outline, evaluation, records))

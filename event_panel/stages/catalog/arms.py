@@ -10,6 +10,7 @@ from event_panel.arms.lineup import recipe_arms
 from event_panel.arms.logbook import Logbook
 from event_panel.arms.trials import Outcomes
 from event_panel.core.digest import digest
+from event_panel.core.errors import Refusal
 from event_panel.inference import wording
 from event_panel.recipe import Recipe
 from event_panel.stages.catalog import folds, lock
@@ -20,6 +21,16 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from event_panel.stages.pipeline import Pipeline
+
+
+def require_memory(pipeline: "Pipeline") -> None:
+    """For a run to call before it locks the study, as the remedy is another recipe."""
+    try:
+        schedule = None if pipeline.published else pipeline.experiment.schedule()
+    except Refusal:  # the stage that meets it reports it
+        return
+    if schedule:
+        schedule.require_memory(pipeline.workers)
 
 
 def fit(pipeline: "Pipeline", selection: Selection) -> None:
