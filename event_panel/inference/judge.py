@@ -1,6 +1,6 @@
 """Takes a study's claims through its looks, until each is supported or the looks run out."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -20,6 +20,7 @@ from event_panel.recipe import Inference
 class MacroContext:
     calendar: Events
     through: np.datetime64 | None  # the last day that it covers, if that is known
+    folds: Collection[str]  # those whose test window it covers
     refit: Refit
 
 
@@ -43,11 +44,9 @@ class Judge:
 
     def covered_dates(self, claim: Claim, dates: int) -> int:
         """How many of the first test dates a claim can use: with macro events, those of the windows they cover."""
-        loss = self.gains.loss
-        if not claim.uses_macro or self.macro is None or self.macro.through is None:
+        if not claim.uses_macro or self.macro is None:
             return dates
-        uncovered = loss.fold[:dates][loss.date[:dates] > self.macro.through]
-        return int(np.argmax(loss.fold == uncovered[0])) if len(uncovered) else dates
+        return sum(fold in self.macro.folds for fold in self.gains.loss.fold[:dates])
 
     def _rule_family(self, family: list[Claim]) -> dict[str, Ruling]:
         """Holm's rule at each look: the open claims share alpha equally, and a supported one passes its share on."""

@@ -38,16 +38,15 @@ def judge(
 ) -> Evaluation:
     """Under the lock's plan of looks, or else that of a study which is locked now."""
     recipe, dataset = experiment.recipe, experiment.dataset
-    macro = (
-        MacroContext(dataset.macro, dataset.inputs.macro_through, experiment.under_calendars) if recipe.macro else None
-    )
+    covered = [fold.name for fold in dataset.covered_folds]
+    macro = MacroContext(dataset.macro, dataset.inputs.macro_through, covered, experiment.under_calendars)
     return evaluate(
         given,
         study_claims(recipe, experiment.arms),
         horizon=experiment.dataset.label_span,
         settings=recipe.inference,
         looks=looks_due(plan or plan_looks(dataset), dataset),
-        macro=macro,
+        macro=macro if recipe.macro else None,
         exploratory=exploratory,
     )
 

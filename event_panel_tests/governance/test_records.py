@@ -88,6 +88,15 @@ def test_a_calendar_that_comes_to_cover_another_window_gives_new_results():
     assert folders[0] == folders[1] != folders[2]
 
 
+def test_a_window_that_ends_after_the_calendar_is_uncovered_even_if_its_last_sample_is_not():
+    macro = {"path": "m.csv", "timezone": "UTC", "covers_through": "2013-12-30"}
+    settings = TRAINABLE | {"macro": macro, "arms": ["transformer_macro"], "samples": {"every": 7}}
+    made = study(walks(2), {"m.csv": "announced_at,event,source\n2011-05-05,a,s\n"}, **settings)
+    made.pipeline.score()
+    assert made.predictions["date"].max() <= pd.Timestamp("2013-12-30")
+    assert made.fold_gains.query("claim == 'macro'")["role"].tolist() == ["verdict", "uncovered"]
+
+
 def test_verdicts_after_a_data_amendment_are_another_look():
     trainable(PRICES).pipeline.score()
     made = trainable(edited(PRICES, "A1", "2012-03-01", 1.2))

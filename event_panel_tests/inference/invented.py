@@ -69,13 +69,14 @@ def never(*arguments):
 
 def judge(forecasts, placebo=never, calendar=100, looks=None, through=None, exploratory=False, **settings):
     given = recipe(**settings)
+    covered = set(forecasts.fold) - set(forecasts.fold[forecasts.date > through] if through else ())
     return evaluate(
         forecasts,
         study_claims(given, recipe_arms(given)),
         horizon=4,
         settings=given.inference,
         looks=looks or looks_after(10_000),
-        macro=MacroContext(meetings(calendar), through, placebo),
+        macro=MacroContext(meetings(calendar), through, covered, placebo),
         exploratory=exploratory,
     )
 
