@@ -43,7 +43,7 @@ class Chunks:
         return len(self.events)
 
     def batch(self, chunks: Array) -> Batch:
-        """Its places are worked out in numpy, whose small steps cost less and never wait for a GPU."""
+        """Its places are worked out in numpy, whose small steps cost less than torch's."""
         count = self.count[chunks]
         chunk = np.repeat(np.arange(len(chunks)), count)
         shift = self.first[chunks] - (count.cumsum() - count)
