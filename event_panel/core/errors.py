@@ -60,9 +60,13 @@ def writing(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        cause = os.strerror(error.errno) if error.errno else error
         remedy = "Make room or allow writing there, and run again: finished work is kept"
-        raise Refusal(Fault(f"cannot be written: {cause}. {remedy}", path)) from None
+        raise Refusal(Fault(f"cannot be written: {cause_of(error)}. {remedy}", path)) from None
+
+
+def cause_of(error: Exception) -> str:
+    """The system's own few words if it has any, since Arrow wraps them in a long message."""
+    return os.strerror(error.errno) if isinstance(error, OSError) and error.errno else str(error)
 
 
 def unknown_format(found: object, known: int, file: Path) -> Refusal:

@@ -2,7 +2,6 @@
 
 import csv
 import io
-import os
 import unicodedata
 import zipfile
 import zlib
@@ -18,7 +17,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
 
-from event_panel.core.errors import Fault, Faults, Key, Refusal, suggest
+from event_panel.core.errors import Fault, Faults, Key, Refusal, cause_of, suggest
 from event_panel.core.parquet import open_parquet
 from event_panel.core.text import decode
 from event_panel.recipe.inputs import FileSettings, Prices, Universe
@@ -67,8 +66,7 @@ def reading(file: Path) -> Iterator[None]:
     try:
         yield
     except (OSError, pa.ArrowException, csv.Error, zipfile.BadZipFile, zlib.error) as error:
-        code = getattr(error, "errno", None)
-        cause = os.strerror(code) if code else str(error).partition("\n")[0]
+        cause = cause_of(error).partition("\n")[0]
         raise Refusal(Fault(f"cannot be read: {cause}. Save or download it again", file)) from None
 
 
