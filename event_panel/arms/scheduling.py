@@ -101,13 +101,13 @@ class Schedule:
     def run(self, workers: Workers, title: str, finished: Callable[[Outcomes], object] | None = None) -> None:
         """`finished` is given each search's outcomes as soon as it is over."""
         self.require_memory(workers)
-        self._room = MEMORY_SHARE * workers.memory
         for search in self.searches:
             self._queue(search)
             if finished and not search.due():
                 finished(search.outcomes)
         if not self._ready:
             return
+        self._room = MEMORY_SHARE * workers.memory
         with workers.progress_bar(title, sum(self.left.values()), "{postfix[0]}") as bar:
             fitted = 0
             for search, made in workers.run(fit_trials, self):
