@@ -166,10 +166,10 @@ class Dataset:
         return folds
 
     @property
-    def covered_folds(self) -> list[Fold]:
-        """Those whose test window the macro calendars cover, which are those of the macro claim."""
+    def covered_folds(self) -> list[str]:
+        """The names of those whose test window the macro calendars cover, which are those of the macro claim."""
         through = self.inputs.macro_through
-        return [fold for fold in self.folds if through is None or fold.test_stop - 1 <= through]
+        return [fold.name for fold in self.folds if through is None or fold.test_stop - 1 <= through]
 
     def fold(self, fold: Fold | str) -> Fold:
         if isinstance(fold, Fold):

@@ -88,11 +88,11 @@ def _claims_without_verdict(experiment: Experiment) -> Iterator[tuple[str, str]]
     dataset, recipe = experiment.dataset, experiment.recipe
     needed = dates_needed(dataset.label_span)
     has_placebos = recipe.inference.placebos >= placebos_needed(recipe.inference.alpha)
-    through = dataset.inputs.macro_through
+    through, covered = dataset.inputs.macro_through, dataset.covered_folds
     for claim in study_claims(recipe, experiment.arms):
         folds, windows = dataset.folds, "the test windows"
-        if claim.uses_macro and dataset.covered_folds != folds:
-            folds = dataset.covered_folds
+        if claim.uses_macro and len(covered) < len(folds):
+            folds = [dataset.fold(name) for name in covered]
             windows = f"the test windows that the macro calendar covers (to {through})"
         if not claim.is_asked:
             yield claim.name, f"the recipe lists no {claim.challenger} arm"

@@ -141,7 +141,7 @@ class Pipeline:
             return False
         if found.lock == locked_digest(commitment.state.entries) and not commitment.has_new_data:
             return True
-        covered = [fold.name for fold in self.dataset.covered_folds]
+        covered = self.dataset.covered_folds
         if manifest.get("covered_folds", covered) != covered:
             return False
         return bool(manifest.get("folds")) and manifest["folds"] == self.fold_digests()

@@ -38,15 +38,15 @@ def judge(
 ) -> Evaluation:
     """Under the lock's plan of looks, or else that of a study which is locked now."""
     recipe, dataset = experiment.recipe, experiment.dataset
-    covered = [fold.name for fold in dataset.covered_folds]
-    macro = MacroContext(dataset.macro, dataset.inputs.macro_through, covered, experiment.under_calendars)
+    through, covered = dataset.inputs.macro_through, dataset.covered_folds
+    macro = MacroContext(dataset.macro, through, covered, experiment.under_calendars) if recipe.macro else None
     return evaluate(
         given,
         study_claims(recipe, experiment.arms),
         horizon=experiment.dataset.label_span,
         settings=recipe.inference,
         looks=looks_due(plan or plan_looks(dataset), dataset),
-        macro=macro if recipe.macro else None,
+        macro=macro,
         exploratory=exploratory,
     )
 

@@ -42,7 +42,7 @@ def _publish(pipeline: "Pipeline") -> ResultSet:
         "study": pipeline.recipe.name,
         "lock": lock.digest,
         "folds": pipeline.fold_digests(),
-        "covered_folds": [fold.name for fold in pipeline.dataset.covered_folds],
+        "covered_folds": pipeline.dataset.covered_folds,
         "versions": versions(),
     }
     found.tables.publish(lambda folder: _write(tables, folder), about)
