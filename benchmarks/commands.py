@@ -7,7 +7,7 @@ import sys
 from benchmarks.measure import EVENT_PANEL, table, timed
 from benchmarks.panel import write_panel
 
-WITHOUT_DAGSTER = "import event_panel; event_panel.Study('study.yaml').pipeline.make('report')"
+WITHOUT_DAGSTER = "import event_panel; event_panel.Study('study.yaml').runner.log_to_mlflow()"
 DEFINITIONS = "from event_panel.orchestration.location import definitions; definitions(['study.yaml'])"
 CALLS = (
     "study.prices",

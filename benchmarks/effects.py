@@ -37,14 +37,14 @@ def timed(action):
 
 def from_store(study):
     """From a built dataset to both tables."""
-    dataset = study.pipeline.dataset
+    dataset = study.runner.dataset
     dataset.build()
     return timed(lambda: effect_tables(dataset, dataset.inputs.last_day))
 
 
 def from_memory(study):
     """The same from prices and events that are read already, as the other package's are."""
-    dataset = study.pipeline.dataset
+    dataset = study.runner.dataset
     panel, last_day, reach = list(map(dataset.inputs.bars, dataset.assets)), dataset.inputs.last_day, max(HORIZONS)
     types = occurrences(dataset, study_returns(dataset, last_day, reach), last_day)
 

@@ -109,7 +109,7 @@ if __name__ == "__main__":
     parser.add_argument("--draws", type=int, default=500)
     options = parser.parse_args()
     with TemporaryDirectory() as home:
-        given = Draws(Study(options.recipe, home=home).pipeline.dataset)
+        given = Draws(Study(options.recipe, home=home).runner.dataset)
     horizons = [f"{each} sessions" for each in HORIZONS]
     table("False positives, in %", ["Events", "Test", *horizons], false_positives(given, options.draws))
     header = ["Events", "Sessions", "Found, %", "Covered, %", "Mean, bp", "Its deviation", "Half the interval"]

@@ -54,7 +54,7 @@ def rules(scratch):
     for count in (50, 500):
         recipe = write_panel(scratch / str(count), 50, events=many_rules(count))
         run = timed(*EVENT_PANEL, "run", recipe, folder=recipe.parent)
-        dataset = Study(recipe, home=recipe.parent / ".event_panel").pipeline.dataset
+        dataset = Study(recipe, home=recipe.parent / ".event_panel").runner.dataset
         data, started = dataset.fold_data(dataset.folds[-1]), time.process_time()
         columns = len(feature_matrix(data, "train")[0])
         features = [f"{len(data.events):,}", f"{columns:,}", f"{time.process_time() - started:.2f}"]

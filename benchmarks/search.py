@@ -21,7 +21,7 @@ SEEDS = (0, 1, 2)
 
 
 def search(scratch):
-    dataset = Study(EXAMPLE, home=scratch / "home", progress=False).pipeline.dataset
+    dataset = Study(EXAMPLE, home=scratch / "home", progress=False).runner.dataset
     folds = {
         "The example's first fold": dataset.fold_data(dataset.folds[0]),
         "An order effect that only a network finds": world("order", seed=41000, assets=30, strength=0.3),

@@ -36,7 +36,7 @@ def large(scratch):
     recipe = rolling.read_text()
     rolling.write_text(yaml.safe_dump(yaml.safe_load(recipe) | {"prices": {"path": "prices", "end": "2022-06-30"}}))
     first, second = (Study(each, home=each.parent / ".event_panel") for each in (whole, rolling))
-    _lend_fits(first.pipeline, second.pipeline)
+    _lend_fits(first.runner, second.runner)
     timed(*EVENT_PANEL, "run", rolling, folder=rolling.parent)
     rolling.write_text(recipe)
     runs["The fifth fold, after new data"] = timed(*EVENT_PANEL, "run", rolling, folder=rolling.parent)

@@ -28,7 +28,7 @@ BATCH = 256
 def daily_fold(folder):
     recipe = folder / "daily.yaml"
     recipe.write_text(yaml.safe_dump(yaml.safe_load(EXAMPLE.read_text()) | {"samples": {"every": 1}}))
-    dataset = Study(recipe, home=folder / "home", progress=False).pipeline.dataset
+    dataset = Study(recipe, home=folder / "home", progress=False).runner.dataset
     return dataset.fold_data(dataset.folds[0])
 
 

@@ -10,24 +10,22 @@ import numpy as np
 
 from event_panel.arms import feature_matrix, token_windows
 from event_panel.audits import findings_table
-from event_panel.core.errors import Refusal, suggest
-from event_panel.core.files import default_home
+from event_panel.core.errors import Fault, Refusal, suggest
+from event_panel.core.home import default_home
 from event_panel.core.series import Array
 from event_panel.core.workers import Workers
 from event_panel.dataset.folds import PARTS, Part
 from event_panel.dataset.samples import FoldData
-from event_panel.governance.ledger import Entry
 from event_panel.inspection import tables
 from event_panel.inspection.display import Ledger, Text, study_summary
 from event_panel.inspection.evaluate import evaluate
 from event_panel.inspection.explain import explain
 from event_panel.inspection.overview import Overview, check, overview
-from event_panel.stages.catalog import effects
-from event_panel.stages.catalog.arms import explore
-from event_panel.stages.catalog.lock import amend
-from event_panel.stages.catalog.risk_audit import audit
-from event_panel.stages.pipeline import Pipeline, StudyFiles
-from event_panel.stages.verify import verify
+from event_panel.lock.ledger import Entry
+from event_panel.pipeline.exploring import explore_effects, explore_fits
+from event_panel.pipeline.runner import Runner, StudyFiles
+from event_panel.pipeline.verify import verify
+from event_panel.recipe import Recipe
 from event_panel.starters.example import example_recipe
 from event_panel.starters.from_frames import write_study
 
@@ -92,26 +90,26 @@ class Study:
         return study
 
     @property
-    def pipeline(self) -> Pipeline:
-        """The stages over the files as they are now."""
-        return self._files.pipeline()
+    def runner(self) -> Runner:
+        """A run over the files as they are now."""
+        return self._files.runner()
 
     def check(self) -> Overview:
         """Counts, the number of fits and their time, or a refusal with every fault of the recipe and the data."""
-        return check(self.path, self.home, self.workers)
+        return check(self.path, self.home, self.workers, _schedule_faults)
 
     def build(self) -> Overview:
         """Build the dataset. Nothing is trained or locked."""
-        return overview(self.pipeline)
+        return overview(self.runner)
 
     def lock(self) -> Path:
-        pipeline = self.pipeline
-        pipeline.lock()
-        return pipeline.record.lock_file
+        runner = self.runner
+        runner.lock()
+        return runner.records.lock_file
 
     def amend(self, reason: str) -> list[str]:
-        """Record the present settings and data in place of the locked ones. Returns what changed."""
-        return [str(change) for change in amend(self.pipeline, reason)]
+        """Records the present settings and data in place of the locked ones. Returns what changed."""
+        return [str(change) for change in self.runner.amend(reason)]
 
     def run(self, validation_only: bool = False) -> "pd.DataFrame":
         """Lock, train, score and write the report, through Dagster. Returns the verdicts.
@@ -120,7 +118,7 @@ class Study:
         returns the trials.
         """
         if validation_only:
-            return explore(self.pipeline)
+            return _frame(explore_fits(self.runner).table("trials"))
         self.report()
         return self.table("verdicts")
 
@@ -129,9 +127,8 @@ class Study:
 
         With `validation_only` it locks nothing, and uses only returns that end before `first_test`.
         """
-        if validation_only:
-            return _frame(effects.explore(self.pipeline)["effects"])
-        return _frame(effects.measure(self.pipeline).effects.table("effects"))
+        folder = explore_effects(self.runner) if validation_only else self.runner.output("effects")
+        return _frame(folder.table("effects"))
 
     def plot_effects(self, event: str | Sequence[str], validation_only: bool = False) -> "Figure":
         """The mean path with its band, for one or several events. A rule's name or `name.*` gives all its states.
@@ -141,47 +138,45 @@ class Study:
         """
         from event_panel.report.effect_figures import chosen_paths
 
-        pipeline = self.pipeline
-        if validation_only or (pipeline.recipe.folds and not pipeline.published_effects):
-            paths = effects.explore(pipeline)["effect_paths"]
-        else:
-            paths = effects.measure(pipeline).effects.table("effect_paths")
-        return chosen_paths(paths.to_pandas(), [event] if isinstance(event, str) else event)
+        runner = self.runner
+        is_held_back = validation_only or (runner.recipe.folds and not runner.published("effects"))
+        folder = explore_effects(runner) if is_held_back else runner.output("effects")
+        return chosen_paths(folder.table("effect_paths").to_pandas(), [event] if isinstance(event, str) else event)
 
     def report(self) -> Path:
         """The report's HTML file, after running whatever it needs."""
         from event_panel.orchestration.execution import execute
 
-        return execute(self.pipeline)
+        return execute(self.runner)
 
     def verify(self, refit: bool = False) -> str:
-        return Text(verify(self.pipeline, refit))
+        return Text(verify(self.runner, refit))
 
     def audit(self, training: bool = True) -> "pd.DataFrame":
         """The findings. `training` adds the leak probe that fits each arm."""
-        return findings_table(audit(self.pipeline, training)).to_pandas(date_as_object=False)
+        return findings_table(tables.audits(self.runner, training)).to_pandas(date_as_object=False)
 
     def ledger(self) -> list[Entry]:
-        return Ledger(self.pipeline.ledger())
+        return Ledger(self.runner.ledger())
 
     def explain(self, asset: str, day: date | str, events: int = 16) -> str:
-        return Text(explain(self.pipeline, asset, day, events))
+        return Text(explain(self.runner, asset, day, events))
 
     def evaluate(self, expression: str) -> "pd.DataFrame":
         """An expression's `value` at each close, by `asset` and `date`, as a rule would see it."""
-        return _frame(evaluate(self.pipeline.dataset, expression))
+        return _frame(evaluate(self.runner.dataset, expression))
 
     def table(self, name: str) -> "pd.DataFrame":
-        return _frame(tables.table(self.pipeline, name))
+        return _frame(tables.table(self.runner, name))
 
     def query(self, sql: str) -> "pd.DataFrame":
-        return _frame(tables.query(self.pipeline, sql))
+        return _frame(tables.query(self.runner, sql))
 
     def plot(self, asset: str, start: date | str | None = None, end: date | str | None = None) -> "Figure":
         """One asset's events over its price."""
         from event_panel.report.asset_plot import asset_figure
 
-        return asset_figure(self.pipeline.dataset, asset, start, end)
+        return asset_figure(self.runner.dataset, asset, start, end)
 
     def arrays(self, fold: str, part: Part = "train", macro: bool = False) -> Arrays:
         """The logistic arm's features, for scikit-learn."""
@@ -197,7 +192,7 @@ class Study:
     def _fold(self, fold: str, part: Part) -> FoldData:
         if part not in PARTS:
             raise Refusal(f"{part!r} is not a part of a fold. {suggest(part, PARTS)}")
-        return self.pipeline.dataset.fold_data(fold)
+        return self.runner.dataset.fold_data(fold)
 
     def __getattr__(self, name: str) -> "pd.DataFrame":
         if name not in tables.TABLES:
@@ -211,6 +206,14 @@ class Study:
 
     def __repr__(self) -> str:
         return study_summary(self.path, self.home)
+
+
+def _schedule_faults(recipe: Recipe) -> list[Fault]:
+    if recipe.schedule is None:  # and so Dagster need not be imported
+        return []
+    from event_panel.orchestration.outline import schedule_faults
+
+    return schedule_faults(recipe)
 
 
 def _home(given: Path | str | None) -> Path:

@@ -2,8 +2,7 @@
 
 import re
 
-from event_panel.stages.catalog import STAGES
-from event_panel.stages.stage import Cached
+from event_panel.pipeline.graph import STAGES
 from event_panel_tests.support import ROOT
 
 PAGE = ROOT / "docs" / "architecture.md"
@@ -13,12 +12,14 @@ def present_page():
     def names(each):
         return ", ".join(f"`{name}`" for name in each)
 
+    def kept(stage):
+        return "the store" if stage.cached else f"`{stage.published}/`" if stage.published else ""
+
     rows = [
-        f"| `{name}` | {'cached' if isinstance(stage, Cached) else 'step'}, by {stage.by} | {names(stage.reads)} |"
-        f" {names(stage.settings)} | {stage.description} |\n"
+        f"| `{name}` | {stage.by} | {names(stage.reads)} | {kept(stage)} | {stage.description} |\n"
         for name, stage in STAGES.items()
     ]
-    table = "| Stage | Kind | Reads | Recipe sections | Holds |\n|---|---|---|---|---|\n" + "".join(rows)
+    table = "| Stage | By | Reads | Kept in | Holds |\n|---|---|---|---|---|\n" + "".join(rows)
     return re.sub(r"(?<=<!-- stages -->\n).*(?=<!-- end)", lambda _: f"\n{table}\n", PAGE.read_text(), flags=re.DOTALL)
 
 

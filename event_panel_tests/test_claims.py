@@ -10,7 +10,7 @@ MINE = {"drops": {"arm": "logistic", "without": ["drop"], "part": "direction", "
 
 
 def verdicts(study):
-    return study.pipeline.score().table("verdicts").to_pandas().set_index("claim")
+    return study.runner.make("results").table("verdicts").to_pandas().set_index("claim")
 
 
 def test_a_study_keeps_its_final_look_until_an_amendment_makes_it_exploratory():
@@ -31,7 +31,9 @@ def test_a_study_keeps_its_final_look_until_an_amendment_makes_it_exploratory():
     assert 'claims.drops.part: is locked as "direction"' in refusal(study.run)
     study.amend("Direction showed nothing")
     assert study.run()["exploratory"].all()
-    assert "(exploratory). Do the events drop help logistic" in output.results(study.pipeline.score(), 2)
+    assert "(exploratory). Do the events drop help logistic" in output.results(
+        study.runner.make("results"), study.report(), 2
+    )
     assert "(exploratory)" in study.report().read_text()
     assert "Exploratory verdicts on 3 test windows" in cli("ledger", "study.yaml")
 

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from event_panel import Study
-from event_panel.orchestration.partitions import ticker_groups
+from event_panel.orchestration.outline import ticker_groups
 from event_panel.simulation.calibration import rates
 from event_panel_tests.support import TRAINABLE, cli, refusal, trainable, walks
 

@@ -47,7 +47,7 @@ def test_the_report_reads_well_on_a_phone_and_on_paper():
     made(folds=None).effects()
     amended = made(claims={"mine": {"arm": "logistic", "without": [BEAT], "primary": True}})
     amended.amend("To test a claim.")
-    report = amended.pipeline.make("report")
+    report = amended.runner.make("report").page
     assert amended.verdicts["exploratory"].all()
     with page_in_chromium(360, 640) as page:
         page.goto(report.as_uri())

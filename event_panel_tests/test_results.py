@@ -20,8 +20,8 @@ from event_panel.inspection.tables import TABLES
 from event_panel.orchestration.execution import execute
 from event_panel.orchestration.instance import open_instance
 from event_panel.orchestration.location import definitions
+from event_panel.pipeline.graph import STAGES
 from event_panel.report.latex import escaped
-from event_panel.stages.catalog import STAGES
 from event_panel_tests.browser import page_in_chromium
 from event_panel_tests.support import RULES, TRAINABLE, cli, refusal, trainable, walks, write
 
@@ -48,7 +48,7 @@ def ran(tmp_path_factory):
     for command in (["init"], ["add", "study.yaml"], ["commit", "-m", "Add the recipe"]):
         subprocess.run([*git, *command], check=True, capture_output=True)
     made.path.write_text(made.path.read_text() + "# not committed\n")
-    execute(made.pipeline)
+    execute(made.runner)
     return made
 
 
@@ -68,7 +68,7 @@ def test_a_second_run_prints_the_results_and_does_no_work(at_home):
     assert Path(printed.split("Report: ")[1].strip()).is_file()
     assert ([file.stat().st_mtime_ns for file in files], at_home.ledger()) == (before, ledger)
     with open_instance(at_home.home) as instance:
-        assert [run.job_name for run in instance.get_runs()] == ["study_evaluation", "study_dataset", "study_dataset"]
+        assert [run.job_name for run in instance.get_runs()] == ["study_study"]
 
 
 def test_every_grid_point_is_tried_and_all_arms_score_the_same_rows(ran):
@@ -86,9 +86,9 @@ def test_every_grid_point_is_tried_and_all_arms_score_the_same_rows(ran):
     assert ran.query(sql).iloc[0, 0] == pytest.approx(score)
 
 
-def test_case_22_two_workers_and_an_arm_alone_give_the_same_bits(ran):
+def test_two_workers_and_an_arm_alone_give_the_same_bits(ran):
     alone = Study(write(Path("other"), **SETTINGS | {"arms": ["transformer_macro"]}), workers=2, progress=False)
-    alone.pipeline.score()
+    alone.runner.make("results")
     own, expected = (
         each.predictions.query("arm == 'transformer_macro'").reset_index(drop=True) for each in (alone, ran)
     )
@@ -137,8 +137,9 @@ def test_dagster_shows_hashes_run_ids_and_checks(ran):
             == ran.trials.query("arm == 'gru' and fold == '2013-01-01'")["mlflow_run_id"].tolist()
         )
         assert 1 < window["log_loss"].value < 1.2
-        events = instance.all_logs(instance.get_runs()[1].run_id, dg.DagsterEventType.ASSET_CHECK_EVALUATION)
-        assert [event.dagster_event.event_specific_data.passed for event in events] == [True] * 6
+        checks = (dg.AssetCheckKey(dg.AssetKey(["study", "panel"]), name) for name in STAGES["panel"].checks)
+        records = map(instance.get_latest_asset_check_evaluation_record, checks)
+        assert [record.event.asset_check_evaluation.passed for record in records] == [True] * 6
 
 
 def test_the_graph_leads_from_the_raw_files_to_the_report_and_a_broken_recipe_stands_apart(at_home):
@@ -150,8 +151,7 @@ def test_the_graph_leads_from_the_raw_files_to_the_report_and_a_broken_recipe_st
     assert {key.path[0] for key in set(graph.get_all_asset_keys()) - upstream} == {"bad"}
     assert {key.path[1] for key in upstream} == set(STAGES)
     assert {key.path[2] for key in upstream if key.path[1] == "arms"} >= set(ARMS)
-    mapping = graph.get_partition_mapping(dg.AssetKey(["study", "folds"]), dg.AssetKey(["study", "sequences"]))
-    assert isinstance(mapping, dg.AllPartitionMapping)
+    assert dg.AssetKey(["study", "sequences"]) in dg.AssetSelection.assets(["study", "folds"]).upstream().resolve(graph)
 
 
 def test_dagster_cannot_train_past_a_broken_lock():
@@ -186,9 +186,9 @@ def test_results_of_other_settings_are_never_given(ran):
 def test_a_damaged_result_is_made_again(ran):
     shutil.copytree(ran.path.parent, "copy")
     copy = Study("copy/study.yaml", home="copy/home")
-    (copy.pipeline.published.tables.path / "scores.parquet").write_bytes(b"PAR1")
+    (copy.runner.published("results").path / "scores.parquet").write_bytes(b"PAR1")
     assert "has no scores" in refusal(lambda: copy.scores)
-    copy.pipeline.score()
+    copy.runner.make("results")
     pd.testing.assert_frame_equal(copy.scores, ran.scores)
 
 

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from functools import partial
 from itertools import product
 from typing import Any
 
@@ -45,7 +46,7 @@ class Classifier(Arm):
         self.uses_macro = uses_macro
         self.unset_seeds = [key for key, value in settings.items() if key.endswith("random_state") and value is None]
         self.seeded = bool(self.unset_seeds)
-        self._fingerprint = Fingerprint(self.template, self.grid, uses_macro)
+        self._fingerprint = Fingerprint(self.template, self.grid, uses_macro, sample=partial(_try_fit, self.template))
 
     @property
     def identity(self) -> str:
@@ -70,6 +71,13 @@ class Classifier(Arm):
             estimator.fit(np.ascontiguousarray(features["train"]), data.train.target)
             validation, test = (_predict(estimator, features[part], len(data.train)) for part in ("validation", "test"))
         return Fit(validation, test)
+
+
+def _try_fit(estimator: Any) -> None:
+    from sklearn.base import clone
+
+    features = np.random.default_rng(0).normal(size=(60, 4))
+    clone(estimator).fit(features, np.arange(60) % 3).predict_proba(features)
 
 
 def _predict(estimator: Any, features: Array, training_rows: int) -> Array:

@@ -19,13 +19,14 @@ from event_panel.dataset.dataset import Dataset
 from event_panel.dataset.folds import Fold
 from event_panel.dataset.samples import FoldData
 from event_panel.dataset.sequences import Events
+from event_panel.recipe import Recipe
 
 
 class Experiment:
     """Fits on `folds`, which are the dataset's matured ones unless given."""
 
-    def __init__(self, dataset: Dataset, folds: Sequence[Fold] | None = None) -> None:
-        self.dataset, self.recipe, self.store = dataset, dataset.recipe, dataset.store
+    def __init__(self, recipe: Recipe, dataset: Dataset, folds: Sequence[Fold] | None = None) -> None:
+        self.dataset, self.recipe, self.store = dataset, recipe, dataset.store
         self.folds = {fold.name: fold for fold in (dataset.folds if folds is None else folds)}
         self._last_view: tuple[object, FoldData] | None = None
 
@@ -36,7 +37,7 @@ class Experiment:
     def require_samples(self) -> None:
         """Refuse unless the study can be trained."""
         with self.recipe.located():
-            trainable.faults(self.dataset, self.folds).refuse()
+            trainable.faults(self.recipe, self.dataset, self.folds).refuse()
 
     def trials(self, arm: str, fold: str) -> list[Trial]:
         """All that are pre-registered, in the grid's order."""

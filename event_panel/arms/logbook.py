@@ -31,10 +31,14 @@ class Logbook:
     def run_ids(self, trials: Iterable[Trial]) -> dict[Trial, str]:
         return {trial: self.tracker.logged.run_ids[key] for trial, key in self._keys(trials).items()}
 
+    def require_ready(self) -> None:
+        """Refuse now what would stop the training: a fold without samples, too little memory, or no MLflow."""
+        self.experiment.require_samples()
+        self.experiment.schedule().require_memory(self.experiment.dataset.workers)
+        _ = self.tracker.logged
+
     def train(self, arms: Iterable[str] | None = None, folds: Iterable[str] | None = None) -> Outcomes:
         """Fit and log what is missing."""
-        self.experiment.require_samples()
-        _ = self.tracker.logged  # an MLflow that cannot be reached is found before any fit
         return self.experiment.train(arms, folds, self._log_fits)
 
     def log_stored(self) -> None:
@@ -83,7 +87,7 @@ class Logbook:
     def provenance(self) -> tuple[dict[str, str], dict[str, bytes]]:
         """The tags and files that every run of the study carries."""
         dataset = self.experiment.dataset
-        hashes = {asset: summary["sequence_hash"] for asset, summary in dataset.build().items()}
+        hashes = {asset: summary["sequence_hash"] for asset, summary in dataset.summaries.items()}
         tags = {"study": self.recipe.name, **{f"version.{name}": each for name, each in versions().items()}}
         tags["lock"] = self.lock.digest if self.lock else "none"
         if self.lock:

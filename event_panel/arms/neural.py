@@ -1,6 +1,7 @@
 """The arms that train a network. They load torch only to fit or to predict."""
 
 from collections.abc import Callable
+from functools import partial
 from itertools import product
 from typing import Any
 
@@ -82,8 +83,14 @@ class EncoderArm(NetworkArm):
                 "(d, layers) and returns a new torch module, as every fit starts afresh"
             )
         super().__init__(factory, "A registered encoder over the asset's events.", uses_macro)
-        self._fingerprint = Fingerprint(factory, uses_macro)
+        self._fingerprint = Fingerprint(factory, uses_macro, sample=partial(_try_encoder, factory))
 
     @property
     def identity(self) -> str:
         return str(self._fingerprint)
+
+
+def _try_encoder(factory: EncoderFactory) -> None:
+    import torch
+
+    factory(8, 1)(torch.zeros(2, 16, 8))

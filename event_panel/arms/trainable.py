@@ -1,6 +1,7 @@
 """What a recipe and its data must hold before anything is fitted."""
 
 from collections.abc import Iterator, Mapping
+from itertools import chain
 
 import numpy as np
 
@@ -9,10 +10,12 @@ from event_panel.core.errors import Fault, Faults, suggest
 from event_panel.core.text import matching
 from event_panel.dataset.dataset import Dataset
 from event_panel.dataset.folds import Fold, nth_fold
+from event_panel.recipe import Recipe
 
 
-def faults(dataset: Dataset, folds: Mapping[str, Fold]) -> Faults:
-    return Faults([*_lacking_samples(dataset, folds), *_early_final_look(dataset), *_unknown_events(dataset)])
+def faults(recipe: Recipe, dataset: Dataset, folds: Mapping[str, Fold]) -> Faults:
+    found = _lacking_samples(dataset, folds), _early_final_look(recipe, dataset), _unknown_events(recipe, dataset)
+    return Faults(chain(*found))
 
 
 def _lacking_samples(dataset: Dataset, folds: Mapping[str, Fold]) -> Iterator[Fault]:
@@ -39,8 +42,8 @@ def _lacking_samples(dataset: Dataset, folds: Mapping[str, Fold]) -> Iterator[Fa
             yield Fault(message, key=("folds",))
 
 
-def _early_final_look(dataset: Dataset) -> Iterator[Fault]:
-    spec, final = dataset.recipe.folds, dataset.recipe.inference.final_look
+def _early_final_look(recipe: Recipe, dataset: Dataset) -> Iterator[Fault]:
+    spec, final = recipe.folds, recipe.inference.final_look
     if spec and final:
         first = nth_fold(spec, 0, dataset.inputs.first_day)
         earliest = first.test_stop if spec.last == "whole" else first.test_start + 1
@@ -49,12 +52,12 @@ def _early_final_look(dataset: Dataset) -> Iterator[Fault]:
             yield Fault(message, key=("inference", "final_look"))
 
 
-def _unknown_events(dataset: Dataset) -> Iterator[Fault]:
+def _unknown_events(recipe: Recipe, dataset: Dataset) -> Iterator[Fault]:
     """A claim's `without` must take away something that its arm is given."""
-    for name, claim in dataset.recipe.claims.items():
+    for name, claim in recipe.claims.items():
         for at, pattern in enumerate(claim.without or ()):
-            events = {event for each in dataset.build().values() for event in each["events"]}
-            events.update(dataset.macro.names if recipe_arms(dataset.recipe)[claim.arm].uses_macro else ())
+            events = {event for each in dataset.summaries.values() for event in each["events"]}
+            events.update(dataset.macro.names if recipe_arms(recipe)[claim.arm].uses_macro else ())
             if not matching([pattern], events):
                 message = f"{pattern!r} fits no event that {claim.arm} is given. {suggest(pattern, sorted(events))}"
                 yield Fault(message, key=("claims", name, "without", at))

@@ -16,7 +16,7 @@ def cut(inputs: Inputs, last: np.datetime64) -> Inputs:
     streams = {name: table.take(table.known_at <= close) for name, table in inputs.streams.items()}
     announced = inputs.announced and inputs.announced.take(inputs.announced.known_at <= close)
     attributes = inputs.attributes and inputs.attributes.take(inputs.attributes.known_at <= close)
-    return replace(inputs.with_bars(panel, inputs.store), streams=streams, announced=announced, attributes=attributes)
+    return replace(inputs.with_bars(panel), streams=streams, announced=announced, attributes=attributes)
 
 
 def rewritten(inputs: Inputs, last: np.datetime64) -> Inputs:
@@ -46,7 +46,7 @@ def rewritten(inputs: Inputs, last: np.datetime64) -> Inputs:
         return replace(table, event=other(table.event, later), value=other(table.value, later))
 
     return replace(
-        inputs.with_bars(map(new_bars, map(inputs.bars, inputs.histories)), inputs.store),
+        inputs.with_bars(map(new_bars, map(inputs.bars, inputs.histories))),
         streams={name: new_stream(table) for name, table in inputs.streams.items()},
         announced=inputs.announced and new_macro(inputs.announced),
         attributes=inputs.attributes and new_stream(inputs.attributes),

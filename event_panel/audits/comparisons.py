@@ -16,6 +16,7 @@ from event_panel.arms.search import selected_test
 from event_panel.arms.trials import Trial
 from event_panel.core.digest import digest
 from event_panel.core.series import Array
+from event_panel.core.store import Store
 from event_panel.core.workers import Workers
 from event_panel.dataset.dataset import Dataset
 from event_panel.dataset.events.applying import market_timelines
@@ -23,6 +24,7 @@ from event_panel.dataset.folds import Fold
 from event_panel.dataset.past import INPUTS
 from event_panel.dataset.samples import FoldData, Rows
 from event_panel.dataset.sequences import Events, canonical
+from event_panel.recipe import Recipe
 
 
 def moved_rules(before: Events, after: Events, rules: Collection[str]) -> list[str]:
@@ -52,7 +54,7 @@ def moved(whole: Dataset, altered: Dataset, last: np.datetime64) -> Iterator[tup
     if blamed:
         return
     for asset in altered.assets:
-        if canonical(whole.sequence(asset).through(close)) != canonical(altered.sequence(asset).through(close)):
+        if canonical(whole.sequences[asset].through(close)) != canonical(altered.sequences[asset].through(close)):
             yield "the sequence holds other events", asset
         elif _ended_labels(whole, asset, last) != _ended_labels(altered, asset, last):
             yield "the labelling gives other labels", asset
@@ -66,16 +68,16 @@ def moved(whole: Dataset, altered: Dataset, last: np.datetime64) -> Iterator[tup
 
 
 def moved_predictions(
-    whole: Dataset, altered: Sequence[Dataset], last: np.datetime64, workers: Workers
+    recipe: Recipe, whole: Dataset, altered: Sequence[Dataset], last: np.datetime64, store: Store, workers: Workers
 ) -> list[tuple[str, int]] | None:
     """Each arm whose predictions move, with the number of the dataset that moved them. None if none can be fitted.
 
-    The fits are kept in the store of `whole`, which must be an empty one of its own.
+    The fits are kept in `store`, which must be empty.
     """
-    recipe, folds = whole.recipe, [_learnable(_fold(each, last)) for each in (whole, *altered)]
+    folds = [_learnable(_fold(each, last)) for each in (whole, *altered)]
     if not (len(folds[0].train) and len(folds[0].validation)):
         return None
-    training, experiment = recipe.training.model_copy(update={"epochs": 2}), Experiment(whole, [])
+    training, experiment = recipe.training.model_copy(update={"epochs": 2}), Experiment(recipe, whole, [])
     searches: dict[tuple[str | None, int], Search] = {}
     for name, (at, data) in product(experiment.with_bases(experiment.arms), enumerate(folds)):
         arm = experiment.arms[name]
@@ -83,7 +85,7 @@ def moved_predictions(
         searches[name, at] = Search(
             arm, {trial: 1}, False, partial(arm.view, data), searches.get((arm.starts_from, at))
         )
-    Schedule(list(searches.values()), whole.store, training).run(workers, "training probe")
+    Schedule(list(searches.values()), store, training).run(workers, "training probe")
     found = []
     for name, at in product(experiment.arms, range(len(altered))):
         own, other = _shared_rows(folds[0], folds[at + 1], last)
@@ -111,7 +113,7 @@ def _series(dataset: Dataset, asset: str | None, close: np.datetime64) -> dict[s
 
 
 def _ended_labels(dataset: Dataset, asset: str, last: np.datetime64) -> str:
-    labels = dataset.labels(asset)
+    labels = dataset.labels[asset]
     rows = labels.resolved & (labels.end_date <= last)
     return digest(labels.date[rows], labels.label[rows], labels.forward_return[rows])
 

@@ -11,18 +11,16 @@ class Broken:
     faults: dict[str, list[str]]
 
 
-def invariant_faults(dataset: Dataset) -> dict[str, list[str]]:
-    """The faults of each invariant that is broken."""
+def invariant_faults(invariant: str, dataset: Dataset) -> list[str]:
 
     def of_asset(asset: str) -> dict[str, str]:
-        return broken_invariants(dataset.sequence(asset), dataset.macro, dataset.inputs.last_known)
+        return broken_invariants(dataset.sequences[asset], dataset.macro, dataset.inputs.last_known)
 
     def check() -> Broken:
-        dataset.build()
         faults: dict[str, list[str]] = {}
         for asset, broken in dataset.each(of_asset, "invariants").items():
             for name, detail in broken.items():
                 faults.setdefault(name, []).append(f"the sequence of {asset!r} breaks 6.2.3: {detail}")
         return Broken(faults)
 
-    return dataset.remember(Broken, check).faults
+    return dataset.remember(Broken, check).faults.get(invariant, [])

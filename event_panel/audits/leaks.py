@@ -1,8 +1,6 @@
 """The leak probes: change what a sample must not depend on, and see that nothing moves."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -14,8 +12,11 @@ from event_panel.audits.finding import Audit, Finding, day, remembered
 from event_panel.core.errors import Fault, Key, Refusal
 from event_panel.core.store import Store
 from event_panel.core.workers import Workers
+from event_panel.dataset.building import build_in_memory
 from event_panel.dataset.dataset import Dataset
 from event_panel.dataset.events.functions import ACROSS_ASSETS
+from event_panel.dataset.inputs import Inputs
+from event_panel.recipe import Recipe
 
 PROBES = {
     "cut": "Cutting the data at a date moves no earlier event, label, sample or scaler.",
@@ -30,21 +31,25 @@ SCALES = ((2.0**-12, 2.0**17), (2.0**12, 2.0**-19))
 
 def leak_findings(dataset: Dataset, probe: str) -> list[Finding]:
     """What one of PROBES finds. None of them trains."""
-    dataset.build()
     find = _rescale if probe == "rescale" else _alter
     return remembered(dataset, probe, lambda: ("", list(dict.fromkeys(find(dataset, probe))))).findings
 
 
-def leak_audit(dataset: Dataset, training_probe: bool) -> Audit:
+def leak_faults(probe: str, dataset: Dataset) -> list[str]:
+    return [finding.detail for finding in leak_findings(dataset, probe)]
+
+
+def leak_audit(dataset: Dataset, training: Recipe | None) -> Audit:
+    """`training` is the recipe whose arms are probed too."""
     findings = [finding for probe in PROBES for finding in leak_findings(dataset, probe)]
     summary = (
         f"Assets rescaled: {len(dataset.assets):,}. Assets cut and rewritten, to compare earlier events, labels, "
         f"samples and scalers: {len(_spread(dataset))}."
     )
-    if training_probe:
-        arms = {name: arm.identity for name, arm in recipe_arms(dataset.recipe).items()}
-        settings = arms, dataset.recipe.grid, dataset.recipe.training
-        trained = remembered(dataset, "training", lambda: _retrain(dataset), settings)
+    if training:
+        arms = {name: arm.identity for name, arm in recipe_arms(training).items()}
+        settings = arms, training.grid, training.training
+        trained = remembered(dataset, "training", lambda: _retrain(training, dataset), settings)
         summary, findings = f"{summary} {trained.summary}", findings + trained.findings
     return Audit(summary, tuple(findings))
 
@@ -69,7 +74,7 @@ def _rescale(dataset: Dataset, probe: str) -> Iterator[Finding]:
     ]
 
     def moved(asset: str) -> set[str]:
-        own, events, names = dataset.rules_on(asset), dataset.events(asset), set[str]()
+        own, events, names = dataset.rules_on(asset), dataset.events[asset], set[str]()
         for scales in SCALES:
             scaled = inputs.rules_on(alterations.rescaled(own.bars, *scales), own.shared)
             names.update(comparisons.moved_rules(events, scaled.events(rules).through(inputs.last_known), rules))
@@ -91,18 +96,20 @@ def _rescale(dataset: Dataset, probe: str) -> Iterator[Finding]:
 
 def _alter(dataset: Dataset, probe: str) -> Iterator[Finding]:
     alter = alterations.cut if probe == "cut" else alterations.rewritten
-    with _scratch(dataset) as whole:
-        for last in _cut_days(whole):
-            for what, asset in comparisons.moved(whole, whole.with_inputs(alter(whole.inputs, last)), last):
-                yield _leak(what, probe, asset, last)
+    whole = _few_assets(dataset)
+    for last in _cut_days(whole):
+        for what, asset in comparisons.moved(whole, _rebuilt(whole, alter(whole.inputs, last)), last):
+            yield _leak(what, probe, asset, last)
 
 
-def _retrain(dataset: Dataset) -> tuple[str, list[Finding]]:
-    with _scratch(dataset) as whole:
-        last = _cut_days(whole)[-1]
-        altered = [whole.with_inputs(alter(whole.inputs, last)) for alter in (alterations.cut, alterations.rewritten)]
-        if (moved := comparisons.moved_predictions(whole, altered, last, dataset.workers)) is None:
-            return "The data is too short to fit the arms.", []
+def _retrain(recipe: Recipe, dataset: Dataset) -> tuple[str, list[Finding]]:
+    whole = _few_assets(dataset)
+    last = _cut_days(whole)[-1]
+    altered = [_rebuilt(whole, alter(whole.inputs, last)) for alter in (alterations.cut, alterations.rewritten)]
+    with TemporaryDirectory() as folder:
+        moved = comparisons.moved_predictions(recipe, whole, altered, last, Store(Path(folder)), dataset.workers)
+    if moved is None:
+        return "The data is too short to fit the arms.", []
     found = [_leak(f"the arm {arm} gives other predictions", ("cut", "rewrite")[at], None, last) for arm, at in moved]
     return "Each arm was also fitted on the altered data, to compare its earlier predictions.", found
 
@@ -129,8 +136,9 @@ def _cut_days(dataset: Dataset) -> list[np.datetime64]:
     return sorted({calendar.date[first + int(share * (last - first)) // every * every] for share in CUTS})
 
 
-@contextmanager
-def _scratch(dataset: Dataset) -> Iterator[Dataset]:
-    with TemporaryDirectory() as folder:
-        inputs = dataset.inputs.with_bars(map(dataset.inputs.bars, _spread(dataset)), Store(Path(folder)))
-        yield dataset.with_inputs(replace(inputs, read_again=lambda: None), Workers(1, progress=False).local())
+def _few_assets(dataset: Dataset) -> Dataset:
+    return _rebuilt(dataset, dataset.inputs.with_bars(map(dataset.inputs.bars, _spread(dataset))))
+
+
+def _rebuilt(dataset: Dataset, inputs: Inputs) -> Dataset:
+    return build_in_memory(dataset.recipe, inputs, dataset.store, Workers(1, progress=False).local())

@@ -16,7 +16,7 @@ def missing_events(dataset: Dataset) -> tuple[str, list[Finding]]:
     inputs, findings, missing = dataset.inputs, [], 0
     fired: dict[str, list[Array]] = {rule.name: [] for rule in inputs.rules}
     for asset in dataset.assets:
-        date, events = dataset.labels(asset).date, dataset.events(asset)
+        date, events = dataset.labels[asset].date, dataset.events[asset]
         gaps = np.diff(dataset.calendar.index(date)) - 1
         missing += int(gaps.sum())
         for at in np.flatnonzero(gaps >= GAP):
@@ -38,7 +38,7 @@ def missing_events(dataset: Dataset) -> tuple[str, list[Finding]]:
         ):
             findings.append(Finding(f"the rule {name} falls silent after this day", None, day(days[-1])))
     findings += _stream_gaps(dataset)
-    count = sum(sum(built["events"].values()) for built in dataset.build().values())
+    count = sum(sum(built["events"].values()) for built in dataset.summaries.values())
     found = f"{counted(count, 'asset event')} from {counted(len(inputs.rules), 'rule')}"
     return f"The study has {found}, and {counted(missing, 'session')} without a price.", findings
 

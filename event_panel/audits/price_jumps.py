@@ -19,7 +19,7 @@ UNUSUAL = 8  # times the asset's median move in the weeks around
 def price_jumps(dataset: Dataset) -> tuple[str, list[Finding]]:
     findings, touched, labelled = [], 0, 0
     for asset in dataset.assets:
-        bars, labels = dataset.inputs.bars(asset), dataset.labels(asset)
+        bars, labels = dataset.inputs.bars(asset), dataset.labels[asset]
         jumps = [(at, at, detail) for at, detail in _jumps(bars, dataset.calendar)]
         any_fault = np.zeros(len(bars.date), bool)
         for first, last, detail in (*jumps, *_stale(bars)):

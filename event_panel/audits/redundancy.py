@@ -14,10 +14,10 @@ WEEK = 6  # days of returns that are compared at a time
 
 
 def redundancy(dataset: Dataset) -> tuple[str, list[Finding]]:
-    names = sorted({name for built in dataset.build().values() for name in built["events"]})
+    names = sorted({name for built in dataset.summaries.values() for name in built["events"]})
     rank = {name: at for at, name in enumerate(names)}
     both = np.zeros((len(names), len(names)))
-    for events in map(dataset.events, dataset.assets):
+    for events in dataset.events.values():
         instants, row = np.unique(events.known_at, return_inverse=True)
         fires = np.zeros((len(instants), len(names)), np.float32)
         fires[row, np.array([rank.get(name, 0) for name in events.names], int)[events.code]] = 1

@@ -2,7 +2,9 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
+
+import pyarrow as pa
 
 from event_panel.audits.early_stamps import early_stamps
 from event_panel.audits.finding import Audit, Finding, remembered
@@ -13,9 +15,7 @@ from event_panel.audits.redundancy import redundancy
 from event_panel.audits.regimes import episode_dependence, regimes
 from event_panel.audits.survivorship import survivorship
 from event_panel.dataset.dataset import Dataset
-
-if TYPE_CHECKING:
-    import pandas as pd
+from event_panel.recipe import Recipe
 
 
 class Risk(NamedTuple):
@@ -44,15 +44,15 @@ RISKS = {
 }
 
 
-def audit(
-    dataset: Dataset, daily_gains: "pd.DataFrame | None" = None, training_probe: bool = False
-) -> dict[str, Audit]:
-    """With a study's `daily_gains`, it also says whether the macro gain hangs on a few episodes."""
-    dataset.build()
+def audit(dataset: Dataset, daily_gains: pa.Table | None = None, training: Recipe | None = None) -> dict[str, Audit]:
+    """With a study's `daily_gains`, it also says whether the macro gain hangs on a few episodes.
+
+    With a recipe as `training`, the leak probes also fit its arms.
+    """
     audits = {name: remembered(dataset, name, partial(risk.check, dataset)) for name, risk in RISKS.items()}
     if daily_gains is not None:
-        summary, findings = episode_dependence(dataset, daily_gains)
+        summary, findings = episode_dependence(dataset, daily_gains.to_pandas(date_as_object=False))
         audits["regimes"] = Audit(
             f"{audits['regimes'].summary} {summary}".strip(), (*audits["regimes"].rows, *findings)
         )
-    return audits | {"leaks": leak_audit(dataset, training_probe)}
+    return audits | {"leaks": leak_audit(dataset, training)}

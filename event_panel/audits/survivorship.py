@@ -31,7 +31,9 @@ def survivorship(dataset: Dataset) -> tuple[str, list[Finding]]:
         elif spell["start"] and np.datetime64(histories[spell["asset"]].first) > np.datetime64(start) + LATE:
             detail = f"is a member from this day, and has no price before {histories[spell['asset']].first}"
             findings.append(Finding(detail, spell["asset"], start))
-    lost = {asset: count for asset, built in dataset.build().items() if (count := built["unlabelled"].get("delisted"))}
+    lost = {
+        asset: count for asset, built in dataset.summaries.items() if (count := built["unlabelled"].get("delisted"))
+    }
     findings += [
         Finding(
             f"{count} labels are lost to delisting: its prices end with no delisting return",

@@ -8,15 +8,14 @@ from typing import Any
 
 from event_panel.cli import effects_output, output
 from event_panel.core.errors import Refusal, writing
-from event_panel.core.files import default_home
+from event_panel.core.home import default_home
 from event_panel.core.spreadsheets import csv_chunks
 from event_panel.core.store import Store
 from event_panel.core.workers import Workers
-from event_panel.governance.ledger import describe, times_asked
 from event_panel.inspection import tables
-from event_panel.stages import pruning
-from event_panel.stages.catalog import effects as effects_stage
-from event_panel.stages.catalog import risk_audit
+from event_panel.lock.ledger import count_looks, describe, lock_entries
+from event_panel.pipeline import prune
+from event_panel.pipeline.exploring import explore_effects
 from event_panel.study import Study
 
 
@@ -50,43 +49,40 @@ def run(options: Namespace) -> None:
         return
     from event_panel.orchestration.execution import execute
 
-    pipeline = study.pipeline
-    execute(pipeline, caution=partial(print, flush=True))
-    measured = pipeline.published_effects
-    found = effects_output.brief(measured.effects.table("effects"), pipeline.recipe) if measured else ""
-    print(output.results(pipeline.score(), times_asked(pipeline.ledger()), found))
+    runner = study.runner
+    report = execute(runner, caution=partial(print, flush=True))
+    measured = runner.published("effects")
+    found = effects_output.brief(measured.table("effects"), runner.recipe) if measured else ""
+    print(output.results(runner.output("results"), report, count_looks(runner.ledger()), found))
 
 
 def effects(options: Namespace) -> None:
-    pipeline = _study(options).pipeline
+    runner = _study(options).runner
     if options.validation_only:
-        table, ending = effects_stage.explore(pipeline)["effects"], "Nothing was locked, and no later return was read."
+        folder, ending = explore_effects(runner), "Nothing was locked, and no later return was read."
     else:
-        folder = effects_stage.measure(pipeline).effects
-        table, ending = (
-            folder.table("effects"),
-            f"The study is locked, and the ledger has this look.\nTables: {folder.path}",
-        )
-    print(f"{effects_output.full(table, pipeline.recipe)}\n\n{ending}")
+        folder = runner.output("effects")
+        ending = f"The study is locked, and the ledger has this look.\nTables: {folder.path}"
+    print(f"{effects_output.full(folder.table('effects'), runner.recipe)}\n\n{ending}")
 
 
 def lock(options: Namespace) -> None:
     study = _study(options)
-    record = study.pipeline.record
+    records = study.runner.records
     if options.amend:
         study.amend(options.reason or "")
     elif options.reason:
         raise Refusal("--reason goes with --amend. Give both or neither")
-    elif study.pipeline.lock() == "unchanged":
-        print(f"{record.lock_file} holds, and there is nothing new to freeze.")
+    elif study.runner.lock() == "unchanged":
+        print(f"{records.lock_file} holds, and there is nothing new to freeze.")
         return
-    print(f"{describe(record.read().entries[-1])}\nLock: {record.lock_file}")
+    print(f"{describe(lock_entries(records.read().entries)[-1])}\nLock: {records.lock_file}")
 
 
 def ledger(options: Namespace) -> None:
-    record = _study(options).pipeline.record
-    state = record.read()
-    print(output.ledger(state.entries, record.result_sets()))
+    records = _study(options).runner.records
+    state = records.read()
+    print(output.ledger(state, records.published()))
     if state.damage:
         raise Refusal(*state.damage)
 
@@ -96,7 +92,7 @@ def verify(options: Namespace) -> None:
 
 
 def audit(options: Namespace) -> None:
-    audits = risk_audit.audit(_study(options).pipeline, training_probe=not options.no_training)
+    audits = tables.audits(_study(options).runner, training=not options.no_training)
     print(output.audits(audits))
     if audits["leaks"].rows:
         raise Refusal("the study leaks. Mend what the leak probes name")
@@ -107,7 +103,7 @@ def explain(options: Namespace) -> None:
 
 
 def query(options: Namespace) -> None:
-    table = tables.query(_study(options).pipeline, options.sql)
+    table = tables.query(_study(options).runner, options.sql)
     if sys.stdout.isatty():
         print(output.preview(table))
     else:
@@ -117,10 +113,10 @@ def query(options: Namespace) -> None:
 def power(options: Namespace) -> None:
     from event_panel.simulation.power import measure_power
 
-    dataset = _study(options).pipeline.dataset
-    rows = measure_power(dataset, options.claims, options.sizes, options.draws, options.rate)
-    rate = None if dataset.recipe.samples.at else options.rate
-    for line in output.power(rows, dataset.recipe.label.horizon, rate):
+    runner = _study(options).runner
+    rows = measure_power(runner.recipe, runner.dataset, options.claims, options.sizes, options.draws, options.rate)
+    rate = None if runner.recipe.samples.at else options.rate
+    for line in output.power(rows, runner.recipe.label.horizon, rate):
         print(line, flush=True)
 
 
@@ -142,7 +138,7 @@ def calibrate(options: Namespace) -> None:
     designs: list[calibration.World] = []
     for kind in options.kinds:
         if kind in SHAPES:
-            recipe = _study(options, options.prices).pipeline.recipe
+            recipe = _study(options, options.prices).runner.recipe
             designs += [calibration.RealWorld(recipe, Plant(kind, each), default_home()) for each in options.drift]
         else:
             world, is_wide = kind.replace("market_wide", "macro"), kind == "market_wide"
@@ -164,11 +160,9 @@ def ui(options: Namespace) -> None:
 
 def store(options: Namespace) -> None:
     home = default_home()
-    freed = pruning.prune(home) if options.prune else None
-    print(output.sizes(home, pruning.sizes(home)))
+    freed = prune.prune(home) if options.prune else None
+    print(output.sizes(home, prune.sizes(home)))
     if freed is None:
-        print(
-            f"No lock refers to {output.size(pruning.size_of(pruning.unreferenced(home)))} of it: --prune deletes that."
-        )
+        print(f"No lock refers to {output.size(prune.size_of(prune.unreferenced(home)))} of it: --prune deletes that.")
     else:
         print(f"Freed {output.size(freed)}.")

@@ -9,10 +9,11 @@ import pyarrow as pa
 
 from event_panel.audits import Audit
 from event_panel.core.text import counted
-from event_panel.governance.ledger import Entry, lock_entries
-from event_panel.governance.published import ResultSet
 from event_panel.inference import wording
 from event_panel.inspection.display import Ledger
+from event_panel.lock.ledger import lock_entries
+from event_panel.lock.published import Folder
+from event_panel.lock.records import State
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -50,7 +51,7 @@ def preview(table: pa.Table) -> str:
     return grid(table.column_names, zip(*columns, strict=True)) + more
 
 
-def results(published: ResultSet, asked: int, effects: str = "") -> str:
+def results(published: Folder, report: Path, asked: int, effects: str = "") -> str:
     scores: dict[str, dict[str, float]] = {}
     for row in published.table("scores").to_pylist():
         if row["fold"] == "all":
@@ -67,19 +68,17 @@ def results(published: ResultSet, asked: int, effects: str = "") -> str:
         )
         parts.append(f"{row['claim']}: {wording.verdict(row)}. {wording.question(row)}\n{body}")
     parts.append(textwrap.fill(f"{wording.looks(verdicts, asked)} {wording.SCOPE}", 100))
-    return "\n\n".join(filter(None, [*parts, effects, f"Report: {published.page}"]))
+    return "\n\n".join(filter(None, [*parts, effects, f"Report: {report}"]))
 
 
-def ledger(entries: list[Entry], sets: list[ResultSet]) -> str:
-    lines = [repr(Ledger(entries))]
-    through = {each["lock"]: each["through"] for each in lock_entries(entries)}
-    if sets:
+def ledger(state: State, published: list[Folder]) -> str:
+    lines = [repr(Ledger(state.entries)), *(each["detail"] for each in state.pending if "results" in each)]
+    through = {each["lock"][:16]: each["through"] for each in lock_entries(state.entries)}
+    if published:
         lines += ["", "Results, the oldest first:"]
-    for each in sets:
-        place = each.page if each.page.exists() else f"no report; the tables are in {each.tables.path}"
-        places = [(each.effects, f"the effects are in {each.effects.path}"), (each.tables, place)]
-        lock = f"lock {each.lock[:16]}, data through {through[each.lock]}"
-        lines += [f"  {lock}: {where}" for folder, where in places if folder.path.exists()]
+    for each in published:
+        place = each.page if each.kind == "report" else f"the {each.kind} are in {each.path}"
+        lines.append(f"  lock {each.lock}, data through {through[each.lock]}: {place}")
     return "\n".join(lines)
 
 

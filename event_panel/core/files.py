@@ -1,26 +1,17 @@
-"""The home folder, and writing files so that a crash never leaves half of one."""
+"""Writing files so that a crash never leaves half of one, and opening Parquet files."""
 
 import os
-import re
 import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from event_panel.core.errors import Refusal, writing
+from event_panel.core.errors import writing
 
-
-def default_home() -> Path:
-    return Path(os.environ.get("EVENT_PANEL_HOME") or ".event_panel").expanduser().absolute()
-
-
-def require_sqlite_folder(folder: Path) -> None:
-    """Dagster and MLflow put the path into a URL unescaped, and would then write somewhere else."""
-    if odd := re.search(r"\?|%[0-9A-Fa-f]{2}", str(folder)):
-        raise Refusal(
-            f"SQLite cannot be used under {folder}, whose path holds {odd[0]}. Set EVENT_PANEL_HOME to another"
-        )
+if TYPE_CHECKING:
+    import pyarrow.parquet as pq
 
 
 @contextmanager
@@ -43,6 +34,11 @@ def atomic(path: Path, durable: bool = False) -> Iterator[Path]:
             raise
 
 
+def write_durably(path: Path, text: str) -> None:
+    with atomic(path, durable=True) as temporary:
+        temporary.write_text(text, encoding="utf-8", errors="surrogateescape")
+
+
 def remove(path: Path) -> None:
     if path.is_dir():
         shutil.rmtree(path)
@@ -52,7 +48,22 @@ def remove(path: Path) -> None:
 
 def stamp(path: Path) -> tuple[int, int, int] | None:
     """Changes whenever the file does. None if there is no such file."""
-    if not path.exists():
+    try:
+        status = path.stat()
+    except (FileNotFoundError, NotADirectoryError):
         return None
-    status = path.stat()
     return status.st_ino, status.st_size, status.st_ctime_ns
+
+
+@contextmanager
+def open_parquet(path: Path) -> Iterator["pq.ParquetFile"]:
+    """A reader that holds nothing of Python's.
+
+    Arrow's threads may let go of what they read after the call has returned. If that is a Python file or `bytes`,
+    and the program is ending by then, it aborts or hangs.
+    """
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    with pa.OSFile(os.fsencode(path)) as file:
+        yield pq.ParquetFile(file)

@@ -11,7 +11,7 @@ import io
 import linecache
 import pickle
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache, cached_property
 from importlib import import_module
@@ -28,18 +28,43 @@ _RECORDED = {"event_panel", "bottleneck", "numpy", "pandas", "scipy", "sklearn",
 
 
 class Fingerprint:
-    """`str()` gives the digest of the things as they are then, so a helper that is redefined later counts."""
+    """`str()` gives the digest of the things as they are then, so a helper that is redefined later counts.
 
-    def __init__(self, *things: Any) -> None:
-        self.things = things
+    A dict, list or set that starts empty may be a memo, whose content must not count. `sample` runs the code on
+    invented input. If that fills the container, and gives the same result without its content, it is a memo.
+    """
+
+    def __init__(self, *things: Any, sample: Callable[[], Any] = lambda: None) -> None:
+        self.things, self.sample = things, sample
         first = _Pickler(memos=[])
         first.dump(things)
-        self.memos = first.empty  # a dict or list that starts empty is taken for a function's memo of its results
+        self.began_empty = first.empty
 
     def __str__(self) -> str:
-        pickler = _Pickler(self.memos)
+        pickler = _Pickler(self._memos())
         pickler.dump(self.things)
         return hashlib.sha256(pickler.file.getvalue()).hexdigest()
+
+    def _memos(self) -> list[Any]:
+        if not (filled := [each for each in self.began_empty if each]):
+            return []
+        result = self._sample_without([])[0]
+        needless = [each for each in filled if self._sample_without([each])[0] == result]
+        return self._sample_without(needless)[1]
+
+    def _sample_without(self, containers: list[Any]) -> tuple[str, list[Any]]:
+        """Return the sample's result with some containers emptied, and those of them that it filled again."""
+        contents = [each.copy() for each in self.began_empty]
+        try:
+            for each in containers:
+                each.clear()
+            return digest(self.sample()), [each for each in containers if each]
+        except Exception as error:  # the researcher's code may do anything
+            return type(error).__name__, [each for each in containers if each]
+        finally:
+            for each, content in zip(self.began_empty, contents, strict=True):
+                each.clear()
+                (each.extend if isinstance(each, list) else each.update)(content)
 
 
 def fingerprint(*things: Any) -> str:

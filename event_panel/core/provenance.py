@@ -21,8 +21,8 @@ LIBRARIES = (
     "dagster",
     "mlflow",
 )
-# The hashes stand for the data. A patch of it would be copied into every run.
-_NOT_DATA = [f":(top,exclude,icase)*.{suffix}" for suffix in ("csv", "tsv", "lock", "ledger")]
+# A patch holds only code and recipes. Any other file may be licensed data, which must not be copied into MLflow.
+_CODE = [f":(top,icase)*.{suffix}" for suffix in ("py", "yaml", "yml", "toml")]
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ def _checkout(folder: Path) -> Checkout | None:
     if not (commit := _git(folder, "rev-parse", "--verify", "--quiet", "HEAD").strip()):
         return None
     status = _git(folder, "status", "--porcelain")
-    patch = _git(folder, "diff", "--no-ext-diff", "--no-color", "HEAD", "--", ":/", *_NOT_DATA)
+    patch = _git(folder, "diff", "--no-ext-diff", "--no-color", "HEAD", "--", *_CODE)
     return Checkout(commit, "".join(f"# {line}\n" for line in status.splitlines()) + patch)
 
 

@@ -8,7 +8,7 @@ import dataclasses
 import hashlib
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -16,8 +16,7 @@ import numpy as np
 import pyarrow as pa
 
 from event_panel.core.digest import digest
-from event_panel.core.files import atomic
-from event_panel.core.parquet import open_parquet
+from event_panel.core.files import atomic, open_parquet
 
 FORMAT = 2
 T = TypeVar("T")
@@ -81,6 +80,25 @@ class Store:
         path = self.path(bytes, key)
         content = path.read_bytes() if path.exists() else b""
         return content if hashlib.sha256(content).hexdigest() == key else None
+
+
+class Lazy(Mapping[str, T]):
+    """A mapping that loads a value each time it is asked for, so that a large panel is never in memory whole."""
+
+    def __init__(self, names: Collection[str], load: Callable[[str], T]) -> None:
+        self._names, self._load = names, load
+
+    def __getitem__(self, name: str) -> T:
+        return self._load(name)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._names
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
 
 
 def mentioned_keys(file: Path) -> list[str]:

@@ -16,7 +16,8 @@ from typing import Any
 
 from event_panel.core.digest import digest
 from event_panel.core.errors import Refusal
-from event_panel.core.files import atomic, require_sqlite_folder, stamp
+from event_panel.core.files import atomic, stamp
+from event_panel.core.home import require_sqlite_folder
 from event_panel.core.store import Store
 
 SETTINGS = {

@@ -7,14 +7,12 @@ import math
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import (
-    FIRST_COMPLETED,
-    Future,
-    wait,
-)
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import suppress
 from copy import copy
-from itertools import islice
+from itertools import islice, product
+from pathlib import Path
 from typing import Any, TypeVar
 
 from event_panel.core import pools
@@ -25,6 +23,7 @@ Job = TypeVar("Job")
 Result = TypeVar("Result")
 
 FORK_FROM, FORK_BATCH = 40, 8  # light jobs
+CGROUP_LIMITS = (("sys/fs/cgroup", "memory.max"), ("sys/fs/cgroup/memory", "memory.limit_in_bytes"))  # versions 2, 1
 
 
 class Workers:
@@ -46,7 +45,7 @@ class Workers:
         """The bytes that they have together. A cluster's are not known, and count as endless."""
         import psutil
 
-        return math.inf if self.cluster else float(psutil.virtual_memory().total)
+        return math.inf if self.cluster else float(min([psutil.virtual_memory().total, *container_limits()]))
 
     def map(
         self,
@@ -68,6 +67,12 @@ class Workers:
             for finished in self._run_light(task, iter(jobs), total) if light else self.run(task, iter(jobs)):
                 yield finished
                 bar.update()
+
+    def each(self, task: Callable[[str], Result], names: Sequence[str], title: str) -> dict[str, Result]:
+        """Return a light task's result for each name, in their order. The tasks run side by side on this machine."""
+        jobs = ((name, name) for name in names)
+        done = dict(self.local().map(task, jobs, title=title, total=len(names), light=True))
+        return {name: done[name] for name in names}
 
     def run(self, task: Callable[[Job], Result], jobs: Iterable[tuple[Name, Job]]) -> Iterator[tuple[Name, Result]]:
         """`map` without a progress bar. `jobs` is asked anew after each result, so that a result can add to them."""
@@ -125,6 +130,16 @@ def _drive(pool: Any, task: Callable[[Job], Result], jobs: Iterable[tuple[Name, 
             # Results before failures, so that no finished work is lost with a failure beside it.
             for future in sorted(done, key=lambda each: each.cancelled() or bool(each.exception())):
                 yield running.pop(future), future.result()
+
+
+def container_limits(root: Path = Path("/")) -> Iterator[int]:
+    """Yield the memory limit of each Linux control group that this process is in, and of the groups above it."""
+    with suppress(OSError):
+        for line in (root / "proc/self/cgroup").read_text().splitlines():
+            group = Path(line.split(":", 2)[2].lstrip("/"))
+            for folder, (mount, name) in product((group, *group.parents), CGROUP_LIMITS):
+                with suppress(OSError, ValueError):  # the file is missing, or says "max"
+                    yield int((root / mount / folder / name).read_text())
 
 
 def _count(given: int | str | None) -> int:

@@ -1,17 +1,19 @@
-"""A study's dataset: each asset's events, labels and samples, and the folds. Each is built when first asked for."""
+"""A study's dataset: each asset's events, labels and samples, and the folds."""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from event_panel.core.digest import digest
 from event_panel.core.errors import Refusal, suggest
-from event_panel.core.series import Array
+from event_panel.core.series import Array, Calendar
+from event_panel.core.store import Store
 from event_panel.core.workers import Workers
+from event_panel.dataset.cross_section import CrossSections
 from event_panel.dataset.events import AssetRules
 from event_panel.dataset.folds import PARTS, Fold, Part, labelled_until, matured_folds, nth_fold
 from event_panel.dataset.inputs import Inputs
@@ -26,19 +28,6 @@ T = TypeVar("T")
 SETTLING = np.timedelta64(31, "D")
 
 
-class StageOutputs(Protocol):
-    """Where a dataset gets its parts: see `stages/outputs.py`."""
-
-    recipe: Recipe
-    inputs: Inputs
-    workers: Workers
-
-    def key(self, name: str, partition: str | None = None) -> str: ...
-    def output(self, name: str, partition: str | None = None) -> Any: ...
-    def summaries(self, tickers: Sequence[str] | None = None) -> dict[str, dict[str, Any]]: ...
-    def dataset_of(self, inputs: Inputs, workers: Workers) -> "Dataset": ...
-
-
 @dataclass(frozen=True)
 class FoldSummary:
     digest: str
@@ -49,38 +38,38 @@ class FoldSummary:
     event_types: int
 
 
+@dataclass(frozen=True, eq=False)
 class Dataset:
-    def __init__(self, outputs: StageOutputs) -> None:
-        self.outputs = outputs
-        self.recipe, self.inputs, self.workers = outputs.recipe, outputs.inputs, outputs.workers
-        self.store, self.calendar = self.inputs.store, self.inputs.calendar
-        self.assets = tuple(self.inputs.histories)
-        self._remembered: dict[str, Any] = {}
+    """The outputs of the stages up to `panel`, by asset, and what follows from them."""
 
-    def with_inputs(self, inputs: Inputs, workers: Workers | None = None) -> "Dataset":
-        return self.outputs.dataset_of(inputs, workers or self.workers)
+    recipe: Recipe  # only the sections that the stage `panel` declares
+    inputs: Inputs
+    macro: Events
+    cross_sections: CrossSections
+    events: Mapping[str, Events]  # each asset's own
+    sequences: Mapping[str, Events]  # its events merged with the macro calendar
+    labels: Mapping[str, Labels]
+    # Each asset's `sequence_hash`, and its counts: `events` by name, `labels` by class and `unlabelled` by reason.
+    summaries: Mapping[str, dict[str, Any]]
+    store: Store
+    workers: Workers
+    key: str | None = None  # changes whenever anything above can. None for a dataset that was built in memory
+    _remembered: dict[str, Any] = field(default_factory=dict, init=False)
 
     @cached_property
-    def macro(self) -> Events:
-        return self.outputs.output("macro_calendar")
+    def assets(self) -> tuple[str, ...]:
+        return tuple(self.inputs.histories)
 
-    def events(self, asset: str) -> Events:
-        """The asset's own events."""
-        return self.outputs.output("asset_events", asset)
+    @property
+    def calendar(self) -> Calendar:
+        return self.inputs.calendar
 
     def rules_on(self, asset: str) -> AssetRules:
-        return self.inputs.rules_on(self.inputs.bars(asset), self.outputs.output("cross_sections", asset))
-
-    def sequence(self, asset: str) -> Events:
-        """Its events merged with the macro calendar."""
-        return self.outputs.output("sequences", asset)
-
-    def labels(self, asset: str) -> Labels:
-        return self.outputs.output("labels", asset)
+        return self.inputs.rules_on(self.inputs.bars(asset), self.cross_sections.of(asset))
 
     def samples(self, asset: str) -> AssetSamples:
         """The sampled days on which the asset is a member and has a label."""
-        labels = self.labels(asset)
+        labels = self.labels[asset]
         rows = self.is_sampled(asset, labels.date) & labels.member & labels.resolved
         return AssetSamples(labels.date[rows], labels.end_date[rows], labels.label[rows])
 
@@ -89,7 +78,7 @@ class Dataset:
         spec, calendar = self.recipe.samples, self.calendar
         if spec.at is None:
             return on_sample_days(dates, spec.every, calendar, self.inputs.first_day)
-        return np.isin(calendar.index(dates), first_session(self.sequence(asset).named(spec.at).known_at, calendar))
+        return np.isin(calendar.index(dates), first_session(self.sequences[asset].named(spec.at).known_at, calendar))
 
     @cached_property
     def sample_days(self) -> Array:
@@ -110,31 +99,16 @@ class Dataset:
         spans = np.searchsorted(sessions, sessions + horizon) - np.arange(len(sessions))
         return math.ceil(spans.mean()) if len(spans) else horizon
 
-    @property
-    def digest(self) -> str:
-        """Changes whenever anything in the dataset can."""
-        return self.outputs.key("panel")
-
-    def build(self, assets: Sequence[str] | None = None) -> dict[str, dict[str, Any]]:
-        """Build what is missing for some assets, or all.
-
-        Returns each one's `sequence_hash`, and its counts: `events` by name, `labels` by class, `unlabelled` by reason.
-        """
-        return self.outputs.summaries(assets)
-
     def remember(self, kind: type[T], compute: Callable[[], T], *name: Any) -> T:
         """What `compute` makes of this dataset, kept in the store. `name` holds all else that it depends on."""
-        key = digest(self.digest, kind.__name__, name)
+        key = digest(self.key, kind.__name__, name)
         if key not in self._remembered:
-            self._remembered[key] = self.store.remember(kind, key, compute)
+            self._remembered[key] = self.store.remember(kind, key, compute) if self.key else compute()
         return self._remembered[key]
 
     def each(self, task: Callable[[str], T], title: str, assets: Sequence[str] | None = None) -> dict[str, T]:
-        """A light task's result for each asset, side by side on this machine."""
-        assets = self.assets if assets is None else assets
-        jobs = ((asset, asset) for asset in assets)
-        done = dict(self.workers.local().map(task, jobs, title=title, total=len(assets), light=True))
-        return {asset: done[asset] for asset in assets}
+        """Return a light task's result for each asset, or for some."""
+        return self.workers.each(task, self.assets if assets is None else assets, title)
 
     @cached_property
     def settled(self) -> np.datetime64:
@@ -166,6 +140,18 @@ class Dataset:
         return folds
 
     @property
+    def settling_folds(self) -> list[Fold]:
+        """The whole folds that have matured and, as the study has a schedule, wait for their data to settle."""
+        spec, inputs = self.recipe.folds, self.inputs
+        until = labelled_until(self.recipe.label.horizon, self.calendar, inputs.last_day)
+        matured = (
+            matured_folds(spec.model_copy(update={"last": "whole"}), self.calendar, inputs.first_day, until, 1)
+            if spec
+            else []
+        )
+        return [fold for fold in matured if fold not in self.folds]
+
+    @property
     def covered_folds(self) -> list[str]:
         """The names of those whose test window the macro calendars cover, which are those of the macro claim."""
         through = self.inputs.macro_through
@@ -183,6 +169,11 @@ class Dataset:
         """The first fold without its test window: all of its labels end before `first_test`."""
         first = nth_fold(spec, 0, self.inputs.first_day)
         return replace(first, test_stop=first.test_start)
+
+    @property
+    def fold_digests(self) -> dict[str, str]:
+        """By fold, the digest of all that its fits are given and are scored on."""
+        return {fold.name: self.fold_summary(fold).digest for fold in self.folds}
 
     def fold_data(self, fold: Fold | str) -> FoldData:
         return fold_data(self.fold(fold), *self._panel, self.calendar)
@@ -208,12 +199,10 @@ class Dataset:
 
     @cached_property
     def _panel(self) -> tuple[dict[str, Events], dict[str, AssetSamples]]:
-        self.build()
-        sequences = {asset: self.sequence(asset) for asset in self.assets}
         samples = {asset: self.samples(asset) for asset in self.assets}
         if self.recipe.control != "none":
             market = market_returns(map(self.inputs.bars, self.assets), self.calendar)
             for asset, own in samples.items():
-                past = past_inputs(self.inputs.bars(asset), self.labels(asset), market, self.calendar, own.date)
+                past = past_inputs(self.inputs.bars(asset), self.labels[asset], market, self.calendar, own.date)
                 samples[asset] = replace(own, past=past)
-        return sequences, samples
+        return dict(self.sequences), samples

@@ -1,6 +1,6 @@
-"""A study's validated data and rules. The bars stay in the store until they are asked for."""
+"""A study's validated data and rules. The bars are loaded when they are asked for."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -8,9 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from event_panel.core.digest import digest
-from event_panel.core.errors import Refusal
 from event_panel.core.series import Array, Bars, Calendar, StreamRows
-from event_panel.core.store import Store
 from event_panel.dataset.events import AssetRules, CompiledRule, Vocabulary
 from event_panel.dataset.events.expressions import ATTRIBUTES
 from event_panel.sources import MacroTable, StreamTable
@@ -18,17 +16,17 @@ from event_panel.sources import MacroTable, StreamTable
 
 @dataclass(frozen=True)
 class History:
-    """Where an asset's bars are in the store, and what they span."""
+    """The digest of an asset's bars, and what they span."""
 
-    key: str  # the digest of the bars
+    key: str
     first: str
     last: str
     days: int
     columns: list[str]
 
     @classmethod
-    def keep(cls, bars: Bars, store: Store) -> Self:
-        return cls(store.put(None, bars), str(bars.date[0]), str(bars.date[-1]), len(bars.date), [*bars.columns])
+    def of(cls, bars: Bars, key: str) -> Self:
+        return cls(key, str(bars.date[0]), str(bars.date[-1]), len(bars.date), [*bars.columns])
 
 
 @dataclass(frozen=True)
@@ -45,15 +43,14 @@ class PanelSummary:
 class Inputs:
     """Validated data and rules. `replace` gives altered inputs, which the leak probes rely on."""
 
-    store: Store
     panel: PanelSummary
     histories: Mapping[str, History]  # by asset, sorted
+    bars_by_key: Mapping[str, Bars]
     calendar: Calendar
     streams: Mapping[str, StreamTable]
     announced: MacroTable | None
     rules: tuple[CompiledRule, ...]
     macro_rules: tuple[CompiledRule, ...]
-    read_again: Callable[[], object]
     attributes: StreamTable | None
     vocabulary: Vocabulary
     frozen: str | None = None  # the last day that the study's lock has frozen
@@ -83,12 +80,7 @@ class Inputs:
         return digest(self.calendar, self.last_day)
 
     def bars(self, asset: str) -> Bars:
-        key = self.histories[asset].key
-        if (bars := self.store.get(Bars, key)) is None:
-            self.read_again()
-            if (bars := self.store.get(Bars, key)) is None:
-                raise Refusal(f"the prices of {asset!r} changed while they were in use. Run again")
-        return bars
+        return self.bars_by_key[self.histories[asset].key]
 
     @cached_property
     def tables(self) -> dict[str, StreamTable]:
@@ -102,8 +94,31 @@ class Inputs:
     def rules_on(self, bars: Bars, shared: Mapping[str, Array]) -> AssetRules:
         return AssetRules(self.rules, bars, self.calendar, self.stream_rows(bars.asset), shared)
 
-    def with_bars(self, panel: Iterable[Bars], store: Store | None = None) -> Self:
-        """These inputs with other bars: in place of all of them if `store` is given, or else of their assets'."""
-        histories = {} if store else dict(self.histories)
-        histories |= {bars.asset: History.keep(bars, store or self.store) for bars in panel if len(bars.date)}
-        return replace(self, store=store or self.store, histories=dict(sorted(histories.items())))
+    def with_bars(self, panel: Iterable[Bars]) -> Self:
+        """Return these inputs with other bars in the place of all of theirs. They are held in memory."""
+        by_key = {digest(bars): bars for bars in sorted(panel, key=lambda bars: bars.asset) if len(bars.date)}
+        histories = {bars.asset: History.of(bars, key) for key, bars in by_key.items()}
+        return replace(self, histories=histories, bars_by_key=by_key)
+
+    def of_ticker(self, ticker: str) -> "TickerInputs":
+        streams = self.stream_rows(ticker)
+        return TickerInputs(self.bars(ticker), streams, self.calendar, self.rules, self.last_day, self.last_known)
+
+    def content(self, ticker: str | None) -> Any:
+        """Return what tells these inputs from others: all of them, or what `of_ticker` gives."""
+        if ticker is not None:
+            return self.span_key, self.histories[ticker].key, self.stream_rows(ticker)
+        rules = [(rule.name, rule.spec) for rule in (*self.rules, *self.macro_rules)]
+        return self.span_key, self.histories, self.panel, self.tables, self.announced, rules
+
+
+@dataclass(frozen=True)
+class TickerInputs:
+    """One ticker's share of the inputs. It is sent to the worker that builds the ticker."""
+
+    bars: Bars
+    streams: dict[str, StreamRows]
+    calendar: Calendar
+    rules: tuple[CompiledRule, ...]
+    last_day: np.datetime64
+    last_known: np.datetime64

@@ -9,6 +9,7 @@ import numpy as np
 from event_panel.core.series import Array, Bars, Calendar, stretches
 from event_panel.recipe import Label
 
+CLASSES = ("down", "flat", "up")  # a label is -1, 0 or 1, and the label plus one is its place here
 # Why a day has no label, by code. Code 0 is a day that has one.
 REASONS = (None, "past_end_of_data", "no_end_price", "delisted", "long_gap", "no_volatility", "no_benchmark")
 PAST_END, NO_END_PRICE, DELISTED, LONG_GAP, NO_VOLATILITY, NO_BENCHMARK = range(1, len(REASONS))

@@ -11,7 +11,7 @@ import numpy as np
 from event_panel import sources
 from event_panel.core.errors import Fault, Faults, Refusal, suggest
 from event_panel.core.series import PRICE_COLUMNS, Bars, Calendar
-from event_panel.core.store import Store
+from event_panel.core.store import Lazy, Store
 from event_panel.core.text import matching
 from event_panel.core.workers import Workers
 from event_panel.dataset.events import CompiledRule, Vocabulary, compile_rules
@@ -82,10 +82,17 @@ def read_inputs(recipe: Recipe, store: Store, workers: Workers) -> Inputs:
     with recipe.located():
         faults.refuse()
     assert panel is not None and calendar is not None
-    again = partial(_read_panel, recipe, store, workers)
-    return Inputs(
-        store, panel, histories, calendar, streams, announced, rules, macro_rules, again, attributes, vocabulary
-    )
+    bars = Lazy([each.key for each in histories.values()], partial(_stored_bars, recipe, store, workers))
+    return Inputs(panel, histories, bars, calendar, streams, announced, rules, macro_rules, attributes, vocabulary)
+
+
+def _stored_bars(recipe: Recipe, store: Store, workers: Workers, key: str) -> Bars:
+    """If the store has lost them, the files are read again."""
+    if (bars := store.get(Bars, key)) is None:
+        _read_panel(recipe, store, workers)
+        if (bars := store.get(Bars, key)) is None:
+            raise Refusal("the prices changed while they were in use. Run again")
+    return bars
 
 
 def column_faults(rules: Sequence[CompiledRule], streams: Mapping[str, StreamTable]) -> Iterator[Fault]:
@@ -152,7 +159,7 @@ def _panel(recipe: Recipe, store: Store, workers: Workers) -> tuple[PanelSummary
 
 def _read_panel(recipe: Recipe, store: Store, workers: Workers) -> tuple[PanelSummary, Calendar]:
     def keep(bars: Bars) -> dict[str, Any]:
-        return vars(History.keep(bars, store))
+        return vars(History.of(bars, store.put(None, bars)))
 
     files = sources.price_files(recipe)
     summary = sources.read_prices(recipe.prices, files, recipe.universe, recipe.folder, keep, workers)

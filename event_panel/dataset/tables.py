@@ -9,11 +9,10 @@ import pyarrow as pa
 from event_panel.core.series import PRICE_COLUMNS, Array, Calendar
 from event_panel.dataset.dataset import Dataset
 from event_panel.dataset.folds import PARTS
-from event_panel.dataset.labels import REASONS
+from event_panel.dataset.labels import REASONS, Labels
 from event_panel.dataset.sequences import SCOPES, Events, first_session
 
 Pieces = Iterator[dict[str, Any] | pa.RecordBatch]
-PREVIEW = 5
 INSTANT = pa.timestamp("us", "UTC")
 
 
@@ -21,10 +20,10 @@ def _text(names: Sequence[str | None], codes: Array) -> pa.Array:
     return pa.array(names, pa.string()).take(codes)
 
 
-def _prices(dataset: Dataset, assets: Sequence[str]) -> Pieces:
+def _prices(dataset: Dataset) -> Pieces:
     given = {name for history in dataset.inputs.histories.values() for name in history.columns}
     names = ["close", *(name for name in PRICE_COLUMNS if name in given and name != "close")]
-    for bars in map(dataset.inputs.bars, assets):
+    for bars in map(dataset.inputs.bars, dataset.assets):
         unknown = np.full(len(bars.date), np.nan)
         columns = {name: pa.array(bars.columns.get(name, unknown), from_pandas=True) for name in names}
         yield {"asset": pa.repeat(bars.asset, len(bars.date)), "date": bars.date, **columns, "member": bars.member}
@@ -46,19 +45,13 @@ def events_table(asset: str, events: Events, calendar: Calendar) -> pa.RecordBat
     )
 
 
-def preview(table: pa.Table | pa.RecordBatch) -> list[dict[str, Any]]:
-    """The first and last few rows."""
-    return table[:PREVIEW].to_pylist() + table[max(PREVIEW, len(table) - PREVIEW) :].to_pylist()
+def _sequences(dataset: Dataset) -> Pieces:
+    return (events_table(asset, dataset.sequences[asset], dataset.calendar) for asset in dataset.assets)
 
 
-def _sequences(dataset: Dataset, assets: Sequence[str]) -> Pieces:
-    return (events_table(asset, dataset.sequence(asset), dataset.calendar) for asset in assets)
-
-
-def _labels(dataset: Dataset, assets: Sequence[str]) -> Pieces:
-    for asset in assets:
-        labels = dataset.labels(asset)
-        yield {
+def labels_table(asset: str, labels: Labels) -> pa.RecordBatch:
+    return pa.record_batch(
+        {
             "asset": pa.repeat(asset, len(labels.date)),
             "date": labels.date,
             "end_date": labels.end_date,
@@ -66,16 +59,23 @@ def _labels(dataset: Dataset, assets: Sequence[str]) -> Pieces:
             "label": pa.array(labels.label, mask=~labels.resolved),
             "reason": _text(REASONS, labels.reason),
         }
+    )
 
 
-def _hashes(dataset: Dataset, assets: Sequence[str]) -> Pieces:
-    built = dataset.build(assets)
-    yield {"asset": list(built), "sequence_hash": [summary["sequence_hash"] for summary in built.values()]}
+def _labels(dataset: Dataset) -> Pieces:
+    return (labels_table(asset, labels) for asset, labels in dataset.labels.items())
 
 
-def _samples(dataset: Dataset, assets: Sequence[str]) -> Pieces:
+def _hashes(dataset: Dataset) -> Pieces:
+    yield {
+        "asset": list(dataset.assets),
+        "sequence_hash": [dataset.summaries[asset]["sequence_hash"] for asset in dataset.assets],
+    }
+
+
+def _samples(dataset: Dataset) -> Pieces:
     groups = [(fold, part) for fold in dataset.folds for part in PARTS]
-    for asset in assets:
+    for asset in dataset.assets:
         samples = dataset.samples(asset)
         held = [np.flatnonzero(fold.holds(part, samples.date, samples.end_date)) for fold, part in groups]
         rows = np.concatenate([np.empty(0, int), *held])
@@ -90,7 +90,7 @@ def _samples(dataset: Dataset, assets: Sequence[str]) -> Pieces:
         }
 
 
-def _folds(dataset: Dataset, assets: Sequence[str]) -> Pieces:
+def _folds(dataset: Dataset) -> Pieces:
     borders = ("train_start", "validation_start", "test_start", "test_stop")
     yield {
         "fold": pa.array([fold.name for fold in dataset.folds], pa.string()),
@@ -98,7 +98,7 @@ def _folds(dataset: Dataset, assets: Sequence[str]) -> Pieces:
     }
 
 
-DATASET_TABLES: dict[str, Callable[[Dataset, Sequence[str]], Pieces]] = {
+DATASET_TABLES: dict[str, Callable[[Dataset], Pieces]] = {
     "prices": _prices,
     "sequences": _sequences,
     "labels": _labels,
@@ -108,8 +108,6 @@ DATASET_TABLES: dict[str, Callable[[Dataset, Sequence[str]], Pieces]] = {
 }
 
 
-def dataset_table(dataset: Dataset, name: str, assets: Sequence[str] | None = None) -> pa.Table:
-    if assets is None:
-        dataset.build()
-    pieces = DATASET_TABLES[name](dataset, dataset.assets if assets is None else assets)
+def dataset_table(dataset: Dataset, name: str) -> pa.Table:
+    pieces = DATASET_TABLES[name](dataset)
     return pa.Table.from_batches([pa.record_batch(piece) for piece in pieces])

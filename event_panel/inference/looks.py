@@ -10,6 +10,7 @@ import numpy as np
 
 from event_panel.dataset.dataset import Dataset
 from event_panel.dataset.folds import nth_fold, shifted
+from event_panel.recipe import Recipe
 
 YEARS_AHEAD = 5  # of the final look, where there is a schedule
 GRID = 600
@@ -34,9 +35,8 @@ class Looks:
     filling_from: np.datetime64  # the first day after the whole test windows
 
 
-def plan_looks(dataset: Dataset) -> LookPlan:
+def plan_looks(recipe: Recipe, dataset: Dataset) -> LookPlan:
     """The plan of a study that is locked now. It looks first at the data at hand."""
-    recipe = dataset.recipe
     at_hand = dataset.labelled_until.astype(date)
     ahead = shifted(at_hand, 12 * YEARS_AHEAD) if recipe.schedule else at_hand
     return LookPlan(str(at_hand), str(recipe.inference.final_look or ahead))

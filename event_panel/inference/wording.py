@@ -95,7 +95,7 @@ def looks(rows: Sequence[Row], asked: int) -> str:
     else:
         sentences.append(f"The one look takes in the test samples before {rows[0]['final_look']}.")
     if rows[0]["exploratory"]:
-        sentences.append("The study was amended after results were seen, which no p-value allows for.")
+        sentences.append("The study was locked or amended after results were seen, which no p-value allows for.")
         sentences.append(f"Its ledger records {counted(asked, 'look')} in all.")
     sentences.append("How large an effect could have been missed is measured by: event-panel power RECIPE.")
     return " ".join(sentences)

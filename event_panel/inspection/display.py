@@ -4,8 +4,8 @@ from pathlib import Path
 
 from event_panel.core.errors import Refusal
 from event_panel.core.text import counted
-from event_panel.governance.ledger import Entry, describe
-from event_panel.governance.record import Record
+from event_panel.lock.ledger import Entry, describe
+from event_panel.lock.records import Records
 from event_panel.recipe import load_recipe
 
 
@@ -27,7 +27,7 @@ def study_summary(path: Path, home: Path) -> str:
     """The recipe in brief and the ledger's last entry. It reads no data."""
     try:
         recipe = load_recipe(path)
-        entries = Record(recipe.path, recipe.name, home).read().entries
+        entries = Records(recipe.path, recipe.name, home).read().entries
     except Refusal as refusal:
         return f"Study({str(path)!r}), which cannot be read:\n{refusal}"
     label, folds = recipe.label, recipe.folds

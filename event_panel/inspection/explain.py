@@ -14,17 +14,15 @@ from event_panel.dataset.events.applying import market_timelines
 from event_panel.dataset.events.rules import CompiledRule
 from event_panel.dataset.events.timeline import Timeline
 from event_panel.dataset.folds import PARTS
-from event_panel.dataset.labels import REASONS
+from event_panel.dataset.labels import CLASSES, REASONS
 from event_panel.dataset.samples import seen
 from event_panel.dataset.sequences import Events
-from event_panel.stages.pipeline import Pipeline
-
-CLASSES = {-1: "down", 0: "flat", 1: "up"}
+from event_panel.pipeline.runner import Runner
 
 
-def explain(pipeline: Pipeline, asset: str, day: date | str, events: int = 16) -> str:
-    dataset = pipeline.dataset
-    labels = dataset.labels(asset)
+def explain(runner: Runner, asset: str, day: date | str, events: int = 16) -> str:
+    dataset = runner.dataset
+    labels = dataset.labels[asset]
     try:
         when = np.datetime64(date.fromisoformat(str(day)[:10]))
     except ValueError:
@@ -38,7 +36,7 @@ def explain(pipeline: Pipeline, asset: str, day: date | str, events: int = 16) -
         [f"{asset} on {when}, taken at the close ({_local(dataset, taken_at)} {dataset.calendar.timezone})"],
         _events(dataset, asset, taken_at, events),
         _label(dataset, asset, row),
-        _folds(pipeline, asset, row),
+        _folds(runner, asset, row),
     ]
     return "\n\n".join("\n".join(part) for part in parts)
 
@@ -48,7 +46,7 @@ def _local(dataset: Dataset, instant: Any) -> str:
 
 
 def _events(dataset: Dataset, asset: str, taken_at: np.datetime64, count: int) -> Iterator[str]:
-    inputs, sequence = dataset.inputs, dataset.sequence(asset)
+    inputs, sequence = dataset.inputs, dataset.sequences[asset]
     visible = sequence.take(slice(seen(sequence.known_at, taken_at)))
     timelines = {
         False: list(dataset.rules_on(asset).timelines()),
@@ -102,13 +100,13 @@ def _shown(value: Any) -> str:
 
 
 def _label(dataset: Dataset, asset: str, row: int) -> Iterator[str]:
-    labels, bars, spec = dataset.labels(asset), dataset.inputs.bars(asset), dataset.recipe.label
+    labels, bars, spec = dataset.labels[asset], dataset.inputs.bars(asset), dataset.recipe.label
     end = labels.end_date[row]
     if not labels.resolved[row]:
         yield f"No label: {str(REASONS[labels.reason[row]]).replace('_', ' ')}. It would end on {end}."
         return
     label, last = int(labels.label[row]), min(int(np.searchsorted(bars.date, end)), len(bars.date) - 1)
-    yield f"Label: {label:+d} ({CLASSES[label]})".replace("+0", "0")
+    yield f"Label: {label:+d} ({CLASSES[label + 1]})".replace("+0", "0")
     yield f"  close {bars.close[row]:.8g} on {bars.date[row]}, and {bars.close[last]:.8g} on {bars.date[last]}"
     if bars.date[last] != end:
         yield f"  then a delisting return of {bars.delisting_return:+.1%} stands in for the price of {end}"
@@ -124,9 +122,9 @@ def _label(dataset: Dataset, asset: str, row: int) -> Iterator[str]:
     )
 
 
-def _folds(pipeline: Pipeline, asset: str, row: int) -> Iterator[str]:
-    dataset, spec = pipeline.dataset, pipeline.recipe.samples
-    labels = dataset.labels(asset)
+def _folds(runner: Runner, asset: str, row: int) -> Iterator[str]:
+    dataset, spec = runner.dataset, runner.recipe.samples
+    labels = dataset.labels[asset]
     day, end = labels.date[row : row + 1], labels.end_date[row : row + 1]
     picked = f"the first close that sees {' or '.join(spec.at)}" if spec.at else f"one trading day in {spec.every}"
     obstacles = {
@@ -144,7 +142,7 @@ def _folds(pipeline: Pipeline, asset: str, row: int) -> Iterator[str]:
     for fold in dataset.folds:
         unused = "purged: its label crosses a border" if fold.train_start <= day[0] < fold.test_start else "not used"
         yield f"  {fold.name}  {next((part for part in PARTS if fold.holds(part, day, end)[0]), unused)}"
-    if published := pipeline.published:
+    if published := runner.published("results"):
         rows = published.table("predictions").filter((pc.field("asset") == asset) & (pc.field("date") == day[0].item()))
         if len(rows):
             yield f"\n{'Forecasts:':<22}  down   flat     up"

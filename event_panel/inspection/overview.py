@@ -1,19 +1,20 @@
 """What a dataset holds and what was left out of it, for `build` and `check`."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from event_panel.arms.lineup import recipe_arms
-from event_panel.core.errors import Faults, Refusal
+from event_panel.core.errors import Fault, Refusal
 from event_panel.core.text import counted, duration, first_few
 from event_panel.core.workers import Workers
+from event_panel.dataset.labels import CLASSES
 from event_panel.inspection import cautions
-from event_panel.recipe import salvage_recipe
-from event_panel.stages.catalog.lock import require_checks
-from event_panel.stages.pipeline import Pipeline
+from event_panel.lock.ledger import explored_through
+from event_panel.pipeline.runner import Runner
+from event_panel.recipe import Recipe, salvage_recipe
 
 
 @dataclass(frozen=True, repr=False)
@@ -29,25 +30,25 @@ class Overview:
         return "\n".join(self.lines)
 
 
-def overview(pipeline: Pipeline, *more: str) -> Overview:
-    dataset, inputs = pipeline.dataset, pipeline.dataset.inputs
+def overview(runner: Runner, *more: str) -> Overview:
+    dataset, inputs = runner.dataset, runner.dataset.inputs
     totals = {kind: Counter[str]() for kind in ("events", "labels", "unlabelled")}
-    for built in dataset.build().values():
+    for built in dataset.summaries.values():
         for kind, counts in totals.items():
             counts.update(built[kind])
     events, labels, unlabelled = totals.values()
     days, folds = sum(each.days for each in inputs.histories.values()), dataset.folds
     lines = [
         (
-            f"{pipeline.recipe.name}: {len(dataset.assets):,} assets on {inputs.calendar.exchange}, {inputs.first_day}"
+            f"{runner.recipe.name}: {len(dataset.assets):,} assets on {inputs.calendar.exchange}, {inputs.first_day}"
             f" to {inputs.last_day}"
         ),
         f"prices    {days:,}",
         f"events    {events.total():,} of {len(events)} types, and {len(dataset.macro):,} macro events",
-        f"labels    {labels.total():,}{_listed({name: labels[name] for name in ('down', 'flat', 'up')})}",
+        f"labels    {labels.total():,}{_listed({name: labels[name] for name in CLASSES})}",
         f"no label  {unlabelled.total():,}{_listed(unlabelled)}",
         f"folds     {len(folds)}{': ' * bool(folds)}{', '.join(fold.name for fold in folds)}",
-        *_left_out(pipeline),
+        *_left_out(runner),
         *more,
     ]
     return Overview(
@@ -55,44 +56,43 @@ def overview(pipeline: Pipeline, *more: str) -> Overview:
     )
 
 
-def check(path: Path, home: Path, workers: Workers) -> Overview:
-    """Refuses with the faults of the recipe and of its data together."""
+def check(path: Path, home: Path, workers: Workers, more_faults: Callable[[Recipe], list[Fault]]) -> Overview:
+    """Refuse with the faults of the recipe and its data together. `more_faults` finds those that need Dagster."""
     recipe, faults = salvage_recipe(path)
     is_whole = not faults
     if recipe is not None:
-        pipeline = Pipeline(recipe, home, workers)
+        runner = Runner(recipe, home, workers)
+        faults += more_faults(recipe)
         with faults.gather():
             recipe_arms(recipe)
         with faults.gather():
-            pipeline.dataset.build()
-            require_checks(pipeline)
-        if is_whole and recipe.folds:
-            with Faults().gather():  # without a dataset its faults are listed already
-                pipeline.dataset.build()
-                with faults.gather():
-                    pipeline.experiment.require_samples()
+            runner.make("panel")
+            with faults.gather():
+                runner.require_checks()
+            if is_whole and recipe.folds:
+                runner.experiment.require_samples()
     faults.refuse()
-    return overview(pipeline, *_plans(pipeline))
+    return overview(runner, *_plans(runner))
 
 
-def _plans(pipeline: Pipeline) -> Iterator[str]:
-    yield from _training(pipeline)
-    yield from cautions.calendar_ends(pipeline.dataset)
-    yield from cautions.missed_releases(pipeline.dataset)
-    if not _is_locked(pipeline):
-        yield from cautions.before_first_lock(pipeline.experiment)
+def _plans(runner: Runner) -> Iterator[str]:
+    yield from _training(runner)
+    yield from cautions.calendar_ends(runner.dataset)
+    yield from cautions.missed_releases(runner.dataset)
+    if not _is_locked(runner):
+        yield from _before_first_lock(runner)
         yield "lock      none yet: the first run writes it"
     else:
         try:
-            pipeline.require_agreement()
+            runner.require_agreement()
             yield "lock      holds"
         except Refusal as refusal:
             yield f"lock      broken, so `run` would refuse:\n{refusal}"
-    yield from cautions.doubtful_jumps(pipeline.dataset) or ["No faults in the recipe or the data."]
+    yield from cautions.doubtful_jumps(runner.dataset) or ["No faults in the recipe or the data."]
 
 
-def _training(pipeline: Pipeline) -> Iterator[str]:
-    experiment, workers = pipeline.experiment, pipeline.workers.count
+def _training(runner: Runner) -> Iterator[str]:
+    experiment, workers = runner.experiment, runner.workers.count
     fits = Counter(trial.arm for trial in experiment.all_trials())
     yield f"fits      {fits.total():,}{_listed(fits)}" if fits else "fits      0: training needs folds"
     is_staged = any(map(experiment.is_staged, fits))
@@ -105,28 +105,37 @@ def _training(pipeline: Pipeline) -> Iterator[str]:
         )
         yield f"{line}. More follow wherever a larger network takes the lead" if is_staged else line
     try:
-        schedule.require_memory(pipeline.workers)
+        schedule.require_memory(runner.workers)
     except Refusal as refusal:
         yield f"memory    too little, so `run` would refuse:\n{refusal}"
 
 
-def before_run(pipeline: Pipeline) -> list[str]:
+def before_run(runner: Runner) -> list[str]:
     """The cautions that `run` gives before it locks or fits. Faults are left to the run."""
     lines: list[str] = []
     with suppress(Refusal):
-        lines += cautions.calendar_ends(pipeline.dataset)
-        if not _is_locked(pipeline):
-            lines += [*cautions.missed_releases(pipeline.dataset), *cautions.before_first_lock(pipeline.experiment)]
-        lines += cautions.doubtful_jumps(pipeline.dataset)
+        lines += cautions.calendar_ends(runner.dataset)
+        if not _is_locked(runner):
+            lines += [*cautions.missed_releases(runner.dataset), *_before_first_lock(runner)]
+        lines += cautions.doubtful_jumps(runner.dataset)
     return lines
 
 
-def _is_locked(pipeline: Pipeline) -> bool:
-    return bool(pipeline.ledger()) or pipeline.record.lock_file.exists()
+def _before_first_lock(runner: Runner) -> Iterator[str]:
+    yield from cautions.before_first_lock(runner.experiment)
+    if runner.diff.has_explored_the_test:
+        yield (
+            f"explored  A validation-only run read returns through {explored_through(runner.diff.state.history)}, so"
+            " the verdicts will be exploratory. For confirmatory ones, set folds.first_test after that day"
+        )
 
 
-def _left_out(pipeline: Pipeline) -> Iterator[str]:
-    inputs = pipeline.dataset.inputs
+def _is_locked(runner: Runner) -> bool:
+    return bool(runner.ledger()) or runner.records.lock_file.exists()
+
+
+def _left_out(runner: Runner) -> Iterator[str]:
+    inputs = runner.dataset.inputs
     by_reason: dict[str, Counter[str]] = {}
     for row in inputs.panel.left_out:
         by_reason.setdefault(row["reason"], Counter())[row["asset"]] = row["count"]

@@ -4,13 +4,12 @@ import re
 
 import pyarrow as pa
 
-from event_panel.audits import findings_table
+from event_panel.audits import Audit, audit, findings_table
 from event_panel.core.errors import Fault, Refusal, suggest
 from event_panel.dataset.tables import DATASET_TABLES, dataset_table
 from event_panel.inference.effects.tables import EFFECT_TABLES
-from event_panel.stages.catalog.risk_audit import audit
-from event_panel.stages.explored import read_explored
-from event_panel.stages.pipeline import Pipeline
+from event_panel.pipeline.exploring import explored
+from event_panel.pipeline.runner import Runner
 
 RESULT_TABLES = (
     "trials",
@@ -26,37 +25,39 @@ RESULT_TABLES = (
 TABLES = (*DATASET_TABLES, *RESULT_TABLES, *EFFECT_TABLES, "findings")
 
 
-def table(pipeline: Pipeline, name: str) -> pa.Table:
+def table(runner: Runner, name: str) -> pa.Table:
     """The dataset is built as needed. Nothing is trained, and no result of other settings or data is given."""
     if name not in TABLES:
         raise Refusal(f"there is no table {name!r}. {suggest(name, TABLES)}")
     if name in DATASET_TABLES:
-        return dataset_table(pipeline.dataset, name)
+        return dataset_table(runner.dataset, name)
     if name == "findings":
-        return findings_table(audit(pipeline))
-    if (found := made_table(pipeline, name)) is None:
+        return findings_table(audits(runner))
+    if (found := made_table(runner, name)) is None:
         command = "effects" if name in EFFECT_TABLES else "run"
         message = f"has no {name} for its present settings and data. Make them with `event-panel {command}`"
-        raise Refusal(Fault(message, pipeline.recipe.path))
+        raise Refusal(Fault(message, runner.recipe.path))
     return found
 
 
-def made_table(pipeline: Pipeline, name: str) -> pa.Table | None:
+def audits(runner: Runner, training: bool = False) -> dict[str, Audit]:
+    """The risk audits, which need no results. `training` adds the leak probe that fits each arm."""
+    results = runner.published("results")
+    return audit(runner.dataset, results and results.table("daily_gains"), runner.recipe if training else None)
+
+
+def made_table(runner: Runner, name: str) -> pa.Table | None:
     """A table of results or effects as it was published, or else as a validation-only run left it."""
-    if name in EFFECT_TABLES:
-        if published := pipeline.published_effects:
-            return published.effects.table(name)
-        return (read_explored(pipeline, "effects") or {}).get(name)
-    if pipeline.published:
-        return pipeline.published.table(name)
-    return (read_explored(pipeline, "arms") or {}).get(name)
+    stage = "effects" if name in EFFECT_TABLES else "results"
+    folder = runner.published(stage) or explored(runner, stage)
+    return folder.table(name) if f"{name}.parquet" in folder.about.get("files", ()) and folder.is_whole() else None
 
 
-def _available(pipeline: Pipeline) -> list[str]:
+def _available(runner: Runner) -> list[str]:
     """The tables that can be given now. Where a plug-in is missing, those are the published ones."""
-    made = [name for name in (*RESULT_TABLES, *EFFECT_TABLES) if _is_made(pipeline, name)]
+    made = [name for name in (*RESULT_TABLES, *EFFECT_TABLES) if _is_made(runner, name)]
     try:
-        pipeline.dataset.build()
+        runner.make("panel")
     except Refusal:
         if not made:
             raise
@@ -64,14 +65,14 @@ def _available(pipeline: Pipeline) -> list[str]:
     return [*DATASET_TABLES, *made, "findings"]
 
 
-def _is_made(pipeline: Pipeline, name: str) -> bool:
+def _is_made(runner: Runner, name: str) -> bool:
     try:
-        return made_table(pipeline, name) is not None
+        return made_table(runner, name) is not None
     except Refusal:
         return False
 
 
-def query(pipeline: Pipeline, sql: str) -> pa.Table:
+def query(runner: Runner, sql: str) -> pa.Table:
     """A table is loaded when DuckDB asks for it, so a query costs only what it reads."""
     import duckdb
 
@@ -80,14 +81,14 @@ def query(pipeline: Pipeline, sql: str) -> pa.Table:
         connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
         wanted = []
         if re.search(r"show\s+(all\s+)?tables|information_schema", sql, re.IGNORECASE):
-            wanted = _available(pipeline)
+            wanted = _available(runner)
         loaded: set[str] = set()
         try:
             result = pa.table({})
             for statement in connection.extract_statements(sql):
                 while True:
                     for name in set(wanted) - loaded:
-                        connection.register(name, table(pipeline, name))
+                        connection.register(name, table(runner, name))
                         loaded.add(name)
                     try:
                         relation = connection.sql(statement)

@@ -1,21 +1,22 @@
-"""A study's assets and jobs, generated from the list of stages. Each asset does its own stage's work."""
+"""A study's assets, generated from the stages. Each does its own stage's work for the selected partitions."""
 
-from collections.abc import Callable, Iterator, Sequence
+import signal
+import threading
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import dagster as dg
 
 from event_panel.core.errors import Refusal, suggest
-from event_panel.orchestration import partitions
 from event_panel.orchestration.instance import close_orphans, process_tags
-from event_panel.orchestration.metadata import as_metadata
-from event_panel.orchestration.outline import Node, Outline
-from event_panel.stages.catalog import STAGES
-from event_panel.stages.pipeline import Pipeline
-from event_panel.stages.stage import Selection, Stage
+from event_panel.orchestration.metadata import metadata, partition_key
+from event_panel.orchestration.outline import Node, Outline, partitions, partitions_name
+from event_panel.pipeline.graph import STAGES, needs_lock
+from event_panel.pipeline.runner import Runner
+from event_panel.pipeline.stage import Stage
 
-VERSION = "version"  # the entry of the metadata by which a record is known to be current
+RunnerOf = Callable[[str], Runner]  # gives the runner of a run, by the run's id
 
 
 class Failed(dg.Failure):
@@ -27,116 +28,124 @@ class Failed(dg.Failure):
 
 
 @contextmanager
-def working(present: Callable[[], Pipeline], context: Any) -> Iterator[Pipeline]:
-    """The study's pipeline, during its turn."""
-    context.instance.add_run_tags(context.run.run_id, process_tags())
+def step(stage: Stage, runner_of: RunnerOf, context: Any) -> Iterator[Runner]:
+    """Give a step its run's runner, with the study to itself."""
+    if context.job_def.executor_def.name == dg.in_process_executor.name:  # otherwise this process ends with the step
+        context.instance.add_run_tags(context.run.run_id, process_tags())
     try:
-        pipeline = present()
-        with pipeline.turn():
-            close_orphans(context.instance, pipeline.recipe.name)
-            yield pipeline
+        runner = runner_of(context.run.run_id)
+        # The stages before the lock are quick, and fork their workers only in a process without other threads.
+        with _terminable(context, is_watched=stage.name != "lock" and needs_lock(stage)), runner.exclusive():
+            close_orphans(context.instance, runner.recipe.name)
+            yield runner
     except Refusal as refusal:
         raise Failed(refusal) from None
 
 
-def selection_of(node: Node, group: list[str]) -> Selection:
-    return Selection(group, [node.member] if node.member else [])
+@contextmanager
+def _terminable(context: Any, is_watched: bool) -> Iterator[None]:
+    """Stop once the run is being terminated. Dagster's own signal can be lost, and never reaches `event-panel run`."""
+
+    def is_terminated() -> bool:
+        status = context.instance.get_run_by_id(context.run.run_id).status
+        return status in (dg.DagsterRunStatus.CANCELING, dg.DagsterRunStatus.CANCELED)
+
+    def watch() -> None:
+        while not ended.wait(1):
+            if is_terminated() and not ended.is_set():
+                return signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
+
+    if is_terminated():
+        raise dg.DagsterExecutionInterruptedError
+    ended = threading.Event()
+    if is_watched and threading.current_thread() is threading.main_thread():
+        threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield
+    finally:
+        ended.set()
 
 
-def job_of(stage: Stage) -> str:
-    """A job holds one kind of partition, so there are two: the dataset, and all from the lock on."""
-    is_later = stage.name == "lock" or stage.by == "window"
-    return "evaluation" if is_later or any(job_of(STAGES[read]) == "evaluation" for read in stage.reads) else "dataset"
+def check_results(runner: Runner, stage: Stage) -> list[dict[str, Any]]:
+    faults = {name: check.faults(runner.output(stage.name)) for name, check in stage.checks.items()}
+    return [
+        {"check_name": name, "passed": not each, "metadata": {"faults": each[:50]}} for name, each in faults.items()
+    ]
 
 
-def study_assets(
-    outline: Outline, present: Callable[[], Pipeline], tickers: Sequence[str] = ()
-) -> list[dg.AssetsDefinition]:
-    """`present` gives the pipeline of the files as they are when a step runs.
-
-    `tickers` are the registered partitions, where they are known. Dagster would read them again for each one.
-    """
-    nodes = outline.nodes()
-    partitioned = {by: partitions.definition(outline.name, by) for by in ("study", "ticker", "window")}
-    if tickers:
-        partitioned["ticker"] = dg.StaticPartitionsDefinition(list(tickers))
-    return [_asset(outline.name, stage, nodes, partitioned[stage.by], present) for stage in STAGES.values()]
+def study_assets(outline: Outline, runner_of: RunnerOf) -> list[dg.AssetsDefinition]:
+    return [_asset(outline, stage, runner_of) for stage in STAGES.values()]
 
 
 def asset_jobs(outline: Outline) -> list[Any]:
+    """A job holds one kind of partition, so there are two: the dataset, and all from the lock on."""
     jobs = []
-    for job in ("dataset", "evaluation"):
-        nodes = [node for node in outline.nodes() if job_of(node.stage) == job]
+    for name, is_locked in (("dataset", False), ("evaluation", True)):
+        nodes = [node for node in outline.nodes() if needs_lock(node.stage) == is_locked]
         selection = dg.AssetSelection.assets(*(node.key for node in nodes)).without_checks()
-        if checks := [dg.AssetCheckKey(node.key, name) for node in nodes for name in node.stage.checks]:
+        if checks := [dg.AssetCheckKey(node.key, check) for node in nodes for check in node.stage.checks]:
             selection |= dg.AssetSelection.checks(*checks)
-        jobs.append(dg.define_asset_job(f"{outline.name}_{job}", selection, executor_def=dg.in_process_executor))
+        jobs.append(dg.define_asset_job(f"{outline.name}_{name}", selection, executor_def=dg.in_process_executor))
     return jobs
 
 
-def _asset(
-    study: str,
-    stage: Stage,
-    nodes: list[Node],
-    partitioned: dg.PartitionsDefinition | None,
-    present: Callable[[], Pipeline],
-) -> dg.AssetsDefinition:
+def _asset(outline: Outline, stage: Stage, runner_of: RunnerOf) -> dg.AssetsDefinition:
     """One step makes all the selected members of a stage, so that their work shares the cores."""
-    own, kinds = [node for node in nodes if node.stage is stage], {node.key: node.stage.by for node in nodes}
-    has_members = own[0].member is not None
+    nodes = {node.key: node for node in outline.nodes()}
+    own, is_split = [node for node in nodes.values() if node.stage is stage], stage.by != "study"
 
     def dependency(key: dg.AssetKey) -> dg.AssetDep:
-        reads_all = {kinds[key], stage.by} == {"ticker", "window"}
-        return dg.AssetDep(key, partition_mapping=dg.AllPartitionMapping() if reads_all else None)
+        # A backfill idles for 30 seconds wherever an asset waits for partitions of another kind. This one need not
+        # wait, as the runner makes whatever it lacks of them.
+        is_gathered = not is_split and nodes[key].stage.by != "study"
+        return dg.AssetDep(key, partition_mapping=dg.SpecificPartitionsPartitionMapping([]) if is_gathered else None)
 
+    split = dg.DynamicPartitionsDefinition(name=partitions_name(outline.name, stage.by)) if is_split else None
     specs = [
         dg.AssetSpec(
             node.key,
             deps=list(map(dependency, node.reads)),
             description=node.description,
-            group_name=study,
-            partitions_def=partitioned,
-            skippable=has_members,
+            group_name=outline.name,
+            partitions_def=split,
+            skippable=bool(node.member),
         )
         for node in own
     ]
-    checks = [
-        dg.AssetCheckSpec(name, asset=own[0].key, description=check.description) for name, check in stage.checks.items()
-    ]
-    policy = None if stage.by == "study" else dg.BackfillPolicy.single_run()
 
     @dg.multi_asset(
-        name=f"{study}__{stage.name}", specs=specs, check_specs=checks, can_subset=has_members, backfill_policy=policy
+        name=f"{outline.name}__{stage.name}",
+        specs=specs,
+        check_specs=[
+            dg.AssetCheckSpec(name, asset=own[0].key, description=each.description)
+            for name, each in stage.checks.items()
+        ],
+        can_subset=bool(own[0].member),
+        backfill_policy=dg.BackfillPolicy.single_run() if is_split else None,
     )
-    def step(context: dg.AssetExecutionContext) -> Iterator[dg.MaterializeResult]:
-        with working(present, context) as pipeline:
-            results = _materialize(pipeline, [node for node in own if node.key in context.selected_asset_keys], context)
+    def materialize(context: dg.AssetExecutionContext) -> Iterator[dg.MaterializeResult]:
+        with step(stage, runner_of, context) as runner:
+            results = _materialize(runner, [node for node in own if node.key in context.selected_asset_keys], context)
         yield from results
 
-    return step
+    return materialize
 
 
-def _materialize(pipeline: Pipeline, nodes: list[Node], context: Any) -> list[dg.MaterializeResult]:
+def _materialize(runner: Runner, nodes: list[Node], context: Any) -> list[dg.MaterializeResult]:
     stage = nodes[0].stage
-    if job_of(stage) == "evaluation":
-        pipeline.lock()  # a study that no longer matches is told so, whichever partition was asked for
-    present = partitions.groups(pipeline, stage.by)
+    if needs_lock(stage):
+        runner.lock()  # a study that no longer matches is told so, whichever partition was asked for
+    present = partitions(runner, stage.by)
     keys = [None] if stage.by == "study" else context.partition_keys
     if gone := [key for key in keys if key not in present]:
         raise Refusal(f"the study has no {stage.by} {gone[0]!r} now. {suggest(str(gone[0]), map(str, present))}")
     members = [node.member for node in nodes if node.member]
-    pipeline.make(stage.name, [each for key in keys for each in present[key]], members)
+    output = runner.make(stage.name, [each for key in keys for each in present[key]], members)
     results = []
     for node in nodes:
         for key in keys:
-            selection = selection_of(node, present[key])
-            version = pipeline.version(stage.name, selection)
-            context.add_asset_metadata(as_metadata(stage.show(pipeline, selection)) | {VERSION: version}, node.key, key)
-        faults = {name: check.faults(pipeline) for name, check in stage.checks.items()}
-        checked = [
-            dg.AssetCheckResult(check_name=name, passed=not found, metadata={"faults": found[:50]})
-            for name, found in faults.items()
-        ]
-        data_version = dg.DataVersion(version) if stage.by == "study" else None
-        results.append(dg.MaterializeResult(asset_key=node.key, check_results=checked, data_version=data_version))
+            context.add_asset_metadata(metadata(runner, node, present[key], output), node.key, key)
+        checks = [dg.AssetCheckResult(**each) for each in check_results(runner, stage)]
+        version = dg.DataVersion(partition_key(runner, node, [])) if stage.by == "study" else None
+        results.append(dg.MaterializeResult(asset_key=node.key, check_results=checks, data_version=version))
     return results

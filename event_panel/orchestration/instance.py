@@ -13,11 +13,13 @@ from filelock import FileLock
 from sqlalchemy.exc import SQLAlchemyError
 
 from event_panel.core.errors import Fault, Refusal
-from event_panel.core.files import atomic, require_sqlite_folder
+from event_panel.core.files import atomic
+from event_panel.core.home import require_sqlite_folder
 
 SETTINGS = Path(__file__).parent.parent / "data" / "dagster.yaml"
 PROCESS_TAG = "event_panel/process"
 OWN_RUN_TAG = "event_panel/launched_for"  # on the runs that this package launches, with the study's name
+QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}  # the configuration of a run in this process
 UNDER_WAY = [dg.DagsterRunStatus[name] for name in ("NOT_STARTED", "STARTING", "STARTED", "CANCELING")]
 
 

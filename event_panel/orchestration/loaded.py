@@ -1,66 +1,52 @@
 """A study as a code location holds it: the graph that was loaded, and the files as they are now."""
 
-import json
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
 
-import dagster as dg
-
-from event_panel.core.digest import SOURCE, digest
 from event_panel.core.errors import Refusal
-from event_panel.core.files import stamp
-from event_panel.core.tracking import ui_url
+from event_panel.core.home import default_home
+from event_panel.core.workers import Workers
 from event_panel.inspection.overview import check
-from event_panel.orchestration.outline import Outline
-from event_panel.stages.pipeline import Pipeline, StudyFiles
-
-SENSOR_SECONDS = 10
+from event_panel.orchestration.outline import Outline, read_outline, schedule_faults
+from event_panel.pipeline.runner import Runner, StudyFiles
 
 
-@dataclass(frozen=True)
 class LoadedStudy:
-    files: StudyFiles
-    outline: Outline
+    def __init__(self, files: StudyFiles, outline: Outline) -> None:
+        self.files, self.outline = files, outline
+        self.runner_of = lru_cache(1)(lambda run_id: self.runner())  # the steps of a run share one
 
-    def pipeline(self) -> Pipeline:
-        if self.outline.fault:
-            raise Refusal(self.outline.fault)
+    def runner(self) -> Runner:
         try:
-            pipeline = self.files.pipeline()
+            runner = self.files.runner()
         except Refusal as refusal:
             raise self.all_faults(refusal) from None
-        now = Outline.of(pipeline.recipe)
+        if self.outline.fault:
+            raise Refusal(self.outline.fault)
+        now = Outline.of(runner.recipe)
         if (now.name, now.members) != (self.outline.name, self.outline.members):
             raise Refusal("the recipe has another name or other arms than were loaded. Reload the definitions")
-        return pipeline
+        return runner
 
     def all_faults(self, first: Refusal) -> Refusal:
-        """The faults that `event-panel check` lists, of which a run may have met only the first."""
+        """Return the faults that `event-panel check` lists, of which a run may have met only the first."""
         try:
-            check(self.files.path, self.files.home, self.files.workers)
+            check(self.files.path, self.files.home, self.files.workers, schedule_faults)
         except Refusal as refusal:
             return refusal
         return first
 
-    def unless_unchanged(self, context: dg.SensorEvaluationContext, decide: Callable[[], Any]) -> Any:
-        """A sensor's last reason to skip, for as long as no file has changed and no run has moved."""
-        runs, stamps = context.instance.get_run_records(limit=1, order_by="update_timestamp"), self._stamps()
-        seen = digest(SOURCE, ui_url(), stamps, [(each.storage_id, str(each.update_timestamp)) for each in runs])
-        last_seen, reason = json.loads(context.cursor or "[null, null]")
-        if seen == last_seen:
-            return dg.SkipReason(reason)
-        decision = decide()
-        if isinstance(decision, dg.SkipReason):
-            context.update_cursor(json.dumps([seen, decision.skip_message]))
-        elif self._stamps() != stamps:
-            return dg.SkipReason("The files changed while they were read.")
-        return decision
 
-    def _stamps(self) -> Any:
-        try:
-            pipeline = self.files.pipeline()
-        except Refusal as refusal:
-            return str(refusal), stamp(self.files.path)
-        records = pipeline.record.ledger_file, *(each.folder for each in pipeline.record.result_sets())
-        return pipeline.stamps(), list(map(stamp, records)), self.outline
+def load_studies(recipes: Sequence[Path]) -> list[LoadedStudy]:
+    """A broken recipe takes no other study down."""
+    studies: dict[str, LoadedStudy] = {}
+    for number, path in enumerate(recipes, start=1):
+        files = StudyFiles(Path(path).absolute(), default_home(), Workers(progress=False))
+        outline = read_outline(files)
+        if other := studies.get(outline.name):
+            fault = f"{files.path}: name: {other.files.path} has this name too. Rename one"
+            outline = replace(outline, name=f"{outline.name}_{number}", fault=fault)
+        studies[outline.name] = LoadedStudy(files, outline)
+    return list(studies.values())

@@ -2,19 +2,16 @@
 
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import dagster as dg
 
-from event_panel.core.files import default_home
-from event_panel.core.workers import Workers
+from event_panel.core.home import default_home
 from event_panel.orchestration.assets import asset_jobs, study_assets
-from event_panel.orchestration.loaded import LoadedStudy
-from event_panel.orchestration.outline import read_outline
-from event_panel.orchestration.rolling import study_job, triggers
-from event_panel.orchestration.status import currency_checks, status_sensor
-from event_panel.stages.pipeline import StudyFiles
+from event_panel.orchestration.execution import study_job
+from event_panel.orchestration.loaded import LoadedStudy, load_studies
+from event_panel.orchestration.sensors import status_sensor, triggers
+from event_panel.orchestration.status import currency_checks
 from event_panel.starters.example import example_recipe
 
 FOLDER = Path("data_recipes")
@@ -29,38 +26,25 @@ def recipe_files() -> list[Path]:
     return files or [example_recipe(default_home())]
 
 
-def load_studies(recipes: Sequence[Path]) -> list[LoadedStudy]:
-    """A broken recipe takes no other study down."""
-    studies: dict[str, LoadedStudy] = {}
-    for number, path in enumerate(recipes, start=1):
-        files = StudyFiles(Path(path).absolute(), default_home(), Workers(progress=False))
-        outline = read_outline(files)
-        if other := studies.get(outline.name):
-            fault = f"{files.path}: name: {other.files.path} has this name too. Rename one"
-            outline = replace(outline, name=f"{outline.name}_{number}", fault=fault)
-        studies[outline.name] = LoadedStudy(files, outline)
-    return list(studies.values())
-
-
-def study_definitions(study: LoadedStudy, is_outdated: Callable[[], bool]) -> dg.Definitions:
-    job = study_job(study)
+def study_definitions(study: LoadedStudy, needs_reload: Callable[[], bool]) -> dg.Definitions:
+    job = study_job(study.outline, study.runner_of)
     schedule, sensor = triggers(study, job)
     return dg.Definitions(
-        assets=study_assets(study.outline, study.pipeline),
+        assets=study_assets(study.outline, study.runner_of),
         asset_checks=[currency_checks(study)],
         schedules=[schedule],
-        sensors=[sensor, status_sensor(study, is_outdated)],
+        sensors=[sensor, status_sensor(study, needs_reload)],
         jobs=[job, *asset_jobs(study.outline)],
     )
 
 
 def definitions(recipes: Sequence[Path] | None = None) -> dg.Definitions:
-    def is_outdated() -> bool:
+    def needs_reload() -> bool:
         return [each.outline for each in load_studies(recipes or recipe_files())] != [each.outline for each in studies]
 
     studies = load_studies(recipes or recipe_files())
     # One sensor is enough to ask for a reload.
-    parts = [study_definitions(study, is_outdated if study is studies[0] else bool) for study in studies]
+    parts = [study_definitions(study, needs_reload if study is studies[0] else bool) for study in studies]
     return dg.Definitions.merge(dg.Definitions(executor=dg.in_process_executor), *parts)
 
 

@@ -23,7 +23,8 @@ from event_panel.core import tracking
 from event_panel.core.errors import Fault, Refusal
 from event_panel.core.store import Store
 from event_panel.orchestration.instance import close_orphans, dagster_home, open_instance
-from event_panel.orchestration.location import load_studies, recipe_files
+from event_panel.orchestration.loaded import load_studies
+from event_panel.orchestration.location import recipe_files
 from event_panel.orchestration.status import refresh
 
 HOST = "127.0.0.1"

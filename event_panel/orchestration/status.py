@@ -1,66 +1,30 @@
-"""The check `is_current` on every asset, and the sensor that keeps it and the rest of the graph up to date."""
+"""Shows what is not current: by the check `is_current` on every asset, and by turning its partitions red."""
 
-import logging
-import os
-import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
-from typing import NamedTuple
-from urllib.parse import urlsplit
+from typing import Any, NamedTuple
 
 import dagster as dg
 
 from event_panel.core.errors import Refusal
-from event_panel.core.shell import command
+from event_panel.core.home import command
 from event_panel.core.text import first_few
 from event_panel.core.tracking import ui_url
-from event_panel.orchestration import partitions
-from event_panel.orchestration.assets import job_of
-from event_panel.orchestration.freshness import Records
-from event_panel.orchestration.loaded import SENSOR_SECONDS, LoadedStudy
+from event_panel.orchestration.instance import QUIET
+from event_panel.orchestration.loaded import LoadedStudy
+from event_panel.orchestration.materializations import Materializations
 from event_panel.orchestration.metadata import as_code
-from event_panel.orchestration.outline import Node
-from event_panel.stages.pipeline import Pipeline
+from event_panel.orchestration.outline import Node, register_partitions
+from event_panel.pipeline.graph import needs_lock
+from event_panel.pipeline.runner import Runner
 
 CHECK = "is_current"
 
 
 class Status(NamedTuple):
-    records: Records
-    why: str  # why the asset is not current, ending in the remedy. Empty if it is
-
-
-def statuses(study: LoadedStudy, nodes: list[Node], instance: dg.DagsterInstance) -> list[Status]:
-    records = [Records(node, instance) for node in nodes]
-    try:
-        pipeline = study.pipeline()
-        mismatch = _mismatch(pipeline)
-        return [Status(each, _why_not_current(each, pipeline, mismatch)) for each in records]
-    except Refusal as refusal:
-        check = command(study.files.home, "check", study.files.path)
-        why = f"{study.all_faults(refusal)}\nMend this, and then see that nothing is left: {check}"
-        return [Status(each, why) for each in records]
-
-
-def _mismatch(pipeline: Pipeline) -> str:
-    """How the study differs from its lock. Files that cannot be read are refused."""
-    commitment = pipeline.commitment
-    if commitment.changes.own or commitment.changes.upgrade:
-        try:
-            pipeline.require_agreement()
-        except Refusal as refusal:
-            return str(refusal)
-    return ""
-
-
-def _why_not_current(records: Records, pipeline: Pipeline, mismatch: str) -> str:
-    if mismatch and job_of(records.node.stage) == "evaluation":
-        return mismatch
-    if not (outdated := records.outdated(pipeline)):
-        return ""
-    which = "" if outdated == [None] else f" for {', '.join(first_few(list(map(str, outdated)), 5))}"
-    remedy = mismatch or f"Bring it up to date: {command(pipeline.home, 'run', pipeline.recipe.path)}"
-    return f"What is shown{which} was made from other data, settings or code.\n{remedy}"
+    shown: Materializations
+    why: str = ""  # why the asset is not current, ending in the remedy. Empty if it is
+    wrong: tuple[str | None, ...] = ()  # the partitions that must not look green. Those that only await new data may
 
 
 def currency_checks(study: LoadedStudy) -> dg.AssetChecksDefinition:
@@ -71,16 +35,69 @@ def currency_checks(study: LoadedStudy) -> dg.AssetChecksDefinition:
     @dg.multi_asset_check(name=f"{study.outline.name}__{CHECK}", specs=specs, can_subset=True)
     def evaluate(context: dg.AssetCheckExecutionContext) -> Iterator[dg.AssetCheckResult]:
         keys = {check.asset_key for check in context.selected_asset_check_keys}
-        for status in statuses(study, [node for node in study.outline.nodes() if node.key in keys], context.instance):
+        for status in _statuses(study, [node for node in study.outline.nodes() if node.key in keys], context.instance):
             yield dg.AssetCheckResult(**_evaluation(status))
 
     return evaluate
 
 
-def _evaluation(status: Status) -> dict[str, object]:
+def refresh(study: LoadedStudy, instance: dg.DagsterInstance) -> str:
+    """Bring the partitions, the links and the checks in line with the study's files. Returns the worst news."""
+    with suppress(Refusal):
+        runner = study.runner()
+        for by in ("ticker", "window"):
+            register_partitions(runner, by, instance)
+    found = _statuses(study, study.outline.nodes(), instance)
+    to_turn_red: dict[tuple[str | None, ...], list[Status]] = {}
+    for status in found:
+        unfinished = status.shown.unfinished()
+        if green := tuple(key for key in status.wrong if key not in unfinished):
+            to_turn_red.setdefault(green, []).append(status)
+        if _record_again(status, unfinished, instance) or not _is_reported(status, instance):
+            instance.report_runless_asset_event(dg.AssetCheckEvaluation(**_evaluation(status)))
+    for keys, statuses in to_turn_red.items():
+        _turn_red(study.outline.name, statuses, keys, instance)
+    return next((status.why for status in reversed(found) if status.why), "")
+
+
+def _statuses(study: LoadedStudy, nodes: list[Node], instance: dg.DagsterInstance) -> list[Status]:
+    shown = [Materializations(node, instance) for node in nodes]
+    try:
+        runner = study.runner()
+        mismatch = _mismatch(runner)
+        return [_status(each, runner, mismatch) for each in shown]
+    except Refusal as refusal:
+        check = command(study.files.home, "check", study.files.path)
+        why = f"{study.all_faults(refusal)}\nMend this, and then see that nothing is left: {check}"
+        return [Status(each, why, tuple(each.latest) if needs_lock(each.node.stage) else ()) for each in shown]
+
+
+def _mismatch(runner: Runner) -> str:
+    """Return how the study differs from its lock. Files that cannot be read are refused."""
+    if runner.records.read().entries and runner.diff.changes.all:
+        try:
+            runner.require_agreement()
+        except Refusal as refusal:
+            return str(refusal)
+    return ""
+
+
+def _status(shown: Materializations, runner: Runner, mismatch: str) -> Status:
+    stage, is_edited = shown.node.stage, mismatch and runner.diff.changes.edits
+    if mismatch and needs_lock(stage):
+        return Status(shown, mismatch, tuple(shown.latest) if is_edited else ())
+    if not (outdated := shown.outdated(runner)):
+        return Status(shown)
+    which = "" if outdated == [None] else f" for {', '.join(first_few(list(map(str, outdated)), 5))}"
+    remedy = mismatch or f"Bring it up to date: {command(runner.home, 'run', runner.recipe.path)}"
+    wrong = tuple(outdated) if is_edited or stage.by == "window" else ()
+    return Status(shown, f"What is shown{which} was made from other data, settings or code.\n{remedy}", wrong)
+
+
+def _evaluation(status: Status) -> dict[str, Any]:
     """Dagster shows a description as one line, so the metadata has the same text line by line."""
     return {
-        "asset_key": status.records.node.key,
+        "asset_key": status.shown.node.key,
         "check_name": CHECK,
         "passed": not status.why,
         "description": status.why.replace("\n", " | ") or None,
@@ -88,74 +105,57 @@ def _evaluation(status: Status) -> dict[str, object]:
     }
 
 
-def refresh(study: LoadedStudy, instance: dg.DagsterInstance) -> str:
-    """Bring the partitions, the links and the checks in line with the study's files. Returns the worst news."""
-    with suppress(Refusal):
-        for by in ("ticker", "window"):
-            partitions.register(study.pipeline(), by, instance)
-    found = statuses(study, study.outline.nodes(), instance)
-    for status in found:
-        is_relinked = _relink(status.records, instance)
-        if (status.why or status.records.latest) and (is_relinked or not _is_reported(status, instance)):
-            instance.report_runless_asset_event(dg.AssetCheckEvaluation(**_evaluation(status)))
-    return next((status.why for status in reversed(found) if status.why), "")
-
-
 def _is_reported(status: Status, instance: dg.DagsterInstance) -> bool:
-    """A check counts only if it is later than the asset's last materialization."""
-    last = instance.get_latest_asset_check_evaluation_record(dg.AssetCheckKey(status.records.node.key, CHECK))
-    evaluation = last and last.event and last.event.asset_check_evaluation
-    if not evaluation or evaluation.description != _evaluation(status)["description"]:
-        return False
-    return all(record.timestamp < last.event.timestamp for record in status.records.latest.values())
+    """A check counts only if it is later than the asset's last materialization. One never made needs none."""
+    last = instance.get_latest_asset_check_evaluation_record(dg.AssetCheckKey(status.shown.node.key, CHECK))
+    if not (evaluation := last and last.event and last.event.asset_check_evaluation):
+        return not status.why and not status.shown.latest
+    is_later = all(record.timestamp < last.event.timestamp for record in status.shown.latest.values())
+    return is_later and evaluation.description == _evaluation(status)["description"]
 
 
-def _relink(records: Records, instance: dg.DagsterInstance) -> bool:
-    """Record an asset again if its links point to where MLflow used to listen. Returns whether any did."""
-    is_relinked = False
-    for record in records.latest.values():
-        shown = record.asset_materialization
+def _record_again(status: Status, unfinished: set[str | None], instance: dg.DagsterInstance) -> bool:
+    """Repeat the materializations that are red although current, or whose links point to where MLflow used to listen.
+
+    Returns whether there were any.
+    """
+    key, repeated = status.shown.node.key, False
+    for partition, record in status.shown.latest.items():
+        event = record.asset_materialization
         links = {
             name: dg.MetadataValue.url(f"{ui_url()}/#/{each.url.partition('/#/')[2]}")
-            for name, each in shown.metadata.items()
+            for name, each in event.metadata.items()
             if isinstance(each, dg.UrlMetadataValue) and not each.url.startswith(f"{ui_url()}/#/")
         }
-        if links:
-            instance.report_runless_asset_event(shown.with_metadata({**shown.metadata, **links}))
-            is_relinked = True
-    return is_relinked
+        if partition in unfinished:
+            run = instance.get_run_by_id(instance.get_latest_planned_materialization_info(key, partition).run_id)
+            is_due = not status.why and (run is None or run.is_finished)
+        else:
+            is_due = bool(links)
+        if is_due:
+            instance.report_runless_asset_event(event.with_metadata({**event.metadata, **links}))
+            repeated = True
+    return repeated
 
 
-def status_sensor(study: LoadedStudy, is_outdated: Callable[[], bool]) -> dg.SensorDefinition:
-    """`is_outdated` says whether loading the definitions again would give another graph."""
+def _turn_red(study: str, statuses: list[Status], keys: tuple[str | None, ...], instance: dg.DagsterInstance) -> None:
+    """The Catalog and the Partitions tab draw no checks. They are red only where a run failed, so one is made to."""
+    names = [key for key in keys if key is not None]
+    split = dg.StaticPartitionsDefinition(names) if names else None
 
-    @dg.sensor(
-        name=f"{study.outline.name}_windows",
-        minimum_interval_seconds=SENSOR_SECONDS,
-        default_status=dg.DefaultSensorStatus.RUNNING,
+    @dg.multi_asset(
+        name="not_current", specs=[dg.AssetSpec(each.shown.node.key, partitions_def=split) for each in statuses]
     )
-    def watch(context: dg.SensorEvaluationContext) -> dg.SkipReason:
-        """Keeps the tickers, the windows and the checks `is_current` up to date. It launches nothing."""
-        needs_reload = is_outdated()
-        if needs_reload and (url := os.environ.get("EVENT_PANEL_DAGSTER_URL")):
-            # The reload stops this process, so it cannot be waited for.
-            location = context.code_location_origin.location_name
-            threading.Thread(target=_reload, args=(url, location), daemon=True).start()
-            return dg.SkipReason("The recipe has changed, and the definitions are being loaded again.")
-        news = study.unless_unchanged(
-            context, lambda: dg.SkipReason(refresh(study, context.instance) or "All is current.")
-        )
-        return dg.SkipReason("The recipe has changed. Reload the definitions.") if needs_reload else news
+    def fail() -> Iterator[dg.MaterializeResult]:
+        yield from ()
+        raise dg.Failure(statuses[-1].why, allow_retries=False)
 
-    return watch
-
-
-def _reload(url: str, location: str) -> None:
-    from dagster_graphql import DagsterGraphQLClient, DagsterGraphQLClientError
-
-    address = urlsplit(url)
-    try:
-        client = DagsterGraphQLClient(str(address.hostname), address.port, use_https=address.scheme == "https")
-        client.reload_repository_location(location)
-    except DagsterGraphQLClientError as error:
-        logging.getLogger("event_panel").warning(f"Dagster at {url} did not reload the definitions: {error}")
+    job = dg.Definitions([fail], jobs=[dg.define_asset_job(f"{study}_not_current")]).resolve_job_def(
+        f"{study}_not_current"
+    )
+    span = (
+        {"dagster/asset_partition_range_start": names[0], "dagster/asset_partition_range_end": names[-1]}
+        if names
+        else {}
+    )
+    job.execute_in_process(QUIET, instance, tags=span, raise_on_error=False)

@@ -1,7 +1,7 @@
 """The whole recipe, and the sections that define labels, samples and folds."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -157,6 +157,13 @@ class Recipe(Section):
     def written(self) -> dict[str, Any]:
         """The keys that the user wrote, with their values as text."""
         return self._written
+
+    def only(self, sections: Collection[str]) -> Self:
+        """Return a copy with just these sections. Reading any other raises AttributeError."""
+        narrowed = self.model_copy()
+        for name in type(self).model_fields.keys() - set(sections):
+            del narrowed.__dict__[name]
+        return narrowed
 
     def locate(self, fault: Fault) -> Fault:
         return locate(fault, self._path, self._lines)

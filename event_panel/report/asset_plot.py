@@ -14,7 +14,7 @@ from event_panel.sources.cells.dates import local_days
 
 
 def asset_figure(dataset: Dataset, asset: str, start: date | str | None, end: date | str | None) -> Figure:
-    sequence, whole = dataset.sequence(asset), dataset.inputs.bars(asset)
+    sequence, whole = dataset.sequences[asset], dataset.inputs.bars(asset)
     first, last = np.datetime64(start or whole.date[0], "D"), np.datetime64(end or whole.date[-1], "D")
     bars = whole.take((whole.date >= first) & (whole.date <= last))
     if not len(bars.date):

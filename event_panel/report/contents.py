@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 from event_panel.arms.experiment import Experiment
 from event_panel.audits import Audit
-from event_panel.governance.ledger import Entry
-from event_panel.governance.published import Folder, ResultSet
+from event_panel.lock.ledger import Entry
+from event_panel.lock.published import Folder
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -16,13 +16,10 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class Contents:
     experiment: Experiment
-    results: ResultSet
+    results: Folder
+    effects: Folder | None
     audits: dict[str, Audit]
     ledger: list[Entry]
-    times_asked: int
-    lock: str
-    versions: dict[str, str]
-    effects: Folder | None
 
     def table(self, name: str) -> "pd.DataFrame":
         return self.results.table(name).to_pandas(date_as_object=False)

@@ -6,8 +6,8 @@ from functools import cached_property
 import pandas as pd
 from matplotlib.figure import Figure
 
-from event_panel.governance.published import Folder
 from event_panel.inference.effects import wording
+from event_panel.lock.published import Folder
 from event_panel.recipe import Recipe
 from event_panel.report import effect_figures as figures
 from event_panel.report.style import narrow

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from event_panel.audits import RISKS
 from event_panel.core.text import counted
-from event_panel.governance.ledger import is_mark
 from event_panel.inference import wording
+from event_panel.lock.ledger import count_looks, makes_exploratory
 from event_panel.report.contents import Contents
 from event_panel.report.methods import methods
 
@@ -31,7 +31,7 @@ def write_report(contents: Contents, folder: Path) -> None:
     drawn = chain(effects.figures() if effects else (), report_figures(contents, frames))
     figures = export_figures(drawn, folder / "figures")
     verdicts = sorted(contents.results.table("verdicts").to_pylist(), key=lambda row: not wording.is_primary(row))
-    paragraph = methods(experiment, contents.lock, with_effects=effects is not None)
+    paragraph = methods(experiment, contents.results.about["lock"], with_effects=effects is not None)
     (folder / "methods.txt").write_text(paragraph + "\n", encoding="utf-8")
     (folder / "methods.tex").write_text(latex.escaped(paragraph) + "\n", encoding="utf-8")
     loader = jinja2.FileSystemLoader(Path(__file__).parent)
@@ -43,7 +43,9 @@ def write_report(contents: Contents, folder: Path) -> None:
         verdicts=verdicts,
         effects=effects,
         counted=counted,
-        late_amendments=sum(map(is_mark, contents.ledger)),
+        changes_after_a_look=[each["kind"] for each in contents.ledger if makes_exploratory(each)],
+        looks=count_looks(contents.ledger),
+        about=contents.results.about,
         fits=int(frames["trials"]["validation_loss"].count()),
         tables=tables,
         figures=figures,

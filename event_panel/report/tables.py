@@ -8,10 +8,10 @@ from event_panel.core.series import Array
 from event_panel.dataset.folds import PARTS
 from event_panel.dataset.samples import seen
 from event_panel.dataset.sequences import Events
-from event_panel.governance.ledger import describe
 from event_panel.inference import wording
 from event_panel.inference.losses import log_losses
 from event_panel.inference.metrics import METRICS
+from event_panel.lock.ledger import describe
 from event_panel.report.contents import Contents
 
 CLASSES = ("down", "flat", "up")
@@ -40,7 +40,7 @@ def report_tables(contents: Contents) -> dict[str, pd.DataFrame]:
     if contents.experiment.recipe.macro:
         evidence += ["placebo_p", "placebos_run"]
     trials = trials.drop(columns=["epochs", "kept_epoch"], errors="ignore")  # so that the rest fit across a page
-    built = contents.experiment.dataset.build()
+    built = contents.experiment.dataset.summaries
     return {
         "verdicts": verdicts.assign(verdict=verdicts.apply(wording.verdict, axis=1)).filter(
             ["claim", "verdict", "gain", "low", "high", "p_value", "alpha", "fold_signs", "seed_low", "seed_high"]

@@ -13,17 +13,17 @@ from event_panel.arms.experiment import Experiment
 from event_panel.core.digest import SOURCE, digest
 from event_panel.core.store import Store
 from event_panel.core.workers import Workers
+from event_panel.dataset.building import build_in_memory
 from event_panel.dataset.dataset import Dataset
 from event_panel.dataset.reading import read_inputs
 from event_panel.inference.claims import study_claims
 from event_panel.inference.decision import SUPPORTED
 from event_panel.inference.looks import LookPlan
+from event_panel.pipeline.scoring import forecasts, judge
 from event_panel.recipe import Grid, Macro, Recipe, load_recipe
 from event_panel.simulation import Design, simulate
 from event_panel.simulation.planting import planted
 from event_panel.simulation.plants import Plant
-from event_panel.stages.outputs import Outputs
-from event_panel.stages.scoring import forecasts, judge
 
 FAMILY = "any but the primary"
 
@@ -101,7 +101,7 @@ def run_world(job: tuple[World, int]) -> Judged:
 
 def judged(dataset: Dataset, claims: Collection[str] | None = None, plan: LookPlan | None = None) -> Judged:
     """The verdicts of a study. Naming some claims fits their arms alone: the rest then keep their share of alpha."""
-    experiment = Experiment(dataset)
+    experiment = Experiment(dataset.recipe, dataset)
     arms = list(experiment.arms)
     if claims is not None:
         chosen = [each for each in study_claims(dataset.recipe, experiment.arms) if each.name in claims]
@@ -138,7 +138,8 @@ def rates(worlds: pd.DataFrame) -> pd.DataFrame:
 
 
 def _dataset(recipe: Recipe, home: Path, workers: Workers) -> Dataset:
-    return Outputs(recipe, read_inputs(recipe, Store(home), workers), workers).dataset
+    store = Store(home)
+    return build_in_memory(recipe, read_inputs(recipe, store, workers), store, workers)
 
 
 def _truth(world: World) -> dict[str, bool]:
@@ -156,5 +157,5 @@ def _identity(world: World, workers: Workers) -> object:
     if isinstance(world, Design):
         return world
     dataset = world.dataset(workers)
-    Experiment(dataset).require_samples()
-    return world.plant, dataset.recipe, dataset.digest
+    Experiment(dataset.recipe, dataset).require_samples()
+    return world.plant, dataset.recipe, dataset.inputs.content(None)

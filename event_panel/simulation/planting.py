@@ -13,13 +13,13 @@ from event_panel.core.errors import Refusal
 from event_panel.core.series import Array, Bars
 from event_panel.core.store import Store
 from event_panel.core.text import matching
+from event_panel.dataset.building import build_in_memory
 from event_panel.dataset.dataset import Dataset
 from event_panel.dataset.reading import read_inputs
 from event_panel.dataset.samples import seen
 from event_panel.inference.claims import EVERY_EVENT
 from event_panel.recipe import Recipe, Rule, Stream
 from event_panel.simulation.plants import SHAPES, TYPES, Plant, draw_plant
-from event_panel.stages.outputs import Outputs
 
 RATE_MOVES = ("rate_hike", "rate_cut")
 
@@ -61,8 +61,8 @@ def planted(
     recipe = recipe.model_copy(update={"streams": recipe.streams | streams, "events": recipe.events | rules})
     if sampled_at := recipe.samples.at:
         recipe = recipe.model_copy(update={"samples": recipe.samples.model_copy(update={"at": (*sampled_at, *rules)})})
-    inputs = read_inputs(recipe, dataset.store, dataset.workers).with_bars(moved, Store(folder))
-    return Outputs(recipe, inputs, dataset.workers).dataset
+    inputs = read_inputs(recipe, dataset.store, dataset.workers).with_bars(moved)
+    return build_in_memory(recipe, inputs, Store(folder), dataset.workers)
 
 
 def _scaled(bars: Bars, factor: Array) -> Bars:

@@ -38,15 +38,15 @@ class Power:
 
 
 def measure_power(
-    dataset: Dataset, claims: Sequence[str] | None, sizes: Sequence[float], draws: int, rate: float
+    recipe: Recipe, dataset: Dataset, claims: Sequence[str] | None, sizes: Sequence[float], draws: int, rate: float
 ) -> Iterator[Power]:
     """For each claim, from the smallest size up, until one is found in every draw. Finished draws are kept."""
-    experiment = Experiment(dataset)
+    experiment = Experiment(recipe, dataset)
     experiment.require_samples()
-    asked = {each.name: each for each in study_claims(dataset.recipe, experiment.arms) if each.is_asked}
+    asked = {each.name: each for each in study_claims(recipe, experiment.arms) if each.is_asked}
     _check(list(asked), claims, draws)
     plants = [Plant("drift", size, rate) for size in sorted(set(sizes))]
-    study = digest(dataset.recipe, [arm.identity for arm in experiment.arms.values()])
+    study = digest(recipe, [arm.identity for arm in experiment.arms.values()])
     for claim in (asked[name] for name in claims or asked):
         shape = _shape(claim)
         if shape == "cycle" and len(cycle_events(dataset, claim.placebo_events)) < 2:
@@ -55,7 +55,7 @@ def measure_power(
         for plant in (replace(each, shape=shape) for each in plants):
             rows = []
             for seed in range(draws):
-                draw = partial(_draw, dataset, claim, plant, seed)
+                draw = partial(_draw, _recipe(recipe, claim), dataset, claim, plant, seed)
                 verdicts = dataset.remember(Judged, draw, study, claim.name, plant, seed).verdicts
                 rows.append(next(row for row in verdicts if row["claim"] == claim.name))
                 if rows[-1]["verdict"] == INSUFFICIENT_DATA:
@@ -84,11 +84,10 @@ def _shape(claim: Claim) -> str:
     return "drift" if is_blind else "order"
 
 
-def _draw(dataset: Dataset, claim: Claim, plant: Plant, seed: int) -> Judged:
-    assert dataset.recipe.folds is not None
-    panel = stand_in_bars(dataset, np.datetime64(dataset.recipe.folds.first_test), np.random.default_rng(seed))
+def _draw(recipe: Recipe, dataset: Dataset, claim: Claim, plant: Plant, seed: int) -> Judged:
+    assert recipe.folds is not None
+    panel = stand_in_bars(dataset, np.datetime64(recipe.folds.first_test), np.random.default_rng(seed))
     with TemporaryDirectory() as folder:
-        recipe = _recipe(dataset.recipe, claim)
         return judged(planted(dataset, recipe, panel, plant, seed, Path(folder), claim.placebo_events), [claim.name])
 
 

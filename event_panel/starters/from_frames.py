@@ -14,10 +14,9 @@ import yaml
 from event_panel.core.errors import Fault, Refusal, writing
 from event_panel.core.files import atomic
 from event_panel.core.workers import Workers
-from event_panel.governance.record import Record
+from event_panel.lock.records import Records
+from event_panel.pipeline.runner import Runner
 from event_panel.recipe import load_recipe
-from event_panel.stages.catalog.lock import amend, require_trainable
-from event_panel.stages.pipeline import Pipeline
 
 HEADING = "# Written by Study.from_frames"
 
@@ -28,42 +27,42 @@ def write_study(path: Path, settings: Mapping[str, Any], home: Path, workers: Wo
     is_ours = path.read_bytes().startswith(HEADING.encode()) if path.exists() else not any(folder.glob("*.parquet"))
     if not is_ours:
         raise Refusal(Fault("holds files that Study.from_frames did not write. Name another folder", folder))
-    record = Record(path, settings["name"], home)
+    records = Records(path, settings["name"], home)
     with writing(path):
         folder.mkdir(parents=True, exist_ok=True)
     # A locked study's draft lies beside its folder, so that a relative path in the settings means the same from both.
-    beside = folder.parent if record.read().entries else folder
+    beside = folder.parent if records.read().entries else folder
     with writing(beside), TemporaryDirectory(dir=beside, prefix=".") as scratch:
         draft = Path(scratch)
         _write_files(draft, settings)
         files = [file for file in draft.iterdir() if not _is_same(file, path.with_name(file.name))]
-        is_changed = bool(files and record.read().entries) and _is_changed(draft, record, workers, reason)
+        is_changed = bool(files and records.read().entries) and _is_changed(draft, records, workers, reason)
         for file in files:
             with atomic(path.with_name(file.name)) as temporary:
                 shutil.move(file, temporary)
     if is_changed and reason is not None:
-        amend(Pipeline(load_recipe(path), home, workers), reason)
+        Runner(load_recipe(path), home, workers).amend(reason)
 
 
 def _is_same(file: Path, other: Path) -> bool:
     return other.exists() and filecmp.cmp(file, other, shallow=False)
 
 
-def _is_changed(draft: Path, record: Record, workers: Workers, reason: str | None) -> bool:
+def _is_changed(draft: Path, records: Records, workers: Workers, reason: str | None) -> bool:
     """Whether the draft differs from the lock. Without a reason to amend, that is refused."""
-    for file in record.lock_file.parent.iterdir():
+    for file in records.lock_file.parent.iterdir():
         if not (draft / file.name).exists():
             (draft / file.name).symlink_to(file)
-    pipeline = Pipeline(load_recipe(draft / "study.yaml"), record.home, workers, record=record)
-    if (changes := pipeline.commitment.changes.own) and not (reason and reason.strip()):
+    runner = Runner(load_recipe(draft / "study.yaml"), records.home, workers, records=records)
+    if (changes := runner.diff.changes.edits) and not (reason and reason.strip()):
         remedy = (
             "is locked, so its files were left as they are. Give another name, or record the change with amend='why'"
         )
         raise Refusal(
-            *(Fault(each.message, key=each.key) for each in changes[:30]), Fault(remedy, record.lock_file.parent)
+            *(Fault(each.message, key=each.key) for each in changes[:30]), Fault(remedy, records.lock_file.parent)
         )
     if changes:
-        require_trainable(pipeline)
+        runner.require_trainable()
     return bool(changes)
 
 

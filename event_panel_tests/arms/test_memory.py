@@ -19,7 +19,7 @@ def machine_with(monkeypatch, memory):
 
 def test_a_fit_that_the_machine_cannot_hold_is_refused_before_the_study_is_locked(monkeypatch):
     study = trainable()
-    size = study.pipeline.dataset.fold_summary("2013-01-01")
+    size = study.runner.dataset.fold_summary("2013-01-01")
     machine_with(monkeypatch, 100 * size.rows["train"] * size.event_types - 1)
     assert "memory    too little, so `run` would refuse" in str(study.check())
     assert "the logistic arm needs about" in cli("run", study.path, status=1)
@@ -28,15 +28,15 @@ def test_a_fit_that_the_machine_cannot_hold_is_refused_before_the_study_is_locke
     assert not study.ledger()
 
     machine_with(monkeypatch, 100 * size.rows["train"] * size.event_types)
-    assert len(study.pipeline.experiment.train()) == 6
+    assert len(study.runner.experiment.train()) == 6
     machine_with(monkeypatch, 1000)  # stored fits need no room
     assert "memory" not in str(study.check())
-    assert len(study.pipeline.experiment.train()) == 6
+    assert len(study.runner.experiment.train()) == 6
 
 
 @pytest.mark.parametrize(("largest_fits", "most_at_once"), [(1, 1), (10, 2)])
 def test_large_fits_run_side_by_side_only_where_there_is_room(monkeypatch, largest_fits, most_at_once):
-    experiment = Study(trainable().path, workers=4, progress=False).pipeline.experiment
+    experiment = Study(trainable().path, workers=4, progress=False).runner.experiment
     machine_with(monkeypatch, largest_fits * max(each.memory for each in experiment.schedule().searches))
     running, counts, counting = [], [], threading.Lock()
 

@@ -12,7 +12,7 @@ from event_panel.arms import scheduling
 from event_panel.arms.search import TOLERANCE, select, staged, staged_if_leader_stands
 from event_panel.arms.trials import Trial, fit_trials
 from event_panel.core.text import duration
-from event_panel.governance.lock import Lock
+from event_panel.lock.format import Lock
 from event_panel.recipe import Grid
 from event_panel.recipe.defaults import with_defaults
 from event_panel_tests.support import ROOT, cli, refusal, trainable
@@ -68,7 +68,7 @@ def test_on_random_losses_the_last_leader_is_near_the_best_tried_and_has_no_untr
 def test_a_large_grid_is_staged_unless_the_recipe_or_an_earlier_lock_says_otherwise():
     assert Grid(d=(8, 16), layers=(1, 2), lambda_g=(0, 1)).search == "exhaustive"
     assert Grid(d=(8, 16), search="staged").search == "staged"
-    recipe = trainable(**STAGED).pipeline.recipe
+    recipe = trainable(**STAGED).runner.recipe
     assert recipe.grid.search == "staged"
     released = Lock.read(ROOT / "event_panel_tests/released/version_1/study.lock")[0]
     assert with_defaults(recipe, released.meanings).grid.search == "exhaustive"
@@ -94,7 +94,7 @@ def test_a_staged_study_shows_every_point_and_its_fits_are_those_of_the_exhausti
 
     study.path.write_text(study.path.read_text().replace("grid:\n", "grid:\n  search: exhaustive\n"))
     assert 'grid.search: is locked as "staged"' in refusal(study.run)
-    schedule = study.pipeline.experiment.schedule()
+    schedule = study.runner.experiment.schedule()
     assert sum(trial.arm == "transformer" for trial in schedule.left) == 18 - len(fitted)
     assert sum(trial.arm == "transformer_macro" for trial in schedule.left) == 2  # it may start from another point
 
@@ -115,11 +115,11 @@ def test_a_stopped_search_goes_on_to_the_same_fits_as_under_two_workers(monkeypa
             raise KeyboardInterrupt
         return fit_trials(job)
 
-    side_by_side = Study(path, home="other", workers=2, progress=False).pipeline.experiment.train()
+    side_by_side = Study(path, home="other", workers=2, progress=False).runner.experiment.train()
     monkeypatch.setattr(scheduling, "fit_trials", stopping)
     with pytest.raises(KeyboardInterrupt):
-        Study(path, progress=False).pipeline.experiment.train()
-    resumed = Study(path, progress=False).pipeline.experiment.train()
+        Study(path, progress=False).runner.experiment.train()
+    resumed = Study(path, progress=False).runner.experiment.train()
     assert list(resumed) == list(side_by_side)
     assert len(made) == len(resumed) + 1
     for trial, outcome in resumed.items():
@@ -134,7 +134,7 @@ def test_progress_counts_the_fits_and_says_what_is_left(capsys, monkeypatch):
 
     init = tqdm.__init__
     monkeypatch.setattr(tqdm, "__init__", lambda self, **given: init(self, **given | {"delay": 1e-9, "mininterval": 0}))
-    experiment = Study(trainable().path).pipeline.experiment
+    experiment = Study(trainable().path).runner.experiment
     assert len(experiment.train()) == 6
     shown = [line for line in capsys.readouterr().err.split("\r") if line.startswith("training")]
     assert "| 1/6, " in shown[0]

@@ -8,10 +8,9 @@ import pytest
 
 from event_panel import register_function
 from event_panel.arms import Fit, baselines
-from event_panel.dataset import samples
+from event_panel.dataset import building, samples
 from event_panel.dataset.events.functions import FUNCTIONS
 from event_panel.recipe.schema import DEFAULT_ARMS
-from event_panel.stages.catalog import labels as stage
 from event_panel_tests.support import RULES, TRAINABLE, cli, refusal, study, trainable, walks
 
 
@@ -78,13 +77,13 @@ def test_a_scaler_fitted_on_later_events_is_found(monkeypatch):
 
 
 def test_a_label_that_reads_past_its_end_is_found(monkeypatch):
-    honest = stage.make_labels
+    honest = building.make_labels
 
     def centred(*arguments):
         labels = honest(*arguments)
         return replace(labels, forward_return=labels.forward_return - np.nanmean(labels.forward_return))
 
-    monkeypatch.setattr(stage, "make_labels", centred)
+    monkeypatch.setattr(building, "make_labels", centred)
     assert "other labels" in leaks(trainable())
 
 

@@ -68,7 +68,7 @@ def test_it_is_the_same_under_every_python():
 
 def test_a_helper_redefined_after_registering_counts_and_a_filled_memo_does_not():
     names = loaded("memo = {}\nscale = [2]\ndef f(x):\n    return memo.setdefault(x, x * scale[0])\n")
-    kept = Fingerprint(names["f"])
+    kept = Fingerprint(names["f"], sample=lambda: names["f"](2))
     before = str(kept)
     names["f"](1)
     assert str(kept) == before

@@ -6,14 +6,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from event_panel.core.parquet import open_parquet
+from event_panel.core.files import open_parquet
 
 TABLE = pa.table({f"column_{at}": range(50) for at in range(15)})
 # As on a busy machine: Arrow's threads finish their last task late, while the interpreter is shutting down.
 LATE_THREADS = """
 import atexit, os, sys, time
 from pathlib import Path
-from event_panel.governance.published import Folder
+from event_panel.lock.published import Folder
 
 def hold_the_interpreter():
     os.sched_setaffinity(0, others)

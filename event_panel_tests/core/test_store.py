@@ -36,9 +36,9 @@ def test_a_change_redoes_only_what_it_touches():
 def test_case_24_stale_partitions_never_pass_as_current():
     trainable(walks(2)).build()
     changed = trainable(walks(2), label=TRAINABLE["label"] | {"horizon": 10})
-    changed.pipeline.dataset.build(["A0"])
-    clean = Study(changed.path, home="elsewhere").pipeline.dataset
-    assert changed.pipeline.dataset.fold_data("2012-01-01").digest == clean.fold_data("2012-01-01").digest
+    changed.runner.make("labels", ["A0"])
+    clean = Study(changed.path, home="elsewhere").runner.dataset
+    assert changed.runner.dataset.fold_data("2012-01-01").digest == clean.fold_data("2012-01-01").digest
     assert (changed.samples["end_date"] - changed.samples["date"]).min() >= pd.Timedelta(days=14)
 
 
@@ -54,12 +54,12 @@ def test_damaged_files_are_made_again(damage):
 
 def test_a_damaged_fit_is_made_again_and_no_other():
     made = trainable(walks(2))
-    made.pipeline.score()
+    made.runner.make("results")
     before = made.predictions
     next(Path(".event_panel/store/v2/outcome").iterdir()).write_bytes(b"PAR1")
-    assert written_by(made.pipeline.train) == {"outcome": 1}
+    assert written_by(lambda: made.runner.output("arms")) == {"outcome": 1}
     next(Path(".event_panel/store/v2/bytes").iterdir()).write_bytes(b"{}")
-    assert written_by(made.pipeline.train) == {"outcome": 1}
+    assert written_by(lambda: made.runner.output("arms")) == {"outcome": 1}
     pd.testing.assert_frame_equal(made.predictions, before)
 
 
@@ -96,11 +96,11 @@ def test_many_assets_give_the_same_hashes_under_any_number_of_workers():
 def test_pruning_keeps_all_that_a_lock_refers_to():
     trainable(label={"horizon": 3, "up": 0.1, "down": -0.1}).run(validation_only=True)
     made = trainable()
-    made.pipeline.score()
+    made.runner.make("results")
     before = [file.parent.name for file in stored()]
     assert "No lock refers to" in cli("store")
     assert "Freed" in cli("store", "--prune")
     after = [file.parent.name for file in stored()]
     pruned = {kind: before.count(kind) - after.count(kind) for kind in ("bars", "sequences", "labels", "outcome")}
     assert pruned == {"bars": 0, "sequences": 0, "labels": 6, "outcome": 3}  # the other labels, and the exploring fits
-    assert written_by(lambda: (Study(made.path).pipeline.train(), Study(made.path).labels)) == {}
+    assert written_by(lambda: (Study(made.path).runner.output("arms"), Study(made.path).labels)) == {}

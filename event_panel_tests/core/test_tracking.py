@@ -24,12 +24,12 @@ def test_after_a_grid_amendment_the_selected_fit_is_marked_and_has_its_weights()
         return trainable(ONE_FOLD, training={"penalties": list(penalties)})
 
     first = with_penalties(0.001, 10)
-    first.pipeline.make("report")
+    first.runner.log_to_mlflow()
     loser = first.trials.query("arm == 'logistic' and not selected")["params"].item()
     made = with_penalties(0.001 if "0.001" in loser else 10)
     made.amend("only the loser")
-    made.pipeline.make("report")
-    logged, lock = runs(made), made.pipeline.published.lock
+    made.runner.log_to_mlflow()
+    logged, lock = runs(made), made.runner.published("results").about["lock"]
     for trial in made.trials.itertuples():
         tags = logged[trial.mlflow_run_id].data.tags
         assert (tags["selected"], tags["lock"], tags["amendments"]) == (str(trial.selected).lower(), lock, "1")
@@ -41,20 +41,20 @@ def test_after_a_grid_amendment_the_selected_fit_is_marked_and_has_its_weights()
 
 def test_deleted_runs_come_back_and_a_moved_project_writes_nothing_in_its_old_place():
     made = Study(write(Path("old"), prices=ONE_FOLD, **TRAINABLE), home="old/home", progress=False)
-    made.pipeline.make("report")
+    made.runner.log_to_mlflow()
     before = runs(made)
     for run_id in before:
         open_client(made.home).delete_run(run_id)
-    made.pipeline.make("report")
+    made.runner.log_to_mlflow()
     assert runs(made).keys() == before.keys() > set(made.trials["mlflow_run_id"])
 
     shutil.move("old", "new")
     moved = Study(write(Path("new"), prices=walks(2), **TRAINABLE), home="new/home", progress=False)
-    moved.pipeline.score()
+    moved.runner.make("results")
     assert not Path("old").exists()
     assert all("recipe.yaml" in files(moved, run_id) for run_id in runs(moved))
     assert len(runs(moved)) > len(before)
 
     shutil.rmtree("new/home/mlflow")
-    moved.pipeline.make("report")
+    moved.runner.log_to_mlflow()
     assert len(runs(moved)) == len(moved.trials) + 1

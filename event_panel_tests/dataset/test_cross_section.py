@@ -68,7 +68,7 @@ def test_samples_are_taken_at_the_first_close_that_sees_each_event():
     events = made.sequences.query("event == 'lone_fall' or event.str.startswith('news')")
     for asset, own in events.groupby("asset"):
         expected = sorted({day for day in days(own["session"]) if day <= str(DAYS[-3])})
-        assert days(made.pipeline.dataset.samples(asset).date) == expected
+        assert days(made.runner.dataset.samples(asset).date) == expected
     assert "only the first close that sees lone_fall or news.* is sampled" in made.explain("A0", DAYS[0])
 
 
@@ -81,7 +81,7 @@ def test_a_label_spans_few_sampled_dates_if_events_are_rare_and_a_filling_window
         "label": TRAINABLE["label"] | {"horizon": 20},
         "folds": {"first_test": "2010-07-01", "test": "6m", "validation": "3m", "last": "partial"},
     }
-    dataset = study(walks(1, 300), {"n.csv": news}, **settings).pipeline.dataset
+    dataset = study(walks(1, 300), {"n.csv": news}, **settings).runner.dataset
     assert (dataset.label_span, [fold.name for fold in dataset.folds]) == (2, ["2010-07-01"])
 
 

@@ -76,7 +76,7 @@ def test_case_17_cutting_the_data_gives_the_same_first_events():
 def test_case_18_two_folds_see_the_same_ema_events():
     dataset = trainable(
         folds={"first_test": "2012-01-01", "test": "1y", "validation": "6m", "train": "1y"}
-    ).pipeline.dataset
+    ).runner.dataset
     early, late = (dataset.fold_data(fold) for fold in dataset.folds)
     count = early.starts[1]
     assert "trend.up" in early.events.names

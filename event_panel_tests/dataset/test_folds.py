@@ -47,7 +47,7 @@ def test_a_sample_sees_the_afternoon_announcement_and_not_its_own_close():
         samples={"every": 1},
     )
     first = np.datetime64("2021-03-01")
-    rows = made.pipeline.dataset.fold_data(Fold(first, first, first, first + 30)).test
+    rows = made.runner.dataset.fold_data(Fold(first, first, first, first + 30)).test
     assert (rows.own_seen.tolist(), rows.macro_seen.tolist()) == ([0, 0, 0, 1, 1], [0, 0, 1, 3, 3])
 
 

@@ -11,7 +11,7 @@ FIRST = np.datetime64("2010-01-04")
 
 def inputs_on(prices, session, **changes):
     """Those of the first asset's sample on that session."""
-    rows = trainable(prices, **changes).pipeline.dataset.fold_data(Fold(FIRST, FIRST, FIRST, FIRST + 9999)).test
+    rows = trainable(prices, **changes).runner.dataset.fold_data(Fold(FIRST, FIRST, FIRST, FIRST + 9999)).test
     return pd.Series(rows.past[session // 5], INPUTS[: rows.past.shape[1]])
 
 

@@ -6,7 +6,7 @@ import pandas as pd
 
 from event_panel import Study, register_function
 from event_panel.dataset.events.functions import FUNCTIONS
-from event_panel.governance.ledger import is_mark, times_asked
+from event_panel.lock.ledger import count_looks, makes_exploratory
 from event_panel_tests.support import TRAINABLE, cli, refusal, trainable, walks
 
 PRICES = walks(3)
@@ -24,7 +24,7 @@ def published():
     return {file: file.stat().st_mtime_ns for file in Path(".event_panel/results").rglob("*.parquet")}
 
 
-def test_effects_lock_a_study_without_folds_and_folds_added_afterwards_are_a_mark():
+def test_effects_lock_a_study_without_folds_and_folds_added_afterwards_make_it_exploratory():
     made = trainable(PRICES, folds=None)
     assert "folds: is needed to train" in cli("run", made.path, status=1)
     assert "Give folds: {first_test: DATE}" in cli("effects", made.path, "--validation-only", status=1)
@@ -37,9 +37,9 @@ def test_effects_lock_a_study_without_folds_and_folds_added_afterwards_are_a_mar
     assert "effects.horizons: is locked as" in refusal(trainable(PRICES, folds=None, effects={"horizons": [2]}).effects)
     made = trainable(PRICES)
     made.amend("to train")
-    assert is_mark(made.ledger()[-1])
+    assert makes_exploratory(made.ledger()[-1])
     made.effects()
-    assert (times_asked(made.ledger()), files.items() < published().items()) == (2, True)
+    assert (count_looks(made.ledger()), files.items() < published().items()) == (2, True)
 
 
 def test_exploring_locks_nothing_and_reads_no_return_from_first_test_on():
@@ -60,16 +60,16 @@ def test_only_a_new_fold_renews_the_effects_of_a_nightly_feed():
     sets = []
     for day in ("2013-03-01", "2013-06-03", "2013-09-03"):
         made = trainable(through(day), folds=TRAINABLE["folds"] | {"test": "6m"}, schedule={})
-        sets.append((str(made.effects()["through"][0].date()), len(published()) // 2, times_asked(made.ledger())))
+        sets.append((str(made.effects()["through"][0].date()), len(published()) // 2, count_looks(made.ledger())))
     assert sets == [("2013-01-29", 1, 1), ("2013-01-29", 1, 1), ("2013-08-02", 2, 2)]
 
 
-def test_a_corrected_price_is_a_mark_only_if_the_effects_had_read_it():
+def test_a_corrected_price_makes_it_exploratory_only_if_the_effects_had_read_it():
     def corrected(day):
         prices = through("2013-09-03")
         made = trainable(prices.assign(close=prices["close"] * np.where(prices["date"] == day, 1.1, 1)))
         made.amend("a correction")
-        return is_mark(made.ledger()[-1])
+        return makes_exploratory(made.ledger()[-1])
 
     trainable(through("2013-05-01")).effects()
     trainable(through("2013-09-03")).lock()

@@ -66,12 +66,12 @@ def test_a_window_that_is_still_filling_is_provisional():
     ],
 )
 def test_the_plan_of_a_new_lock(changes, due, planned, final):
-    dataset = trainable(walks(1, 1101), **changes).pipeline.dataset  # through 2014-05-19
-    looks = looks_due(plan_looks(dataset), dataset)
+    runner = trainable(walks(1, 1101), **changes).runner  # through 2014-05-19
+    looks = looks_due(plan_looks(runner.recipe, runner.dataset), runner.dataset)
     assert (days(looks.ends), looks.planned, str(looks.final)) == (due, planned, final)
 
 
 def test_each_window_since_the_lock_is_a_look_whether_or_not_it_was_run():
-    looks = looks_due(LookPlan("2013-02-01", "2016-01-01"), trainable(walks(1)).pipeline.dataset)
+    looks = looks_due(LookPlan("2013-02-01", "2016-01-01"), trainable(walks(1)).runner.dataset)
     assert days(looks.ends) == ["2013-01-01", "2014-01-01"]
     assert looks.shares == pytest.approx([0.25, 0.5], abs=0.001)

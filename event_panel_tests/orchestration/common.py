@@ -4,8 +4,7 @@ from contextlib import ExitStack
 
 import dagster as dg
 
-from event_panel.orchestration.execution import QUIET
-from event_panel.orchestration.instance import open_instance
+from event_panel.orchestration.instance import QUIET, open_instance
 from event_panel.orchestration.location import definitions
 
 
@@ -43,17 +42,22 @@ class Location(ExitStack):
         return {each.asset_key.path[-1]: each.description for each in found if not each.passed}
 
     def red(self):
-        """The assets whose last run did not make them."""
+        """By asset, the partitions whose last run did not make them. None stands for an asset without partitions."""
 
-        def is_red(key):
-            made = self.instance.fetch_materializations(key, limit=1).records
-            return self.instance.get_latest_planned_materialization_info(key).storage_id > made[0].storage_id
+        def red_partitions(key):
+            split = self.definitions.resolve_asset_graph().get(key).partitions_def
+            for partition in self.instance.get_dynamic_partitions(split.name) if split else [None]:
+                wanted = dg.AssetRecordsFilter(key, asset_partitions=split and [partition])
+                made = self.instance.fetch_materializations(wanted, limit=1).records
+                planned = self.instance.get_latest_planned_materialization_info(key, partition)
+                if made and planned and planned.storage_id > made[0].storage_id:
+                    yield partition
 
-        return {key.path[-1] for key in self.keys if is_red(key)}
+        return {key.path[-1]: found for key in self.keys if (found := list(red_partitions(key)))}
 
     def materialize(self, job, names, partition=None):
         job, keys = (
             self.definitions.resolve_job_def(f"{self.name}_{job}"),
-            [dg.AssetKey([self.name, each]) for each in names],
+            [dg.AssetKey([self.name, *each.split("/")]) for each in names],
         )
         return job.execute_in_process(QUIET, self.instance, partition_key=partition, asset_selection=keys)

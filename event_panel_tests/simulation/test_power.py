@@ -30,7 +30,7 @@ def test_noise_events_follow_volatility_and_plant_nothing():
 
 def test_the_stand_in_prices_owe_nothing_to_the_test_windows():
     def stand_in(prices):
-        dataset = trainable(prices).pipeline.dataset
+        dataset = trainable(prices).runner.dataset
         return list(stand_in_bars(dataset, np.datetime64("2012-01-01"), np.random.default_rng(0)))
 
     prices = walks(3).query("asset != 'A2' or date > '2012-06-01'")

@@ -25,7 +25,7 @@ def announced(tmp_path, rows=None, **settings):
     ],
 )
 def test_prices_may_outrun_the_calendars_and_the_earliest_end_counts(settings, through):
-    assert str(study(LATE, macro=settings).pipeline.dataset.inputs.macro_through) == through
+    assert str(study(LATE, macro=settings).runner.dataset.inputs.macro_through) == through
 
 
 def test_each_calendar_is_read_in_its_own_zone(tmp_path):

@@ -26,7 +26,7 @@ def test_case_31_check_counts_rows_of_one_instant():
 
 def test_case_33_check_and_run_name_a_doubtful_jump_until_it_is_settled():
     made = jumped(4, 1)
-    for told in (repr(made.check()), "\n".join(before_run(made.pipeline))):
+    for told in (repr(made.check()), "\n".join(before_run(made.runner))):
         assert f"A0 on {DAY}: the close moves -75% in a day" in told
         assert "No faults" not in told
     assert "No faults" in repr(jumped(4, 1, jumps={"A0": {DAY: "real"}}).check())
@@ -46,12 +46,12 @@ def test_case_44_check_says_that_a_beat_after_a_beat_is_missed():
 def test_before_the_first_lock_run_names_claims_without_a_verdict_and_unused_data():
     settings = {"folds": {"first_test": "2026-01-01", "test": "6m", "validation": "6m"}, "macro": {"calendar": "uk"}}
     made = trainable(walks(6, 700, "2024-01-02"), **settings, arms=["majority", "transformer", "transformer_macro"])
-    told = "\n".join(before_run(made.pipeline))
+    told = "\n".join(before_run(made.runner))
     assert "events cannot get a verdict: the test windows hold 24 sampled dates" in told
     assert "macro cannot get a verdict: the test windows that the macro calendar covers (to 2026-03-31) hold 0" in told
     assert "No fold samples the data from 2026-07-01 to 2026-10-15, in which 70 trading days have labels" in told
     made.lock()
-    assert [line.split()[0] for line in before_run(made.pipeline)] == ["macro"]
+    assert [line.split()[0] for line in before_run(made.runner)] == ["macro"]
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,7 @@ def small(folder, prices=PRICES, **changes):
 def assert_as_from_scratch(study, apart_from=(), **changes):
     """`apart_from` names the columns of the verdicts that may differ."""
     scratch = Study(small("scratch", **changes), home="scratch/home", progress=False)
-    scratch.pipeline.score()
+    scratch.runner.make("results")
     pd.testing.assert_frame_equal(study.predictions, scratch.predictions, check_exact=True)
     found, expected = (each.verdicts.drop(columns=list(apart_from)) for each in (study, scratch))
     pd.testing.assert_frame_equal(found, expected, check_exact=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import wraps
+from functools import partial, wraps
 from typing import Any
 
 import bottleneck as bn
@@ -147,7 +147,7 @@ def register_function(name: str, function: Callable[..., Array], *, series: int 
     if name in _BUILT_IN or not name.isidentifier():
         raise Refusal(f"{name!r} cannot name a function: it is built in or not a plain name. Choose another")
 
-    def checked(*arguments: Array) -> Array:
+    def checked(*arguments: Any) -> Array:
         copies = [np.array(each) for each in arguments[:series]]
         result = np.asarray(function(*copies, *arguments[series:]), dtype=float)
         if result.shape != copies[0].shape:
@@ -157,4 +157,6 @@ def register_function(name: str, function: Callable[..., Array], *, series: int 
             )
         return finite(result)
 
-    FUNCTIONS[name] = Function(checked, series, 1 if window else None, fingerprint=Fingerprint(function))
+    walk = 100 * np.exp(np.random.default_rng(0).normal(0, 0.02, 600).cumsum())
+    sample = partial(checked, *[walk] * series, *[20] * window)
+    FUNCTIONS[name] = Function(checked, series, 1 if window else None, fingerprint=Fingerprint(function, sample=sample))

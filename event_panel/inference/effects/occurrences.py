@@ -14,6 +14,7 @@ from event_panel.dataset.events.timeline import Timeline, is_unknown
 from event_panel.dataset.returns import Returns, daily_returns
 from event_panel.dataset.samples import seen
 from event_panel.dataset.sequences import Events, first_session
+from event_panel.recipe import Effects, Recipe
 from event_panel.sources.cells.headers import column_key
 
 MAX_LEVELS = 200
@@ -40,10 +41,9 @@ class Occurrences:
     cuts: Sequence[Cut] = ()
 
 
-def require_effect_settings(dataset: Dataset) -> None:
+def require_effect_settings(recipe: Recipe, dataset: Dataset) -> None:
     """Refuse settings that name something which the study does not have."""
-    recipe, faults = dataset.recipe, Faults()
-    spec, names = recipe.effects, dataset.macro.names
+    spec, names, faults = recipe.effects, dataset.macro.names, Faults()
     if spec.against == "benchmark" and not (spec.benchmark or recipe.label.benchmark):
         faults.append(Fault("needs a ticker among the prices. Add benchmark: TICKER", key=("effects", "against")))
     if spec.benchmark is not None and spec.benchmark not in dataset.assets:
@@ -62,8 +62,8 @@ def require_effect_settings(dataset: Dataset) -> None:
         faults.refuse()
 
 
-def study_returns(dataset: Dataset, last_day: np.datetime64, reach: int) -> Returns:
-    spec, label = dataset.recipe.effects, dataset.recipe.label
+def study_returns(spec: Effects, dataset: Dataset, last_day: np.datetime64) -> Returns:
+    label, reach = dataset.recipe.label, max(*spec.horizons, spec.within)
     market = None if spec.against == "panel" else spec.benchmark or label.benchmark
     outside = {*filter(None, (spec.benchmark, label.benchmark))}
     panel = map(dataset.inputs.bars, dataset.assets)
@@ -78,20 +78,24 @@ def split_day(dataset: Dataset, last_day: np.datetime64) -> np.datetime64:
     return np.datetime64(calendar.date[(calendar.index(first_day) + calendar.index(last_day) + 1) // 2])
 
 
-def occurrences(dataset: Dataset, returns: Returns, last_day: np.datetime64) -> list[Occurrences]:
+def occurrences(spec: Effects, dataset: Dataset, returns: Returns, last_day: np.datetime64) -> list[Occurrences]:
     """The asset events and then the macro events that a close up to `last_day` sees, each by name."""
-    dataset.build()
-    own = {at: dataset.events(asset) for at, asset in enumerate(dataset.assets)}
+    own = {at: dataset.events[asset] for at, asset in enumerate(dataset.assets)}
     return [
-        *_by_type(dataset, returns, last_day, own, is_macro=False),
-        *_by_type(dataset, returns, last_day, {returns.panel: dataset.macro}, is_macro=True),
+        *_by_type(spec, dataset, returns, last_day, own, is_macro=False),
+        *_by_type(spec, dataset, returns, last_day, {returns.panel: dataset.macro}, is_macro=True),
     ]
 
 
 def _by_type(
-    dataset: Dataset, returns: Returns, last_day: np.datetime64, by_series: dict[int, Events], is_macro: bool
+    spec: Effects,
+    dataset: Dataset,
+    returns: Returns,
+    last_day: np.datetime64,
+    by_series: dict[int, Events],
+    is_macro: bool,
 ) -> list[Occurrences]:
-    calendar, spec = dataset.calendar, dataset.recipe.effects
+    calendar = dataset.calendar
     names = sorted({name for events in by_series.values() for name in events.names})
     code = np.concatenate([np.searchsorted(names, events.names)[events.code] for events in by_series.values()])
     series = np.repeat(list(by_series), list(map(len, by_series.values())))
@@ -104,7 +108,7 @@ def _by_type(
         cuts.append(_eras(sorted(spec.eras or [split_day(dataset, last_day)]), calendar.date[session]))
     if "macro" in spec.by:
         # A rate move is itself judged by the move before it.
-        cuts.append(_regimes(dataset, known_at if is_macro else calendar.close[session]))
+        cuts.append(_macro_states(spec, dataset, known_at if is_macro else calendar.close[session]))
     if not is_macro:
         cuts += [_attribute(dataset, name, series, calendar.close[session]) for name in spec.attributes]
     rows, order = returns.rows(series, session), np.argsort(code, kind="stable")
@@ -142,10 +146,10 @@ def _eras(starts: Sequence[object], dates: Array) -> Cut:
     return Cut("era", levels, np.searchsorted(borders, dates, "right"))
 
 
-def _regimes(dataset: Dataset, instants: Array) -> Cut:
+def _macro_states(spec: Effects, dataset: Dataset, instants: Array) -> Cut:
     """The latest of the regimes' events known before each instant. It is unknown beyond the calendar's end."""
     macro, covered = dataset.macro, dataset.inputs.macro_through
-    levels = sorted(dataset.recipe.effects.regimes or (name for name in macro.names if name.endswith(RATE_MOVES)))
+    levels = sorted(spec.regimes or (name for name in macro.names if name.endswith(RATE_MOVES)))
     moves = macro.take(np.isin(macro.event, levels))
     code = np.array([-1, *map(levels.index, moves.event)])[seen(moves.known_at, instants)]
     if covered is not None:

@@ -17,7 +17,7 @@ from event_panel.inference.effects import pairs
 from event_panel.inference.effects.calendar_time import LEAST_SPELLS, Tested, q_values, tested
 from event_panel.inference.effects.occurrences import Cut, Occurrences, occurrences, split_day, study_returns
 from event_panel.inference.effects.windows import Windows, path_windows, windows_after
-from event_panel.recipe import Effects
+from event_panel.recipe import Effects, Recipe
 
 BP = 1e4
 UNKNOWN = "unknown"  # the level of events that a cut cannot place. They take no part in its differences
@@ -53,11 +53,11 @@ PATHS = pa.schema(
 EFFECT_TABLES = ("effects", "effect_paths")
 
 
-def effect_tables(dataset: Dataset, last_day: np.datetime64) -> dict[str, pa.Table]:
+def effect_tables(recipe: Recipe, dataset: Dataset, last_day: np.datetime64) -> dict[str, pa.Table]:
     """Both tables by name, from the returns through `last_day`, which is a session."""
-    spec, alpha = dataset.recipe.effects, dataset.recipe.inference.alpha
-    returns = study_returns(dataset, last_day, max(*spec.horizons, spec.within))
-    types = occurrences(dataset, returns, last_day)
+    spec, alpha = recipe.effects, recipe.inference.alpha
+    returns = study_returns(spec, dataset, last_day)
+    types = occurrences(spec, dataset, returns, last_day)
     split = int(dataset.calendar.index(split_day(dataset, last_day))) + BEFORE
     tables = effects_table(returns, types, spec, split, alpha), paths_table(returns, types, max(spec.horizons), alpha)
     return {

@@ -18,7 +18,7 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 from event_panel.core.errors import Fault, Faults, Key, Refusal, cause_of, suggest
-from event_panel.core.parquet import open_parquet
+from event_panel.core.files import open_parquet
 from event_panel.core.text import decode
 from event_panel.recipe.inputs import FileSettings, Prices, Universe
 from event_panel.sources.cells import limits

@@ -5,7 +5,7 @@ from pathlib import Path
 from tempfile import NamedTemporaryFile
 
 from event_panel.core.errors import Key, writing
-from event_panel.core.parquet import open_parquet
+from event_panel.core.files import open_parquet
 from event_panel.recipe.inputs import FileSettings
 from event_panel.sources.cells import limits
 from event_panel.sources.cells.formats import PARQUET, WORKBOOK, Piece, parquet_bytes, read_piece, reading

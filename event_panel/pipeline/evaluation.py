@@ -1,0 +1,90 @@
+"""The functions of the stages that read test data, and what the ledger is told before each."""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from event_panel.arms.experiment import Experiment, forecasts_digest
+from event_panel.arms.logbook import Logbook
+from event_panel.arms.trials import Outcomes, Trial
+from event_panel.core.digest import digest
+from event_panel.inference.effects.occurrences import require_effect_settings
+from event_panel.inference.effects.tables import effect_tables
+from event_panel.inference.looks import LookPlan
+from event_panel.lock.diff import LockDiff
+from event_panel.lock.ledger import Entry, makes_exploratory
+from event_panel.lock.published import write_tables
+from event_panel.pipeline.stage import Given, Publication
+
+
+class Fits(NamedTuple):
+    outcomes: Outcomes
+    run_ids: dict[Trial, str]  # in MLflow
+
+
+def logbook(locked: LockDiff) -> Logbook:
+    return Logbook(Experiment(locked.recipe, locked.dataset), locked.in_force)
+
+
+def effects_look(given: Given) -> list[Entry]:
+    require_effect_settings(given.recipe, given.lock.dataset)
+    through = str(_last_effect_day(given))
+    return [{"kind": "effects", **_asked(given.lock), "through": through, **given.lock.effects_read(through)}]
+
+
+def measure_effects(given: Given) -> Publication:
+    through = _last_effect_day(given)
+    tables = effect_tables(given.recipe, given.lock.dataset, through)
+    return Publication(partial(write_tables, tables), {"through": str(through)})
+
+
+def scoring_look(given: Given) -> list[Entry]:
+    """Even one fit is a look, as MLflow shows its validation loss, which is over an earlier fold's test window."""
+    logbook(given.lock).require_ready()  # so that what stops every fit costs no look
+    settings, windows = digest(given.lock.settings), given.windows
+    return [
+        {"kind": "scoring", "fold": each, "settings": settings, "data": given.folds[each].digest} for each in windows
+    ]
+
+
+def fit_arms(given: Given) -> dict[str, Fits]:
+    book = logbook(given.lock)
+    outcomes = book.train(given.members, given.windows)
+    by_window = {window: {each: outcomes[each] for each in outcomes if each.fold == window} for window in given.windows}
+    return {window: Fits(own, book.run_ids(own)) for window, own in by_window.items()}
+
+
+def give_verdicts(given: Given) -> Publication:
+    from event_panel.pipeline.scoring import result_tables
+
+    outcomes = {trial: each for fits in given.arms.values() for trial, each in fits.outcomes.items()}
+    run_ids = {trial: each for fits in given.arms.values() for trial, each in fits.run_ids.items()}
+    plan, exploratory = LookPlan(**given.lock.in_force.looks), any(map(makes_exploratory, given.records.entries))
+    tables = result_tables(Experiment(given.recipe, given.lock.dataset), outcomes, run_ids, plan, exploratory)
+    entry = {
+        "kind": "verdicts",
+        **_asked(given.lock),
+        "exploratory": exploratory,
+        "forecasts": forecasts_digest(outcomes),
+        "verdicts": {row["claim"]: row["verdict"] for row in tables["verdicts"].to_pylist()},
+    }
+    return Publication(partial(write_tables, tables), {"covered_folds": given.lock.dataset.covered_folds}, (entry,))
+
+
+def write_report(given: Given) -> Publication:
+    from event_panel import report
+
+    experiment = Experiment(given.recipe, given.lock.dataset)
+    contents = report.Contents(experiment, given.results, given.effects, given.risk_audit, given.records.entries)
+    return Publication(partial(report.write_report, contents), {})
+
+
+def _last_effect_day(given: Given) -> np.datetime64:
+    """With a schedule more data will come, so the effects wait for it to settle, as the folds do."""
+    dataset = given.lock.dataset
+    return np.datetime64(dataset.frozen if given.recipe.schedule else dataset.inputs.last_day)
+
+
+def _asked(locked: LockDiff) -> Entry:
+    return {"settings": digest(locked.in_force.settings), "folds": [fold.name for fold in locked.dataset.folds]}
