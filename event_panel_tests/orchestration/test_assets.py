@@ -81,9 +81,10 @@ def test_a_study_that_no_longer_matches_says_why_and_is_green_again_once_that_is
         why = location.not_current()
         assert {"labels", "lock", "folds", "majority", "results", "report"} <= set(why)
         assert "for A1 was made from other data" in why["labels"]
-        assert "close on 2011-06-01 was" in cli("run", changed.path, status=1)
         red = location.red()
         assert (red["lock"], red["results"], red["majority"], red["labels"]) == ([None], [None], ["2012-01-01"], ["A1"])
+        assert "close on 2011-06-01 was" in cli("run", changed.path, status=1)
+        assert {"lock", "results", "majority"} <= location.red().keys()
 
         trainable(PRICES, **QUICK).run()
         assert (location.not_current(), location.red()) == ({}, {})
