@@ -8,6 +8,7 @@ from typing import Any
 
 from event_panel.core.digest import digest
 from event_panel.core.errors import Fault, Refusal
+from event_panel.core.home import command
 from event_panel.core.method import METHOD
 from event_panel.core.provenance import dataset_code
 from event_panel.core.text import first_few
@@ -18,14 +19,12 @@ from event_panel.inference.looks import plan_looks
 from event_panel.lock import ledger
 from event_panel.lock.format import FORMAT, Lock
 from event_panel.lock.hashes import are_alike, data_changes, digest_through, take_hashes
-from event_panel.lock.ledger import Entry
+from event_panel.lock.ledger import SHOWN, Entry
 from event_panel.lock.reconcile import Reconciled
 from event_panel.lock.records import State
 from event_panel.lock.settings import frozen_settings, setting_changes
 from event_panel.recipe import Recipe
 from event_panel.recipe.defaults import present_defaults
-
-SHOWN = 30  # changes, in a refusal or an entry
 
 
 @dataclass(frozen=True)
@@ -100,13 +99,29 @@ class LockDiff:
             events, cells = state.inputs.events, self.reconciled.changed_prices
             data = [*data_changes(lock.data, self.proposed.data, self.dataset, events, cells)]
             data += self.reconciled.changed_streams
-            has_other_code = any(fault.key for fault in upgrades)
-            if data and not edits and not has_other_code and self._is_only_the_release_new():
+            has_same_code = not any(fault.key for fault in upgrades)
+            is_same_study = data and not edits and has_same_code and is_as_locked(self.recipe, state.entries)
+            if is_same_study and self._is_of_another_release:
                 reparsed = data
             else:
                 edits += data
         edits, upgrades, reparsed = ([*map(self.recipe.locate, each)] for each in (edits, upgrades, reparsed))
         return Changes(state.damage + edits, upgrades, reparsed)
+
+    def require_agreement(self, home: Path, new_work: bool) -> None:
+        """Refuse an edited study. What an earlier release published stands, but `new_work` needs an amendment."""
+        faults, is_edited = self.changes.all, bool(self.changes.edits)
+        if not is_edited and not (faults and new_work):
+            return
+        if len(faults) > SHOWN:
+            faults[SHOWN:] = [Fault(f"and {len(faults) - SHOWN:,} more, which `event-panel verify` lists")]
+        remedy = "the study is locked. Undo this, give another study its own name and file, or record the change"
+        if not is_edited:
+            remedy = "the study was locked under another release. To go on, at no cost to its standing"
+        amend = command(
+            home, "lock", self.recipe.path, "--amend", "--reason", "Say why here" if is_edited else "A new release"
+        )
+        raise Refusal(*faults, Fault(f"{remedy}: {amend}", self.recipe.path.with_suffix(".lock")))
 
     def stands_for(self, manifest: dict[str, Any]) -> bool:
         """Whether results that were published since the last amendment are those of the present settings and data.
@@ -228,9 +243,6 @@ class LockDiff:
     @property
     def _is_of_another_release(self) -> bool:
         return ledger.lock_entries(self.state.entries)[-1].get("code") != dataset_code()[:16]
-
-    def _is_only_the_release_new(self) -> bool:
-        return self._is_of_another_release and is_as_locked(self.recipe, self.state.entries)
 
     def _is_another_fingerprint(self, fault: Fault, lock: Lock) -> bool:
         """Whether a release has changed how code is fingerprinted. The hashes of the events still guard a function."""

@@ -11,6 +11,7 @@ from event_panel.core.files import write_durably
 from event_panel.core.text import counted, decode
 
 FORMAT = 1
+SHOWN = 30  # changes, in an entry or a refusal
 Entry = dict[str, Any]
 
 

@@ -10,16 +10,16 @@ from event_panel.core.store import Lazy, Store
 from event_panel.core.text import first_few
 from event_panel.dataset.inputs import History, Inputs
 from event_panel.lock.format import LateRow, Lock
-from event_panel.lock.ledger import lock_entries, locked_digest
+from event_panel.lock.ledger import SHOWN, Entry, lock_entries, locked_digest
 from event_panel.lock.locked_inputs import FORMAT, Index, LockedInputs
-from event_panel.lock.records import State
+from event_panel.lock.records import Records, State
 from event_panel.lock.revised_prices import reconcile_prices
 from event_panel.lock.revised_rows import as_they_arrived, late_rows, reconcile_rows
 from event_panel.recipe import Prices
 from event_panel.sources import StreamTable
 from event_panel.sources.exchanges import trading_calendar
 
-SHOWN = 3  # cells of one asset or stream
+CELLS_SHOWN = 3  # of one asset or stream
 # The announcements and the attributes are kept among the streams, under these keys. The lock's hashes guard their past.
 OTHER_TABLES = {"": "macro", "@attributes": "attributes"}
 
@@ -36,6 +36,14 @@ class Reconciled:
     changed_streams: list[Fault] = field(default_factory=list)
     revisions: list[str] = field(default_factory=list)  # of data that is not frozen
     rescaled: list[str] = field(default_factory=list)  # assets
+
+    def entries(self, records: Records) -> list[Entry]:
+        """Return what the ledger is to be told. A list that is too long for it is kept with the records."""
+        entries: list[Entry] = [{"kind": "rescaling", "assets": self.rescaled}] if self.rescaled else []
+        if self.revisions:
+            rest = {"all_in": records.keep_list(self.revisions)} if len(self.revisions) > SHOWN else {}
+            entries.append({"kind": "revision", "changes": first_few(self.revisions, SHOWN), **rest})
+        return entries
 
     def to_keep(self, lock: Lock, event_keys: dict[str, str]) -> LockedInputs:
         """Return these as the locked inputs of a lock."""
@@ -89,7 +97,7 @@ def _reconcile_prices(found: Reconciled, lock: Lock, locked: LockedInputs, froze
             own_frozen = np.datetime64(min(lock.data.assets[asset]["through"], frozen))
             revised = reconcile_prices(as_read, bars, files.bars(asset), own_frozen)
             bars = revised.bars
-            found.changed_prices[asset] = first_few(revised.changes, SHOWN)
+            found.changed_prices[asset] = first_few(revised.changes, CELLS_SHOWN)
             found.revisions += [f"{asset}: {each}" for each in revised.revisions]
             if revised.is_rescaled:
                 found.rescaled.append(asset)
@@ -98,7 +106,7 @@ def _reconcile_prices(found: Reconciled, lock: Lock, locked: LockedInputs, froze
         if digest(bars) != key:
             histories[asset] = History.of(bars, store.put(None, bars))
     if cut:
-        assets = ", ".join(first_few(cut, SHOWN))
+        assets = ", ".join(first_few(cut, CELLS_SHOWN))
         found.revisions.append(f"The first or last frozen days of {assets} are gone, and their locked prices stand")
     found.inputs = replace(found.inputs, histories=histories)
     if (first := found.inputs.first_day) < files.first_day:
@@ -125,7 +133,9 @@ def _reconcile_streams(
         else:
             rows = reconcile_rows(old, table, assets, frozen, read)
             found.stated[name] = rows.table
-            found.changed_streams += [Fault(each, key=("streams", name)) for each in first_few(rows.changes, SHOWN)]
+            found.changed_streams += [
+                Fault(each, key=("streams", name)) for each in first_few(rows.changes, CELLS_SHOWN)
+            ]
             found.revisions += [f"{name}: {each}" for each in rows.revisions]
             _add_late_rows(found, name, rows.late)
     streams = {name: found.stated[name] for name in inputs.streams}

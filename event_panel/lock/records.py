@@ -79,9 +79,6 @@ class Records:
         point `read` finds either the old state or the new one whole.
         """
         state, folder = self.read(), self._claimed_folder()
-        for each in state.pending:
-            if each["kind"] == "recovery":
-                log.warning(each["detail"])
         new = [*state.pending, *additions]
         if not state.entries:  # a ledger begins with its lock, whose entry also says what was explored
             new = [*additions, *(each for each in state.pending if "explored" not in each)]
@@ -102,6 +99,11 @@ class Records:
             inputs.put_in_force(folder, aside.with_suffix(".inputs"))
             for file in folder.glob("next-*"):  # left by a crash
                 file.unlink()
+        for each in new:
+            if each["kind"] in ("recovery", "rescaling", "revision"):
+                log.log(logging.WARNING if each["kind"] == "recovery" else logging.INFO, ledger.describe(each))
+        if not state.entries:
+            log.info(f"Locked the study in {self.lock_file}")
 
     def note(self, additions: Iterable[Entry]) -> None:
         """Add each entry that the ledger does not hold since its last amendment."""

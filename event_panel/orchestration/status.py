@@ -74,11 +74,12 @@ def _statuses(study: LoadedStudy, nodes: list[Node], instance: dg.DagsterInstanc
 
 def _mismatch(runner: Runner) -> str:
     """Return how the study differs from its lock. Files that cannot be read are refused."""
-    if runner.records.read().entries and runner.diff.changes.all:
-        try:
-            runner.require_agreement()
-        except Refusal as refusal:
-            return str(refusal)
+    if not runner.ledger() or not runner.diff.changes.all:
+        return ""
+    try:
+        runner.require_agreement()
+    except Refusal as refusal:
+        return str(refusal)
     return ""
 
 

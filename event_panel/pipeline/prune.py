@@ -13,6 +13,7 @@ from event_panel.core.errors import Fault, Refusal
 from event_panel.core.files import atomic, remove
 from event_panel.core.home import mutex
 from event_panel.core.store import Store, mentioned_keys
+from event_panel.lock.format import Lock
 
 FILE = "cached.json"
 
@@ -34,14 +35,22 @@ def read_references(folder: Path) -> References | None:
     return None
 
 
-def write_references(folder: Path, store: Store, now: References) -> None:
-    """Record a lock's keys. New data replaces the old at once, so that a nightly feed does not fill the disk."""
-    before = read_references(folder) or now
-    is_amended, is_extended = before.amendments != now.amendments, before.lock != now.lock
-    data = now.data if is_extended else sorted({*before.data, *now.data})
-    fits = now.fits if is_amended else sorted({*before.fits, *now.fits})
+def write_references(folder: Path, store: Store, lock: Lock, data: list[str], fits: list[str]) -> None:
+    """Record a lock's keys, and all else that this run has asked the store for.
+
+    New data replaces the old at once, so that a nightly feed does not fill the disk.
+    """
+    data, fits = [key.rpartition("/")[2] for key in data], list(fits)
+    for file in list(store.used):
+        (fits if file.parent.name in ("outcome", "bytes") else data).append(file.stem)
+    before = read_references(folder) or References(lock.digest, lock.amendments, [], [])
+    is_amended, is_extended = before.amendments != lock.amendments, before.lock != lock.digest
+    data += [] if is_extended else before.data
+    fits += [] if is_amended else before.fits
     with atomic(folder / FILE) as temporary:
-        temporary.write_text(json.dumps(asdict(References(now.lock, now.amendments, data, fits))))
+        temporary.write_text(
+            json.dumps(asdict(References(lock.digest, lock.amendments, sorted(set(data)), sorted(set(fits)))))
+        )
     if is_extended and not is_amended:
         files = _files(store.home)
         with suppress(Refusal):

@@ -1,6 +1,5 @@
 """The one runner. It makes the keys, checks the lock once, tells the ledger before each look, and publishes."""
 
-import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,7 +13,7 @@ from event_panel.audits import refuse_leaky_rules
 from event_panel.core.digest import digest
 from event_panel.core.errors import Fault, Faults, Refusal, suggest
 from event_panel.core.files import stamp
-from event_panel.core.home import command, exclusive
+from event_panel.core.home import exclusive
 from event_panel.core.provenance import dataset_code, versions
 from event_panel.core.store import Lazy, Store
 from event_panel.core.text import first_few
@@ -24,10 +23,9 @@ from event_panel.dataset.events.functions import FUNCTIONS
 from event_panel.dataset.input_files import input_paths
 from event_panel.dataset.inputs import Inputs
 from event_panel.inference.effects.occurrences import require_effect_settings
-from event_panel.lock import ledger
-from event_panel.lock.diff import SHOWN, LockDiff, is_as_locked
+from event_panel.lock.diff import LockDiff, is_as_locked
 from event_panel.lock.format import Lock
-from event_panel.lock.ledger import Entry
+from event_panel.lock.ledger import SHOWN, Entry
 from event_panel.lock.published import Folder, free_folder
 from event_panel.lock.records import Records
 from event_panel.pipeline import prune
@@ -37,8 +35,6 @@ from event_panel.pipeline.stage import Given, Publication, Stage
 from event_panel.pipeline.tickers import TickerBuilder
 from event_panel.recipe import Recipe, load_recipe
 from event_panel.recipe.defaults import with_defaults
-
-log = logging.getLogger("event_panel")
 
 
 @dataclass(frozen=True)
@@ -167,7 +163,7 @@ class Runner:
                 return folder
             given = self._given(stage, **selected)
             if stage.look:
-                self.require_agreement(new_work=True)
+                self.diff.require_agreement(self.home, new_work=True)
                 self.records.note(stage.look(given))
             output = stage.compute(given)
             return self._publish(stage, output) if stage.published else output
@@ -278,7 +274,7 @@ class Runner:
         """Lock the study, or check it and take in later data. Returns `lock`, `extension` or `unchanged`."""
         with self.exclusive():
             if self._committed is None:
-                self.require_agreement(new_work=self.diff.has_new_data)
+                self.diff.require_agreement(self.home, new_work=self.diff.has_new_data)
                 if self.diff.has_new_data:
                     self.require_trainable()
                 additions = self.diff.extension()
@@ -295,27 +291,10 @@ class Runner:
             self._forget()
         return changes
 
-    def require_agreement(self, new_work: bool | None = None) -> None:
-        """Refuse if the study differs from its lock.
-
-        What an earlier release published stands, but `new_work` under a later one needs an amendment. By default that
-        is whether a run would do any.
-        """
-        changes = self.diff.changes
-        if new_work is None:
-            new_work = self.diff.has_new_data or self.published("results") is None
-        if not changes.edits and not (changes.all and new_work):
-            return
-        faults = changes.all
-        if len(faults) > SHOWN:
-            faults[SHOWN:] = [Fault(f"and {len(faults) - SHOWN:,} more, which `event-panel verify` lists")]
-        reason = "Say why here" if changes.edits else "A new release"
-        amend = command(self.home, "lock", self.recipe.path, "--amend", "--reason", reason)
-        if changes.edits:
-            remedy = "the study is locked. Undo this, give another study its own name and file, or record the change"
-        else:
-            remedy = "the study was locked under another release. To go on, at no cost to its standing"
-        raise Refusal(*faults, Fault(f"{remedy}: {amend}", self.records.lock_file))
+    def require_agreement(self) -> None:
+        """Refuse as a run would, if the study differs from its lock."""
+        if self.diff.changes.all:
+            self.diff.require_agreement(self.home, new_work=self.diff.has_new_data or not self.published("results"))
 
     def require_trainable(self) -> None:
         faults = Faults()
@@ -336,36 +315,25 @@ class Runner:
             raise Refusal(*first_few(faults, SHOWN))
 
     def _commit(self, additions: list[Entry], lock: Lock) -> None:
-        reconciled, entries, inputs = self.diff.reconciled, list[Entry](), None
+        diff, revisions, inputs = self.diff, list[Entry](), None
         # Files that this release reads differently replace the locked inputs only by an amendment.
-        if additions or not self.diff.changes.reparsed:
+        if additions or not diff.changes.reparsed:
             event_keys = {ticker: self.key("asset_events", ticker) for ticker in self.inputs.histories}
-            inputs = reconciled.to_keep(lock, event_keys | {"": self.input_key(STAGES["macro_calendar"])})
-            if reconciled.rescaled:
-                entries.append({"kind": "rescaling", "assets": reconciled.rescaled})
-            if lines := reconciled.revisions:
-                rest = {"all_in": self.records.keep_list(lines)} if len(lines) > SHOWN else {}
-                entries.append({"kind": "revision", "changes": first_few(lines, SHOWN), **rest})
-        for entry in entries:
-            log.info(ledger.describe(entry))
-        if entries := [*entries, *additions]:
-            entries[-1] = entries[-1] | self.diff.effects_read()
+            inputs = diff.reconciled.to_keep(lock, event_keys | {"": self.input_key(STAGES["macro_calendar"])})
+            revisions = diff.reconciled.entries(self.records)
+        if entries := [*revisions, *additions]:
+            entries[-1] = entries[-1] | diff.effects_read()
         self.records.commit(entries, lock, inputs)
-        if not self.diff.state.entries:
-            log.info(f"Locked the study in {self.records.lock_file}")
         if additions or prune.read_references(self.records.folder) is None:
             self._record_keys_in_use(lock)
 
     def _record_keys_in_use(self, lock: Lock) -> None:
         """Record what the lock uses of the store, so that pruning spares it."""
         cached = [stage for stage in STAGES.values() if stage.cached]
-        keys = {self.input_key(stage, each).rpartition("/")[2] for stage in cached for each in self.partitions(stage)}
-        data = keys | {each.key for each in self.inputs.histories.values()}
-        fits = {trial.key for trial in self.experiment.all_trials()}
-        for file in list(self.store.used):
-            (fits if file.parent.name in ("outcome", "bytes") else data).add(file.stem)
-        references = prune.References(lock.digest, lock.amendments, sorted(data), sorted(fits))
-        prune.write_references(self.records.folder, self.store, references)
+        data = [self.input_key(stage, each) for stage in cached for each in self.partitions(stage)]
+        data += [each.key for each in self.inputs.histories.values()]
+        fits = [trial.key for trial in self.experiment.all_trials()]
+        prune.write_references(self.records.folder, self.store, lock, data, fits)
 
     def _forget(self) -> None:
         self._outputs, self._keys, self._committed = {}, {}, None

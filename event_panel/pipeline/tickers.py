@@ -28,7 +28,7 @@ class TickerBuilder:
     def outputs(self, names: Sequence[str], ticker: str) -> dict[str, Any]:
         """Return a ticker's output of each stage, from the store or else made now."""
         job = self._job(names, ticker)
-        return self._keep(ticker, job, run_job(job))
+        return self._keep(ticker, job, build_ticker(job))
 
     def summaries(self, names: Sequence[str], tickers: Sequence[str]) -> dict[str, dict[str, Any]]:
         """Make what is missing, side by side, and return each ticker's summaries of the stages, joined."""
@@ -40,7 +40,7 @@ class TickerBuilder:
         if not self.workers.cluster:
             return self.workers.each(lambda ticker: summary(self.outputs(names, ticker)), tickers, title)
         jobs = (((ticker, job), job) for ticker in tickers for job in [self._job(names, ticker)])
-        done = self.workers.map(run_job, jobs, title=title, total=len(tickers))
+        done = self.workers.map(build_ticker, jobs, title=title, total=len(tickers))
         found = {ticker: summary(self._keep(ticker, job, made)) for (ticker, job), made in done}
         return {ticker: found[ticker] for ticker in tickers}
 
@@ -67,7 +67,7 @@ class TickerBuilder:
         return job.stored | made
 
 
-def run_job(job: Job) -> dict[str, Any]:
+def build_ticker(job: Job) -> dict[str, Any]:
     """Return the outputs of the missing stages."""
     outputs = dict(job.stored)
     for name, given in job.missing.items():

@@ -42,7 +42,7 @@ def test_a_cluster_gives_the_same_results_with_a_worker_killed_mid_fit():
             assert run.poll() is None
             doomed.kill()
             assert run.wait(200) == 0
-        assert "build_asset" in client.run_on_scheduler(lambda dask_scheduler: list(dask_scheduler.task_prefixes))
+        assert "build_ticker" in client.run_on_scheduler(lambda dask_scheduler: list(dask_scheduler.task_prefixes))
     assert not list(Path("far").rglob("*.arrow"))
     assert_as_from_scratch(Study(recipe), **MANY)
 

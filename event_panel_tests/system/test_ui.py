@@ -48,6 +48,11 @@ def currency(port, path):
     return f"{shown.get('status')} {(shown.get('evaluation') or {}).get('description')}"
 
 
+def partitions(port, path):
+    """What the Catalog and the Partitions tab count as green and as red."""
+    return node(port, path, "partitionStats {numMaterialized numFailed}")["partitionStats"]
+
+
 def skips(port, name):
     selector = f'repositoryLocationName: "event_panel", repositoryName: "__repository__", name: "{name}"'
     query = "{instigationStateOrError(instigationSelector: {SELECTOR}) {... on InstigationState {ticks {skipReason}}}}"
@@ -89,6 +94,7 @@ def test_studies_are_run_from_the_browser_and_the_graph_follows_their_recipes():
 
         small("b", name="plain", **QUICK, label=TRAINABLE["label"] | {"horizon": 6})
         until(lambda: currency(port, "plain/results").startswith("FAILED"), 60, 1)
+        until(lambda: partitions(port, "plain/arms/majority") == {"numMaterialized": 0, "numFailed": 2}, 60, 1)
         page.goto(f"{site}/assets/plain/results?view=checks")
         expect(page.get_by_text("label.horizon: is locked as 5").first).to_be_visible(**LONG)
         expect(page.get_by_text(f"event-panel lock {plain} --amend").first).to_be_visible()
@@ -103,13 +109,17 @@ def test_studies_are_run_from_the_browser_and_the_graph_follows_their_recipes():
         Study(plain).amend("one more arm")
         until(lambda: node(port, "plain/arms/trailing", "id"), pause=1)  # with no reload by hand
         launch_in(page)
-        until(lambda: len(statuses(port, "plain_study")) == 2, pause=1)
+        until(lambda: len(statuses(port, "plain_study")) == 3, pause=1)
         page.goto("about:blank")
-        until(lambda: statuses(port, "plain_study") == ["SUCCESS", "FAILURE"], pause=1)
+        until(lambda: statuses(port, "plain_study") == ["SUCCESS", "FAILURE", "SUCCESS"], pause=1)
         until(lambda: currency(port, "plain/results").startswith("SUCCEEDED"), 60, 1)
+        assert partitions(port, "plain/arms/majority") == {"numMaterialized": 2, "numFailed": 0}
 
         until(lambda: node(port, "clicked/report", "assetMaterializations {runId}")["assetMaterializations"], 400, 1)
+        for path, count in (("clicked/arms/transformer", 2), ("clicked/sequences", 5)):
+            until(lambda path=path, count=count: partitions(port, path)["numMaterialized"] == count, 200, 1)
         assert "FAILURE" not in statuses(port, "__ASSET_JOB")
+        assert len(statuses(port, "__ASSET_JOB")) == 3  # in two rounds: all without partitions, and then the rest
         expected = cli("query", clicked, "SELECT sequence_hash FROM hashes WHERE asset = 'A3'").split()[1]
         page.goto(f"{site}/assets/clicked/sequences?view=partitions&partition=A3")
         expect(page.get_by_text(expected)).to_be_visible(**LONG)
@@ -153,16 +163,17 @@ def test_the_daemon_shows_each_fault_of_a_feed_and_rolls_on_once_it_is_mended():
         deliver(later, "a")
 
         until(lambda: "met these same files, and was refused" in skips(port, "other_new_data"), pause=1)
-        assert statuses(port, "other_study") == ["FAILURE"]
+        assert statuses(port, "other_study") == ["FAILURE", "SUCCESS"]
         Study(other).amend("a bad tick")
         query = '{runsOrError(filter: {pipelineName: "other_study", statuses: STARTED}) {... on Runs {results {id}}}}'
         (run,) = until(lambda: graphql(port, query)["runsOrError"]["results"])
         graphql(port, f'mutation {{terminateRun(runId: "{run["id"]}") {{__typename}}}}')
-        until(lambda: statuses(port, "other_study") == ["SUCCESS", "CANCELED", "FAILURE"], pause=1)
+        until(lambda: statuses(port, "other_study") == ["SUCCESS", "CANCELED", "FAILURE", "SUCCESS"], pause=1)
 
-        until(lambda: "SUCCESS" in statuses(port, "study_study"), pause=1)
+        until(lambda: statuses(port, "study_study")[0] == "SUCCESS", pause=1)
         until(lambda: "Nothing new: the data ends on 2014-03-20" in skips(port, "study_rolling"), pause=1)
-        assert (statuses(port, "study_study").count("SUCCESS"), statuses(port, "study_study")[-1]) == (1, "FAILURE")
+        *by_the_daemon, killed, by_hand = statuses(port, "study_study")
+        assert (by_the_daemon.count("SUCCESS"), killed, by_hand) == (1, "FAILURE", "SUCCESS")
         assert "NEW" in node(port, "study/labels", "partitionKeys")["partitionKeys"]
         for path in ("study/folds", "study/report", "other/results"):
             until(lambda path=path: currency(port, path).startswith("SUCCEEDED"), 60, 1)
