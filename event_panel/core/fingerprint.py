@@ -46,21 +46,23 @@ class Fingerprint:
         return hashlib.sha256(pickler.file.getvalue()).hexdigest()
 
     def _memos(self) -> list[Any]:
-        if not (filled := [each for each in self.began_empty if each]):
+        """A memo hides the containers that it is filled from, so each is tried with the memos found so far emptied."""
+        if not (filled := {id(each): each for each in self.began_empty if each}):
             return []
-        result = self._sample_without([])[0]
-        needless = [each for each in filled if self._sample_without([each])[0] == result]
-        return self._sample_without(needless)[1]
+        unchanged, memos = self._sample_without([]), list[Any]()
+        while found := [each for each in filled.values() if self._sample_without([*memos, each]) == unchanged]:
+            memos.append(filled.pop(id(found[0])))
+        return memos
 
-    def _sample_without(self, containers: list[Any]) -> tuple[str, list[Any]]:
-        """Return the sample's result with some containers emptied, and those of them that it filled again."""
+    def _sample_without(self, containers: list[Any]) -> tuple[str, bool]:
+        """Return the sample's result with some containers emptied, and whether it filled them all again."""
         contents = [each.copy() for each in self.began_empty]
         try:
             for each in containers:
                 each.clear()
-            return digest(self.sample()), [each for each in containers if each]
+            return digest(self.sample()), all(containers)
         except Exception as error:  # the researcher's code may do anything
-            return type(error).__name__, [each for each in containers if each]
+            return type(error).__name__, all(containers)
         finally:
             for each, content in zip(self.began_empty, contents, strict=True):
                 each.clear()

@@ -24,6 +24,22 @@ def weight(window):
 def f(values, window):
     return np.sqrt(values) * weight(window)
 """
+NESTED_MEMOS = """
+inner, outer = {}, {}
+def square(x):
+    return inner.setdefault(x, x * x)
+def f(x):
+    if x not in outer:
+        outer[x] = square(x) + 1
+    return outer[x]
+"""
+MEMO_AND_SETTINGS = """
+settings, memo = {}, {}
+def f(x):
+    if x not in memo:
+        memo[x] = x * settings.get("scale", 1)
+    return memo[x]
+"""
 
 
 def loaded(text, name="mine.py"):
@@ -74,6 +90,62 @@ def test_a_helper_redefined_after_registering_counts_and_a_filled_memo_does_not(
     assert str(kept) == before
     names["scale"][0] = 3
     assert str(kept) != before
+
+
+def registered(text):
+    """The names of some code, and the fingerprint of its `f` before that has run."""
+    names = loaded(text)
+    return names, Fingerprint(names["f"], sample=lambda: names["f"](2))
+
+
+def test_two_nested_memos_do_not_count():
+    names, kept = registered(NESTED_MEMOS)
+    before = str(kept)
+    for x in (1, 2, 3):  # the sample's own argument among them, for which the outer memo hides the inner
+        names["f"](x)
+        assert str(kept) == before
+    assert (names["inner"], names["outer"]) == ({1: 1, 2: 4, 3: 9}, {1: 2, 2: 5, 3: 10})
+
+
+@pytest.mark.parametrize("used", [1, 2], ids=["another argument", "the sample's argument"])
+def test_settings_filled_after_registering_count_and_the_memo_beside_them_does_not(used):
+    names, kept = registered(MEMO_AND_SETTINGS)
+    found = {str(kept)}
+    for scale in (3, 4):
+        names["settings"]["scale"] = scale
+        names["memo"].clear()
+        before = str(kept)
+        names["f"](used)
+        assert str(kept) == before
+        assert (names["settings"], names["memo"]) == ({"scale": scale}, {used: used * scale})
+        found.add(before)
+    assert len(found) == 3
+
+
+def test_a_default_that_the_function_sets_does_not_count_until_the_user_overrides_it():
+    names, kept = registered("settings = {}\ndef f(x):\n    return x * settings.setdefault('scale', 2)\n")
+    before = str(kept)
+    names["f"](1)
+    assert str(kept) == before
+    found = {before}
+    for scale in (3, 4):
+        names["settings"]["scale"] = scale
+        found.add(str(kept))
+        assert names["settings"] == {"scale": scale}
+    assert len(found) == 3
+
+
+def test_an_overridden_default_counts_even_where_a_memo_hides_it():
+    names, kept = registered(MEMO_AND_SETTINGS.replace(".get(", ".setdefault("))
+    before = str(kept)
+    names["f"](2)
+    assert str(kept) == before
+    names["settings"]["scale"] = 3
+    assert str(kept) != before  # the memo still holds the default's result
+    names["memo"].clear()
+    overridden = str(kept)
+    names["f"](2)
+    assert str(kept) == overridden != before
 
 
 def test_a_file_edited_after_it_was_loaded_is_not_taken_for_what_runs():
