@@ -23,7 +23,8 @@ Job = TypeVar("Job")
 Result = TypeVar("Result")
 
 FORK_FROM, FORK_BATCH = 40, 8  # light jobs
-CGROUP_LIMITS = (("sys/fs/cgroup", "memory.max"), ("sys/fs/cgroup/memory", "memory.limit_in_bytes"))  # versions 2, 1
+# The mount and the file that hold a control group's memory limit, by controller. Version 2 names no controller.
+CGROUP_LIMITS = {"": ("sys/fs/cgroup", "memory.max"), "memory": ("sys/fs/cgroup/memory", "memory.limit_in_bytes")}
 
 
 class Workers:
@@ -136,8 +137,10 @@ def container_limits(root: Path = Path("/")) -> Iterator[int]:
     """Yield the memory limit of each Linux control group that this process is in, and of the groups above it."""
     with suppress(OSError):
         for line in (root / "proc/self/cgroup").read_text().splitlines():
-            group = Path(line.split(":", 2)[2].lstrip("/"))
-            for folder, (mount, name) in product((group, *group.parents), CGROUP_LIMITS):
+            _, controllers, path = line.split(":", 2)
+            group = Path(path.lstrip("/"))
+            places = [CGROUP_LIMITS[each] for each in controllers.split(",") if each in CGROUP_LIMITS]
+            for folder, (mount, name) in product((group, *group.parents), places):
                 with suppress(OSError, ValueError):  # the file is missing, or says "max"
                     yield int((root / mount / folder / name).read_text())
 
