@@ -10,10 +10,10 @@ from event_panel.arms.scheduling import Schedule, Search
 from event_panel.arms.search import selected, selected_test
 from event_panel.arms.trials import Trial
 from event_panel.core.digest import digest
+from event_panel.core.home import EXAMPLE
 from event_panel.core.store import Store
 from event_panel.core.workers import Workers
 from event_panel.recipe import Grid, Training
-from event_panel.starters.example import EXAMPLE
 from event_panel_tests.arms.worlds import log_loss, world
 
 GRID = Grid(d=(64, 128, 256), layers=(2, 4, 6), lambda_g=(1e-4, 1e-3, 1e-2))

@@ -16,8 +16,8 @@ from event_panel.arms.networks import fitting, loop
 from event_panel.arms.networks.macro import MacroLayer
 from event_panel.arms.networks.optimizer import Optimizer
 from event_panel.arms.networks.tensors import FoldTensors
+from event_panel.core.home import EXAMPLE
 from event_panel.recipe import Training
-from event_panel.starters.example import EXAMPLE
 from event_panel.study import Study
 from event_panel_tests.arms.reference import PerSample
 

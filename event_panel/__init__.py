@@ -4,22 +4,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from event_panel.arms import register_classifier, register_encoder
-    from event_panel.core.errors import Refusal
-    from event_panel.dataset.events import register_function
-    from event_panel.orchestration.location import StudyComponent
-    from event_panel.simulation import simulate
-    from event_panel.study import Study
-
-__all__ = [
-    "Refusal",
-    "Study",
-    "StudyComponent",
-    "register_classifier",
-    "register_encoder",
-    "register_function",
-    "simulate",
-]
+    from event_panel.arms import register_classifier as register_classifier
+    from event_panel.arms import register_encoder as register_encoder
+    from event_panel.core.errors import Refusal as Refusal
+    from event_panel.dataset.events import register_function as register_function
+    from event_panel.orchestration.location import StudyComponent as StudyComponent
+    from event_panel.simulation import simulate as simulate
+    from event_panel.study import Study as Study
 
 # Loaded on first use, so that `event-panel --help` imports nothing heavy.
 _HOMES = {
@@ -31,6 +22,7 @@ _HOMES = {
     "register_function": "dataset.events",
     "simulate": "simulation",
 }
+__all__ = list(_HOMES)
 
 
 def __dir__() -> list[str]:

@@ -11,7 +11,7 @@ import numpy as np
 from event_panel.arms import feature_matrix, token_windows
 from event_panel.audits import findings_table
 from event_panel.core.errors import Fault, Refusal, suggest
-from event_panel.core.home import default_home
+from event_panel.core.home import default_home, example_recipe
 from event_panel.core.series import Array
 from event_panel.core.workers import Workers
 from event_panel.dataset.folds import PARTS, Part
@@ -26,7 +26,6 @@ from event_panel.pipeline.exploring import explore_effects, explore_fits
 from event_panel.pipeline.runner import Runner, StudyFiles
 from event_panel.pipeline.verify import verify
 from event_panel.recipe import Recipe
-from event_panel.starters.example import example_recipe
 from event_panel.starters.from_frames import write_study
 
 if TYPE_CHECKING:

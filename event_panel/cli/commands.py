@@ -9,8 +9,8 @@ from typing import Any
 from event_panel.cli import effects_output, output
 from event_panel.core.errors import Refusal, writing
 from event_panel.core.home import default_home
-from event_panel.core.spreadsheets import csv_chunks
 from event_panel.core.store import Store
+from event_panel.core.text import csv_chunks
 from event_panel.core.workers import Workers
 from event_panel.inspection import tables
 from event_panel.lock.ledger import count_looks, describe, lock_entries

@@ -6,12 +6,11 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from event_panel.core.errors import writing
-
-if TYPE_CHECKING:
-    import pyarrow.parquet as pq
 
 
 @contextmanager
@@ -47,7 +46,7 @@ def remove(path: Path) -> None:
 
 
 def stamp(path: Path) -> tuple[int, int, int] | None:
-    """Changes whenever the file does. None if there is no such file."""
+    """Return a value that changes whenever the file does, or None if there is no such file."""
     try:
         status = path.stat()
     except (FileNotFoundError, NotADirectoryError):
@@ -56,14 +55,11 @@ def stamp(path: Path) -> tuple[int, int, int] | None:
 
 
 @contextmanager
-def open_parquet(path: Path) -> Iterator["pq.ParquetFile"]:
-    """A reader that holds nothing of Python's.
+def open_parquet(path: Path) -> Iterator[pq.ParquetFile]:
+    """Open a Parquet file through Arrow's own file object, and not through Python's.
 
     Arrow's threads may let go of what they read after the call has returned. If that is a Python file or `bytes`,
     and the program is ending by then, it aborts or hangs.
     """
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
     with pa.OSFile(os.fsencode(path)) as file:
         yield pq.ParquetFile(file)

@@ -1,4 +1,4 @@
-"""The home folder, which holds the store, the results and the tools' records."""
+"""The home folder, which holds the store, the results, the tools' records and the bundled example."""
 
 import logging
 import os
@@ -11,6 +11,9 @@ from pathlib import Path
 from filelock import BaseFileLock, FileLock, Timeout
 
 from event_panel.core.errors import Refusal, writing
+from event_panel.core.files import atomic
+
+EXAMPLE = Path(__file__).parent.parent / "data" / "example.yaml"
 
 
 def default_home() -> Path:
@@ -34,7 +37,7 @@ def require_sqlite_folder(folder: Path) -> None:
 
 
 def mutex(home: Path, study: str) -> BaseFileLock:
-    """The system frees it when its holder dies. The thread that holds it may take it again."""
+    """Return the study's file lock. It is freed when its holder dies, and its own thread may take it again."""
     return FileLock(home / "running" / study, is_singleton=True)
 
 
@@ -53,3 +56,12 @@ def exclusive(home: Path, study: str) -> Iterator[None]:
         yield
     finally:
         held.release()
+
+
+def example_recipe(home: Path) -> Path:
+    """Return the recipe of the bundled study, copied into the home so that its lock has a place."""
+    path = home / "example" / EXAMPLE.name
+    if not path.exists():
+        with atomic(path) as temporary:
+            temporary.write_bytes(EXAMPLE.read_bytes())
+    return path

@@ -5,22 +5,13 @@ import platform
 import subprocess
 from dataclasses import dataclass
 from functools import cache
+from importlib.metadata import distribution, version
 from pathlib import Path
 
 from event_panel.core.digest import SOURCE, digest
 
-LIBRARIES = (
-    "event-panel",
-    "numpy",
-    "pandas",
-    "pyarrow",
-    "bottleneck",
-    "exchange-calendars",
-    "scikit-learn",
-    "torch",
-    "dagster",
-    "mlflow",
-)
+DATASET_LIBRARIES = ("numpy", "pandas", "pyarrow", "bottleneck", "exchange-calendars")
+LIBRARIES = ("event-panel", *DATASET_LIBRARIES, "scikit-learn", "torch", "dagster", "mlflow")
 # A patch holds only code and recipes. Any other file may be licensed data, which must not be copied into MLflow.
 _CODE = [f":(top,icase)*.{suffix}" for suffix in ("py", "yaml", "yml", "toml")]
 
@@ -33,8 +24,6 @@ class Checkout:
 
 @cache
 def versions() -> dict[str, str]:
-    from importlib.metadata import version
-
     libraries = {name: version(name) for name in LIBRARIES}
     return {"python": platform.python_version(), **libraries, "event-panel-source": SOURCE[:16]}
 
@@ -42,31 +31,19 @@ def versions() -> dict[str, str]:
 @cache
 def dataset_code() -> str:
     """A digest of the code that reads files and builds a dataset, for keys in the store."""
-    from importlib.metadata import version
-
-    return digest(
-        SOURCE, [version(name) for name in ("numpy", "pandas", "pyarrow", "bottleneck", "exchange-calendars")]
-    )
+    return digest(SOURCE, [version(name) for name in DATASET_LIBRARIES])
 
 
 def checkouts(recipe_folder: Path) -> dict[str, Checkout]:
     """The state of the git repositories that hold the `recipe` and this `package`, where there are any."""
     package = Path(__file__).parent.parent
     found = {"recipe": _checkout(recipe_folder)}
+    origin = json.loads(distribution("event-panel").read_text("direct_url.json") or "{}")
     if _git(package, "ls-files", "__init__.py"):  # and not merely installed inside someone's repository
         found["package"] = _checkout(package)
-    elif commit := _installed_commit():
+    elif commit := origin.get("vcs_info", {}).get("commit_id"):  # pip installed it from a git URL (PEP 610)
         found["package"] = Checkout(commit, "")
     return {name: checkout for name, checkout in found.items() if checkout}
-
-
-def _installed_commit() -> str | None:
-    """The commit that pip recorded, if it installed this package from a git URL (PEP 610)."""
-    from importlib.metadata import distribution
-
-    origin = json.loads(distribution("event-panel").read_text("direct_url.json") or "{}")
-    commit: str | None = origin.get("vcs_info", {}).get("commit_id")
-    return commit
 
 
 def _checkout(folder: Path) -> Checkout | None:

@@ -41,7 +41,19 @@ class Calendar:
 
 
 @dataclass(frozen=True)
-class Bars:
+class Columnar:
+    """A table as a dataclass: each of its arrays, and each array in its `columns`, has one entry for each row."""
+
+    def take(self, rows: Any) -> Self:
+        """Return the rows that a slice, a mask or their numbers select."""
+        taken: dict[str, Any] = {name: each[rows] for name, each in vars(self).items() if isinstance(each, np.ndarray)}
+        if hasattr(self, "columns"):
+            taken["columns"] = {name: each[rows] for name, each in self.columns.items()}
+        return replace(self, **taken)
+
+
+@dataclass(frozen=True)
+class Bars(Columnar):
     """One asset's days that have a price, rising, all of them sessions.
 
     `columns` holds float64 `close` (positive, the series that returns come from) and whichever of
@@ -62,10 +74,6 @@ class Bars:
     def close(self) -> Array:
         return self.columns["close"]
 
-    def take(self, rows: Any) -> Self:
-        columns = {name: values[rows] for name, values in self.columns.items()}
-        return replace(self, date=self.date[rows], columns=columns, member=self.member[rows])
-
     def stretches(self, session: Array) -> list[slice]:
         """The rows between long gaps and breaks. `session` has the number of each row's session."""
         starts = {each.start for each in stretches(session)}
@@ -74,7 +82,7 @@ class Bars:
 
 
 @dataclass(frozen=True)
-class StreamRows:
+class StreamRows(Columnar):
     """What one asset, or the whole market, learns from a stream, in the order it became known.
 
     A column is float64 with NaN for unknown, or an object array of text with None for unknown.
@@ -83,12 +91,8 @@ class StreamRows:
     known_at: Array
     columns: dict[str, Array]
 
-    def take(self, rows: Any) -> Self:
-        columns = {name: values[rows] for name, values in self.columns.items()}
-        return replace(self, known_at=self.known_at[rows], columns=columns)
-
 
 def stretches(session: Array) -> list[slice]:
     """Split rising session numbers at each long gap."""
     borders = [0, *(np.flatnonzero(np.diff(session) > LONG_GAP + 1) + 1).tolist(), len(session)]
-    return [slice(borders[at], borders[at + 1]) for at in range(len(borders) - 1)]
+    return [slice(*pair) for pair in pairwise(borders)]

@@ -14,6 +14,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from filelock import FileLock
+
 from event_panel.core.digest import digest
 from event_panel.core.errors import Refusal
 from event_panel.core.files import atomic, stamp
@@ -68,10 +70,9 @@ def ui_url() -> str:
 
 
 def open_client(home: Path) -> Any:
-    """A client, for a local database that is ready for use."""
+    """Return an MLflow client. A local database is created if it is missing, and updated if the home has moved."""
     for name, value in SETTINGS.items():
         os.environ.setdefault(name, value)
-    from filelock import FileLock
     from mlflow import MlflowClient
 
     logging.getLogger("mlflow").setLevel(logging.WARNING)
@@ -99,9 +100,8 @@ def _follow_move(database: Path) -> None:
         for number, name, old in experiments:
             new = f"{artifacts}/{name}"
             if old != new and (number == 0 or old.endswith(f"/mlflow/artifacts/{name}")):
-                connection.execute(
-                    "UPDATE experiments SET artifact_location = ? WHERE experiment_id = ?", (new, number)
-                )
+                moved = "UPDATE experiments SET artifact_location = ? WHERE experiment_id = ?"
+                connection.execute(moved, (new, number))
                 moved = "UPDATE runs SET artifact_uri = replace(artifact_uri, ?, ?) WHERE experiment_id = ?"
                 connection.execute(moved, (old, new, number))
 
@@ -112,11 +112,11 @@ class Tracker:
     def __init__(self, store: Store, study: str) -> None:
         self.store, self.study = store, study
         self.uri = tracking_uri(store.home)
-        self._key = digest(self.uri, study)
+        self._key, self._store_tag = digest(self.uri, study), digest(str(store.home))[:16]
 
     @cached_property
     def logged(self) -> Logged:
-        """Refuses if MLflow cannot be reached. The caller holds the study's turn."""
+        """The runs that MLflow holds. It refuses if MLflow cannot be reached. The caller holds the study's mutex."""
         known = self.store.get(Logged, self._key)
         if known and known.database and known.database == self._database_stamp():
             return known
@@ -184,10 +184,6 @@ class Tracker:
 
         runs = self._client.search_runs([self.logged.experiment_id], "status = 'FINISHED'", ViewType.DELETED_ONLY)
         return {run.data.tags.get("key"): run.info.run_id for run in runs}
-
-    @property
-    def _store_tag(self) -> str:
-        return digest(str(self.store.home))[:16]
 
     def _write(self, key: str, run: Run) -> str:
         """Returns the run's id. A deleted run is restored, since the `trials` table holds its id."""

@@ -8,10 +8,9 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import suppress
 from copy import copy
-from itertools import islice, product
+from itertools import product
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -22,7 +21,7 @@ Name = TypeVar("Name")
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 
-FORK_FROM, FORK_BATCH = 40, 8  # light jobs
+FORK_FROM = 40  # light jobs
 # The mount and the file that hold a control group's memory limit, by controller. Version 2 names no controller.
 CGROUP_LIMITS = {"": ("sys/fs/cgroup", "memory.max"), "memory": ("sys/fs/cgroup/memory", "memory.limit_in_bytes")}
 
@@ -78,10 +77,8 @@ class Workers:
     def run(self, task: Callable[[Job], Result], jobs: Iterable[tuple[Name, Job]]) -> Iterator[tuple[Name, Result]]:
         """`map` without a progress bar. `jobs` is asked anew after each result, so that a result can add to them."""
         if self.cluster:
-            return _drive(pools.cluster(self.cluster), task, jobs)
-        if self.count == 1:
-            return ((name, task(job)) for name, job in jobs)
-        return _drive(pools.processes(self.count), task, jobs)
+            return pools.cluster(self.cluster, task, jobs)
+        return pools.here(task, jobs) if self.count == 1 else pools.processes(self.count, task, jobs)
 
     def progress_bar(self, title: str, total: float, count: str) -> Any:
         """`count` says how many are done, in the fields of tqdm's `bar_format`."""
@@ -100,37 +97,13 @@ class Workers:
             bar_format="{desc:<20}{percentage:3.0f}% |{bar:24}| " + count + ", {remaining} left",
         )
 
-    def _run_light(
-        self, task: Callable[[Job], Result], jobs: Iterator[tuple[Name, Job]], total: int
-    ) -> Iterator[tuple[Name, Result]]:
+    def _run_light(self, task: pools.Task, jobs: pools.Jobs, total: int) -> pools.Results:
         if self.cluster or self.count == 1:
-            yield from self.run(task, jobs)
-        elif total == 1:
-            yield from ((name, task(job)) for name, job in jobs)
-        elif total >= FORK_FROM and sys.platform == "linux" and threading.active_count() == 1:
-            # The first job loads what all of them need, and the forks inherit it.
-            yield from ((name, task(job)) for name, job in islice(jobs, 1))
-            batches = ((None, batch) for batch in iter(lambda: list(islice(jobs, FORK_BATCH)), []))
-            for _, done in _drive(pools.forks(self.count, task), pools.inherited, batches):
-                yield from done
-        else:
-            yield from _drive(pools.threads(self.count), task, jobs)
-
-
-def _drive(pool: Any, task: Callable[[Job], Result], jobs: Iterable[tuple[Name, Job]]) -> Iterator[tuple[Name, Result]]:
-    with pool as (executor, width, check):
-        running: dict[Future[Result], Name] = {}
-        while True:
-            for name, job in islice(jobs, 2 * width - len(running)):
-                running[executor.submit(task, job)] = name
-            if not running:
-                return
-            done = wait(running, pools.CLUSTER_TIMEOUT, FIRST_COMPLETED).done
-            if not done:
-                check()
-            # Results before failures, so that no finished work is lost with a failure beside it.
-            for future in sorted(done, key=lambda each: each.cancelled() or bool(each.exception())):
-                yield running.pop(future), future.result()
+            return self.run(task, jobs)
+        if total == 1:
+            return pools.here(task, jobs)
+        can_fork = sys.platform == "linux" and threading.active_count() == 1
+        return (pools.forks if can_fork and total >= FORK_FROM else pools.threads)(self.count, task, jobs)
 
 
 def container_limits(root: Path = Path("/")) -> Iterator[int]:

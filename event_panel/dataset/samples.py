@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from event_panel.core.digest import digest
-from event_panel.core.series import Array, Calendar
+from event_panel.core.series import Array, Calendar, Columnar
 from event_panel.dataset.folds import PARTS, Fold, Part
 from event_panel.dataset.sequences import Events, make_events
 
@@ -36,7 +36,7 @@ def on_sample_days(dates: Array, every: int, calendar: Calendar, first_day: np.d
 
 
 @dataclass(frozen=True)
-class Tokens:
+class Tokens(Columnar):
     """Events of one scope as an arm sees them, in canonical order within each history.
 
     `names` holds only the types that some training sample saw, so nothing later shapes a model.
@@ -51,10 +51,6 @@ class Tokens:
 
     def __len__(self) -> int:
         return len(self.code)
-
-    def take(self, rows: Any) -> Self:
-        columns = {name: getattr(self, name)[rows] for name in ("code", "known_at", "value", "in_training")}
-        return replace(self, **columns)
 
 
 @dataclass(frozen=True)

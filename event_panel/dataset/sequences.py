@@ -2,13 +2,13 @@
 
 import hashlib
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from typing import Any, Self
 
 import numpy as np
 
-from event_panel.core.series import Array, Calendar
+from event_panel.core.series import Array, Calendar, Columnar
 from event_panel.core.text import matching
 
 SCOPES = ("asset", "macro")
@@ -21,7 +21,7 @@ _RECORD = np.dtype([("known_at", "<i8"), ("event", "<u8"), ("value", "<f4")])
 
 
 @dataclass(frozen=True)
-class Events:
+class Events(Columnar):
     """Events in canonical order: by time, then macro before asset, then name, then value."""
 
     names: tuple[str, ...]  # sorted
@@ -38,14 +38,9 @@ class Events:
         """Each event's name."""
         return np.array(self.names, dtype=object)[self.code]
 
-    def take(self, rows: Any) -> Self:
-        return replace(
-            self,
-            code=self.code[rows],
-            known_at=self.known_at[rows],
-            value=self.value[rows],
-            is_macro=self.is_macro[rows],
-        )
+    def of_rule(self, rule: str) -> Self:
+        """Return the events of one rule, in any of its states."""
+        return self.take(np.array([name.partition(".")[0] == rule for name in self.names], bool)[self.code])
 
     def named(self, patterns: Iterable[str]) -> Self:
         """The events that a name, a rule's name or a pattern with `*` fits."""

@@ -6,13 +6,12 @@ from pathlib import Path
 
 import dagster as dg
 
-from event_panel.core.home import default_home
+from event_panel.core.home import default_home, example_recipe
 from event_panel.orchestration.assets import asset_jobs, study_assets
 from event_panel.orchestration.execution import study_job
 from event_panel.orchestration.loaded import LoadedStudy, load_studies
 from event_panel.orchestration.sensors import status_sensor, triggers
 from event_panel.orchestration.status import currency_checks
-from event_panel.starters.example import example_recipe
 
 FOLDER = Path("data_recipes")
 

@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 from matplotlib.figure import Figure
 
-from event_panel.core.spreadsheets import csv_chunks
+from event_panel.core.text import csv_chunks
 from event_panel.inference import wording
 from event_panel.report import latex
 from event_panel.report.style import styled
