@@ -13,7 +13,8 @@ from event_panel.dataset.events.quantiles import earlier_places
 from event_panel.dataset.events.rules import in_order
 from event_panel.dataset.inputs import Inputs
 
-Given = tuple[Array, ...]  # by row: the session or instant, the value, whether it is a member's, and any attribute
+# An asset's columns: the session or instant, the value, whether it is a member then, and any attribute.
+Observations = tuple[Array, ...]
 
 
 @dataclass(frozen=True)
@@ -29,12 +30,12 @@ class CrossSections:
 def cross_sections(inputs: Inputs) -> CrossSections:
     shared: dict[str, dict[str, Array]] = {asset: {} for asset in inputs.histories}
     for nodes in _passes(inputs.rules):
-        given: dict[Node, list[Given]] = {node: [] for node in nodes}
+        observed: dict[Node, list[Observations]] = {node: [] for node in nodes}
         for asset, own in shared.items():
             applied = inputs.rules_on(inputs.bars(asset), own)
             for node, rule in nodes.items():
-                given[node].append(_given(applied, node, rule))
-        for node, pieces in given.items():
+                observed[node].append(_observations(applied, node, rule))
+        for node, pieces in observed.items():
             values = _across(node, nodes[node], *map(np.concatenate, zip(*pieces, strict=True)))
             borders = np.cumsum([len(piece[0]) for piece in pieces])[:-1]
             for own, series in zip(shared.values(), np.split(values, borders), strict=True):
@@ -48,7 +49,7 @@ def cross_sections(inputs: Inputs) -> CrossSections:
 
 
 def _passes(rules: tuple[CompiledRule, ...]) -> list[dict[Node, CompiledRule]]:
-    """The nodes to work out in each pass over the assets, each with a rule that has it. A pass needs earlier ones."""
+    """Group the nodes into passes over the assets, so that each needs only earlier passes. Each has its rule."""
     passes: dict[int, dict[Node, CompiledRule]] = {}
     needed: dict[str, int] = {}  # by rule, the passes before its events are known
 
@@ -62,13 +63,12 @@ def _passes(rules: tuple[CompiledRule, ...]) -> list[dict[Node, CompiledRule]]:
         return below + 1
 
     for rule in in_order(rules):
-        needed[rule.name] = max(
-            (depth(root, rule) for root in (*rule.inputs, rule.place or rule.value) if root), default=0
-        )
+        roots = filter(None, (*rule.inputs, rule.place or rule.value))
+        needed[rule.name] = max((depth(root, rule) for root in roots), default=0)
     return [passes[number] for number in sorted(passes)]
 
 
-def _given(applied: AssetRules, node: Node, rule: CompiledRule) -> Given:
+def _observations(applied: AssetRules, node: Node, rule: CompiledRule) -> Observations:
     if node.context == QUANTILES:
         ((_, timeline),) = applied.timelines([rule.name])
         is_member = np.append(applied.bars.member, False)[applied.latest_bar(timeline.known_at)]

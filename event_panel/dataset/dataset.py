@@ -15,11 +15,12 @@ from event_panel.core.store import Store
 from event_panel.core.workers import Workers
 from event_panel.dataset.cross_section import CrossSections
 from event_panel.dataset.events import AssetRules
-from event_panel.dataset.folds import PARTS, Fold, Part, labelled_until, matured_folds, nth_fold
+from event_panel.dataset.folds import PARTS, Fold, Part, labelled_until, nth_fold, whole_folds
 from event_panel.dataset.inputs import Inputs
 from event_panel.dataset.labels import Labels
-from event_panel.dataset.past import market_returns, past_inputs
-from event_panel.dataset.samples import AssetSamples, FoldData, fold_data, on_sample_days
+from event_panel.dataset.past import past_inputs
+from event_panel.dataset.returns import log_returns, market_returns
+from event_panel.dataset.samples import AssetSamples, FoldData, fold_data
 from event_panel.dataset.sequences import Events, first_session
 from event_panel.recipe import Folds, Recipe
 
@@ -75,22 +76,25 @@ class Dataset:
 
     def is_sampled(self, asset: str, dates: Array) -> Array:
         """Which days the recipe picks: every n-th session, or the first close that sees each event of `samples.at`."""
-        spec, calendar = self.recipe.samples, self.calendar
-        if spec.at is None:
-            return on_sample_days(dates, spec.every, calendar, self.inputs.first_day)
-        return np.isin(calendar.index(dates), first_session(self.sequences[asset].named(spec.at).known_at, calendar))
+        sessions, at = self.calendar.index(dates), self.recipe.samples.at
+        if at is None:
+            return self._is_nth_session(sessions)
+        return np.isin(sessions, first_session(self.sequences[asset].named(at).known_at, self.calendar))
+
+    def _is_nth_session(self, sessions: Array) -> Array:
+        """Return which sessions `samples.every` picks, counted from the panel's first day."""
+        return (sessions - self.calendar.index(self.inputs.first_day)) % self.recipe.samples.every == 0
 
     @cached_property
     def sample_days(self) -> Array:
         """The sessions on which any asset can have a sample."""
-        days = self.calendar.date
         if self.recipe.samples.at is None:
-            return days[on_sample_days(days, self.recipe.samples.every, self.calendar, self.inputs.first_day)]
+            return self.calendar.date[self._is_nth_session(np.arange(len(self.calendar.date)))]
         return np.unique(np.concatenate([self.samples(asset).date for asset in self.assets]))
 
     @cached_property
     def label_span(self) -> int:
-        """How many sampled dates a label spans. With `samples.at`, on average in the first fold's later two parts."""
+        """How many sampled dates a label spans. With `samples.at`, the mean over the first validation and test."""
         horizon, spec = self.recipe.label.horizon, self.recipe.samples
         if spec.at is None or not self.folds:
             return math.ceil(horizon / spec.every)
@@ -100,7 +104,7 @@ class Dataset:
         return math.ceil(spans.mean()) if len(spans) else horizon
 
     def remember(self, kind: type[T], compute: Callable[[], T], *name: Any) -> T:
-        """What `compute` makes of this dataset, kept in the store. `name` holds all else that it depends on."""
+        """Return `compute()`, cached in the store for this dataset. `name` must hold all else that it depends on."""
         key = digest(self.key, kind.__name__, name)
         if key not in self._remembered:
             self._remembered[key] = self.store.remember(kind, key, compute) if self.key else compute()
@@ -130,30 +134,29 @@ class Dataset:
 
     @cached_property
     def folds(self) -> list[Fold]:
-        """The folds that have matured, if the recipe asks for any."""
-        if self.recipe.folds is None:
+        """The folds whose test window has all its labels. With `last: partial`, also the labelled part of the next."""
+        spec, first_day, until = self.recipe.folds, self.inputs.first_day, self.labelled_until
+        if spec is None:
             return []
-        first_day, every = self.inputs.first_day, self.recipe.samples.every
-        folds = matured_folds(self.recipe.folds, self.calendar, first_day, self.labelled_until, every)
-        if self.recipe.samples.at and self.recipe.folds.last == "partial":  # a window waits for its first event
-            return [fold for fold in folds if (self.sample_days >= fold.test_start).any()]
+        folds = whole_folds(spec, first_day, until)
+        if spec.last == "partial":
+            filling = replace(nth_fold(spec, len(folds), first_day), test_stop=until)
+            if self._is_nth_session(np.arange(*self.calendar.index([filling.test_start, until]))).any():
+                folds.append(filling)
+            if self.recipe.samples.at:  # a window waits for its first event
+                return [fold for fold in folds if (self.sample_days >= fold.test_start).any()]
         return folds
 
     @property
     def settling_folds(self) -> list[Fold]:
         """The whole folds that have matured and, as the study has a schedule, wait for their data to settle."""
-        spec, inputs = self.recipe.folds, self.inputs
-        until = labelled_until(self.recipe.label.horizon, self.calendar, inputs.last_day)
-        matured = (
-            matured_folds(spec.model_copy(update={"last": "whole"}), self.calendar, inputs.first_day, until, 1)
-            if spec
-            else []
-        )
+        until = labelled_until(self.recipe.label.horizon, self.calendar, self.inputs.last_day)
+        matured = whole_folds(self.recipe.folds, self.inputs.first_day, until) if self.recipe.folds else []
         return [fold for fold in matured if fold not in self.folds]
 
     @property
     def covered_folds(self) -> list[str]:
-        """The names of those whose test window the macro calendars cover, which are those of the macro claim."""
+        """The names of the folds whose test window the macro calendars cover. The macro claim is tested on these."""
         through = self.inputs.macro_through
         return [fold.name for fold in self.folds if through is None or fold.test_stop - 1 <= through]
 
@@ -201,7 +204,7 @@ class Dataset:
     def _panel(self) -> tuple[dict[str, Events], dict[str, AssetSamples]]:
         samples = {asset: self.samples(asset) for asset in self.assets}
         if self.recipe.control != "none":
-            market = market_returns(map(self.inputs.bars, self.assets), self.calendar)
+            (market,) = market_returns(map(self.inputs.bars, self.assets), self.calendar, log_returns)
             for asset, own in samples.items():
                 past = past_inputs(self.inputs.bars(asset), self.labels[asset], market, self.calendar, own.date)
                 samples[asset] = replace(own, past=past)

@@ -1,8 +1,9 @@
 """Rolling-forward folds (6.5): the one place that purges labels at the borders."""
 
 from calendar import monthrange
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import date
+from itertools import count, takewhile
 from typing import Literal
 
 import numpy as np
@@ -52,20 +53,10 @@ def labelled_until(horizon: int, calendar: Calendar, last_day: np.datetime64) ->
     return np.datetime64(calendar.date[max(calendar.index(last_day) - horizon + 1, 0)], "D")
 
 
-def matured_folds(
-    spec: Folds, calendar: Calendar, first_day: np.datetime64, until: np.datetime64, every: int
-) -> list[Fold]:
-    """The folds whose test window is whole, where the days before `until` have their labels.
-
-    With `last: partial`, also the labelled part of the next window, once that holds a day that is sampled.
-    """
-    folds: list[Fold] = []
-    while (fold := nth_fold(spec, len(folds), first_day)).test_stop <= until:
-        folds.append(fold)
-    sessions = np.arange(calendar.index(fold.test_start), calendar.index(until)) - calendar.index(first_day)
-    if spec.last == "partial" and (sessions % every == 0).any():
-        folds.append(replace(fold, test_stop=until))
-    return folds
+def whole_folds(spec: Folds, first_day: np.datetime64, until: np.datetime64) -> list[Fold]:
+    """Return the folds whose test window lies wholly before a day."""
+    folds = (nth_fold(spec, number, first_day) for number in count())
+    return list(takewhile(lambda fold: fold.test_stop <= until, folds))
 
 
 def shifted(day: date, by_months: int) -> np.datetime64:

@@ -1,15 +1,17 @@
 """Outcome labels (6.3): the only code that looks forward."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import bottleneck as bn
 import numpy as np
 
+from event_panel.core.errors import Fault, Refusal, suggest
 from event_panel.core.series import Array, Bars, Calendar, stretches
+from event_panel.dataset.inputs import Inputs, TickerInputs
+from event_panel.dataset.returns import market_returns, simple_returns
 from event_panel.recipe import Label
 
-CLASSES = ("down", "flat", "up")  # a label is -1, 0 or 1, and the label plus one is its place here
+CLASSES = {-1: "down", 0: "flat", 1: "up"}  # by label. Arms call a class by its place here, the label plus one
 # Why a day has no label, by code. Code 0 is a day that has one.
 REASONS = (None, "past_end_of_data", "no_end_price", "delisted", "long_gap", "no_volatility", "no_benchmark")
 PAST_END, NO_END_PRICE, DELISTED, LONG_GAP, NO_VOLATILITY, NO_BENCHMARK = range(1, len(REASONS))
@@ -42,20 +44,19 @@ class Benchmark:
     daily: Array  # from the session before
 
 
-def make_labels(
-    spec: Label, bars: Bars, calendar: Calendar, last_day: np.datetime64, benchmark: Benchmark | None = None
-) -> Labels:
-    """`last_day` is the panel's."""
+def make_labels(spec: Label, own: TickerInputs, benchmark: Benchmark) -> Labels:
+    """Return the label of each of a ticker's bars, or the reason why it has none."""
+    bars, calendar, is_relative = own.bars, own.calendar, spec.relative_to != "none"
     session = calendar.index(bars.date)
-    returns, reason = _forward_returns(bars, session, spec.horizon, calendar, last_day)
-    if benchmark is not None:
+    returns, reason = _forward_returns(bars, session, spec.horizon, calendar, own.last_day)
+    if is_relative:
         returns = returns - benchmark.forward[session]
         if bars.asset == spec.benchmark:
             returns[:] = np.nan
         reason[(reason == 0) & np.isnan(returns)] = NO_BENCHMARK
     unit: Array | float = 1.0
     if spec.scale == "volatility":
-        daily = _daily_returns(bars, session) - (0 if benchmark is None else benchmark.daily[session])
+        daily = simple_returns(bars, session) - (benchmark.daily[session] if is_relative else 0)
         unit = _volatility(daily, session, spec.volatility_window) * np.sqrt(spec.horizon)
         reason[(reason == 0) & np.isnan(unit)] = NO_VOLATILITY
     returns[reason != 0] = np.nan
@@ -64,19 +65,24 @@ def make_labels(
     return Labels(bars.date, end_date, returns, label, reason, bars.member)
 
 
-def make_benchmark(spec: Label, panel: Iterable[Bars], calendar: Calendar, last_day: np.datetime64) -> Benchmark:
-    """The benchmark's returns, or the equal-weighted mean of the day's members, of which it takes two."""
-    last = calendar.index(last_day)
-    total, count = np.zeros((2, 2, len(calendar.date)))
-    for bars in panel:
-        session = calendar.index(bars.date)
-        forward = _forward_returns(bars, session, spec.horizon, calendar, last_day)[0]
-        forward[session + spec.horizon > last] = np.nan
-        for row, returns in enumerate((forward, _daily_returns(bars, session))):
-            counted = ~np.isnan(returns) & (bars.member | (spec.benchmark is not None))
-            total[row, session[counted]] += returns[counted]
-            count[row, session[counted]] += 1
-    return Benchmark(*(total / np.where(count >= (1 if spec.benchmark else 2), count, np.nan)))
+def make_benchmark(spec: Label, inputs: Inputs) -> Benchmark:
+    """Return the benchmark's returns, or else the mean of at least two members. Under `relative_to: none`, neither."""
+
+    def forward_returns(bars: Bars, session: Array) -> Array:
+        returns = _forward_returns(bars, session, spec.horizon, inputs.calendar, inputs.last_day)[0]
+        return np.where(session + spec.horizon > inputs.calendar.index(inputs.last_day), np.nan, returns)
+
+    if spec.relative_to == "none":
+        return Benchmark(np.empty(0), np.empty(0))
+    if spec.benchmark is None:
+        panel = map(inputs.bars, inputs.histories)
+        return Benchmark(*market_returns(panel, inputs.calendar, forward_returns, simple_returns, least=2))
+    if spec.benchmark not in inputs.histories:
+        message = f"{spec.benchmark!r} is not among the prices. {suggest(spec.benchmark, inputs.histories)}"
+        raise Refusal(Fault(message, key=("label", "benchmark")))
+    bars = inputs.bars(spec.benchmark)
+    sole_member = replace(bars, member=np.ones_like(bars.member))
+    return Benchmark(*market_returns([sole_member], inputs.calendar, forward_returns, simple_returns))
 
 
 def _forward_returns(
@@ -99,13 +105,8 @@ def _forward_returns(
     return np.where(reason == 0, (end_price - bars.close) / bars.close, np.nan), reason
 
 
-def _daily_returns(bars: Bars, session: Array) -> Array:
-    returns = np.where(np.diff(session) == 1, np.diff(bars.close) / bars.close[:-1], np.nan)
-    return np.append(np.nan, returns)
-
-
 def _volatility(daily: Array, session: Array, window: int) -> Array:
-    """The deviation of the last one-day returns, up to and including the day's own. NaN if none moved."""
+    """Return the standard deviation of the last one-day returns, the day's own included. NaN if all were 0."""
     result = np.full(len(daily), np.nan)
     for stretch in stretches(session):
         rows = stretch.start + np.flatnonzero(~np.isnan(daily[stretch]))

@@ -3,12 +3,11 @@
 A bar is known at its close, and a sample sees what was known strictly before. So all of these end at the close before.
 """
 
-from collections.abc import Iterable
-
 import numpy as np
 
 from event_panel.core.series import Array, Bars, Calendar
-from event_panel.dataset.labels import Labels
+from event_panel.dataset.labels import CLASSES, Labels
+from event_panel.dataset.returns import log_returns
 
 EVER = 10**6  # a window, in sessions, that holds any history
 VOLATILITY_WINDOWS = (2, 5, 10, 21, 63, 252, EVER)
@@ -28,25 +27,14 @@ INPUTS = (
 )
 
 
-def market_returns(panel: Iterable[Bars], calendar: Calendar) -> Array:
-    """The mean log return of each session's members. NaN for a session without one."""
-    total, count = np.zeros((2, len(calendar.date)))
-    for bars in panel:
-        session = calendar.index(bars.date)
-        returns = log_returns(bars, session)
-        counted = bars.member & ~np.isnan(returns)
-        total[session[counted]] += returns[counted]
-        count[session[counted]] += 1
-    return total / np.where(count > 0, count, np.nan)
-
-
 def past_inputs(bars: Bars, labels: Labels, market: Array, calendar: Calendar, dates: Array) -> Array:
     """(samples, INPUTS) for an asset's samples on these dates. NaN where nothing is known yet."""
     session, rows = calendar.index(bars.date), np.searchsorted(bars.date, dates)
     returns = log_returns(bars, session)
     own, relative = _Before(returns, rows), _Before(returns - market[session], rows)
     common = _Before(market, session[rows])
-    down, flat, up = (_ended_before(labels, label, dates) for label in (-1, 0, 1))
+    ends = (labels.end_date[labels.resolved & (labels.label == label)] for label in CLASSES)
+    down, flat, up = (np.searchsorted(each, dates) for each in ends)  # the labels that had ended before each day
     # Two labels' worth of days on each side keeps the first few outcomes from counting for much.
     prior = 2 * (calendar.index(labels.end_date[rows]) - session[rows])
     columns = [
@@ -83,13 +71,3 @@ class _Before:
     def _sums(self, days: int) -> Array:
         """The count, sum and sum of squares."""
         return self.running[:, self.places] - self.running[:, np.maximum(self.places - days, 0)]
-
-
-def log_returns(bars: Bars, session: Array) -> Array:
-    """Into each day from the session before. NaN where that has no price."""
-    return np.append(np.nan, np.where(np.diff(session) == 1, np.log(bars.close[1:] / bars.close[:-1]), np.nan))
-
-
-def _ended_before(labels: Labels, label: int, dates: Array) -> Array:
-    """How many of the asset's labels of one class had ended before each day."""
-    return np.searchsorted(labels.end_date[labels.resolved & (labels.label == label)], dates)

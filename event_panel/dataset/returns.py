@@ -1,6 +1,10 @@
-"""Each asset's daily returns beside the market's, for the event study. Gaps and delistings count as for a label."""
+"""Daily returns, of an asset and of the market.
 
-from collections.abc import Collection, Iterable
+Labels and the control use one-day returns alone, and `market_returns` averages them. The event study and the audit of
+early stamps use the table `Returns`, which also spans short gaps and holds delisting returns, as a label does.
+"""
+
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -13,6 +17,31 @@ from event_panel.core.series import Array, Bars, Calendar
 
 BEFORE = 20  # sessions that a window may reach back
 BETA_WINDOW, BETA_LEAST = 250, 120  # sessions. They end BEFORE sessions ahead of the event
+
+
+def simple_returns(bars: Bars, session: Array) -> Array:
+    """Return each bar's return from the session before, or NaN where that session has no price."""
+    return np.append(np.nan, np.where(np.diff(session) == 1, np.diff(bars.close) / bars.close[:-1], np.nan))
+
+
+def log_returns(bars: Bars, session: Array) -> Array:
+    """Return each bar's log return from the session before, or NaN where that session has no price."""
+    return np.append(np.nan, np.where(np.diff(session) == 1, np.log(bars.close[1:] / bars.close[:-1]), np.nan))
+
+
+def market_returns(
+    panel: Iterable[Bars], calendar: Calendar, *kinds: Callable[[Bars, Array], Array], least: int = 1
+) -> Array:
+    """Return each kind of return's mean over each session's members. It is NaN with fewer than `least` of them."""
+    total, count = np.zeros((2, len(kinds), len(calendar.date)))
+    for bars in panel:
+        session = calendar.index(bars.date)
+        for row, kind in enumerate(kinds):
+            returns = kind(bars, session)
+            counted = bars.member & ~np.isnan(returns)
+            total[row, session[counted]] += returns[counted]
+            count[row, session[counted]] += 1
+    return total / np.where(count >= least, count, np.nan)
 
 
 @dataclass(frozen=True)
@@ -166,7 +195,7 @@ def _mean(shares: Array) -> Array:
 
 
 def _is_marked(shares: Array) -> Array:
-    """Whether the market has a price: it is not held over a day without one."""
+    """Whether the market's value is known on each day: something in it has a price, or nothing is held."""
     _, priced, held = shares
     return np.asarray((priced > 0) | (held == 0))
 

@@ -1,6 +1,6 @@
 """Samples (6.4): the one place that decides what a sample sees, which is what was known strictly before."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -10,6 +10,7 @@ import numpy as np
 from event_panel.core.digest import digest
 from event_panel.core.series import Array, Calendar, Columnar
 from event_panel.dataset.folds import PARTS, Fold, Part
+from event_panel.dataset.labels import CLASSES
 from event_panel.dataset.sequences import Events, make_events
 
 TRAILING_DAYS = 730
@@ -21,7 +22,7 @@ def seen(known_at: Array, instant: Any) -> Any:
 
 
 @dataclass(frozen=True)
-class AssetSamples:
+class AssetSamples(Columnar):
     """One asset's labelled samples, by rising date."""
 
     date: Array
@@ -29,10 +30,8 @@ class AssetSamples:
     label: Array  # int8: -1, 0 or 1
     past: Array | None = None  # (samples, inputs) for the control, if the study has one
 
-
-def on_sample_days(dates: Array, every: int, calendar: Calendar, first_day: np.datetime64) -> Array:
-    """Which days are sampled: every n-th session, counted from the panel's first day."""
-    return (calendar.index(dates) - calendar.index(first_day)) % every == 0
+    def part(self, fold: Fold, part: Part) -> Self:
+        return self.take(fold.holds(part, self.date, self.end_date))
 
 
 @dataclass(frozen=True)
@@ -89,8 +88,7 @@ class FoldData:
         return digest(self)
 
     def part(self, part: Part) -> Rows:
-        rows: Rows = getattr(self, part)
-        return rows
+        return getattr(self, part)
 
     def blind(self) -> Self:
         """The fold with its test labels hidden, as every arm receives it."""
@@ -98,12 +96,10 @@ class FoldData:
 
     def with_macro(self, macro: Events) -> Self:
         """The same samples and asset events under another macro calendar."""
-        parts = {
-            part: replace(self.part(part), macro_seen=seen(macro.known_at, self.part(part).taken_at)) for part in PARTS
-        }
-        visible = max(rows.macro_seen.max(initial=0) for rows in parts.values())
-        tokens = _tokens([macro.take(slice(visible))], [parts["train"].macro_seen.max(initial=0)])
-        return replace(self, macro=tokens, **parts)  # type: ignore[arg-type]
+        parts = [replace(rows, macro_seen=seen(macro.known_at, rows.taken_at)) for rows in map(self.part, PARTS)]
+        most_seen = [rows.macro_seen.max(initial=0) for rows in parts]
+        tokens = _tokens([macro.take(slice(max(most_seen)))], most_seen[:1])
+        return replace(self, macro=tokens, train=parts[0], validation=parts[1], test=parts[2])
 
     def without_macro(self) -> Self:
         return self.with_macro(make_events([], []))
@@ -113,62 +109,48 @@ def fold_data(
     fold: Fold, sequences: Mapping[str, Events], samples: Mapping[str, AssetSamples], calendar: Calendar
 ) -> FoldData:
     """Gather a fold from each asset's merged sequence and samples."""
-    resolved = _ResolvedLabels(samples)
-    assets: list[str] = []
-    histories, seen_in_training = [], []
-    pieces: dict[Part, list[tuple[Array, ...]]] = {part: [] for part in PARTS}
+    held = {asset: {part: own.part(fold, part) for part in PARTS} for asset, own in samples.items()}
+    assets = [asset for asset in sorted(held) if any(len(each.date) for each in held[asset].values())]
+    histories = [sequences[asset].take(~sequences[asset].is_macro) for asset in assets]
+    ends = _label_ends(samples.values())
+    parts = [_rows([held[asset][part] for asset in assets], histories, ends, calendar) for part in PARTS]
+    most_seen = np.zeros((len(parts), len(assets)), np.int64)  # of each asset's events, by any sample of each part
+    for most, rows in zip(most_seen, parts, strict=True):
+        np.maximum.at(most, rows.asset, rows.own_seen)
+    histories = [own.take(slice(count)) for own, count in zip(histories, most_seen.max(axis=0), strict=True)]
     macro, horizon = make_events([], []), 0
-    for asset in sorted(samples):
-        own_samples, sequence = samples[asset], sequences[asset]
-        held = {part: fold.holds(part, own_samples.date, own_samples.end_date) for part in PARTS}
-        if not any(rows.any() for rows in held.values()):
-            continue
-        own = sequence.take(~sequence.is_macro)
-        taken_at = calendar.close[calendar.index(own_samples.date)]
-        own_seen = seen(own.known_at, taken_at)
-        past = np.empty((len(taken_at), 0)) if own_samples.past is None else own_samples.past
-        columns = (np.full(len(taken_at), len(assets)), own_samples.date, taken_at, own_seen, own_samples.label, past)
-        for part, rows in held.items():
-            pieces[part].append(tuple(column[rows] for column in columns))
-        histories.append(own.take(slice(max(own_seen[rows].max(initial=0) for rows in held.values()))))
-        seen_in_training.append(own_seen[held["train"]].max(initial=0))
-        if not assets:
-            macro = sequence.take(sequence.is_macro)
-            horizon = int(calendar.index(own_samples.end_date[0]) - calendar.index(own_samples.date[0]))
-        assets.append(asset)
-    data = FoldData(
-        fold.name,
-        horizon,
-        tuple(assets),
-        np.cumsum([0, *map(len, histories)]),
-        _tokens(histories, seen_in_training),
-        _tokens([], []),
-        *(_rows(pieces[part], resolved) for part in PARTS),
+    if assets:  # any of them tells these
+        sequence, first = sequences[assets[0]], samples[assets[0]]
+        macro = sequence.take(sequence.is_macro)
+        horizon = int(calendar.index(first.end_date[0]) - calendar.index(first.date[0]))
+    starts, events = np.cumsum([0, *map(len, histories)]), _tokens(histories, list(most_seen[0]))
+    return FoldData(fold.name, horizon, tuple(assets), starts, events, _tokens([], []), *parts).with_macro(macro)
+
+
+def _label_ends(samples: Collection[AssetSamples]) -> list[Array]:
+    """Return, for each class, the sorted days on which the panel's labels of that class end, as integers."""
+    ends = _join([each.end_date for each in samples], "datetime64[D]").view(np.int64)
+    labels = _join([each.label for each in samples], np.int8)
+    return [np.sort(ends[labels == label]) for label in CLASSES]
+
+
+def _rows(samples: list[AssetSamples], histories: list[Events], label_ends: list[Array], calendar: Calendar) -> Rows:
+    """Join the assets' samples of one part. `histories` has each asset's own events."""
+    date = _join([each.date for each in samples], "datetime64[D]")
+    closes = [calendar.close[calendar.index(each.date)] for each in samples]
+    days, day_of_row = np.unique(date.view(np.int64), return_inverse=True)
+    trailing = [seen(ends, days) - seen(ends, days - TRAILING_DAYS) for ends in label_ends]
+    past = [np.empty((len(each.date), 0)) if each.past is None else each.past for each in samples]
+    return Rows(
+        asset=_join([np.full(len(each.date), at) for at, each in enumerate(samples)], np.int32),
+        date=date,
+        taken_at=_join(closes, "datetime64[us]"),
+        own_seen=_join([seen(own.known_at, at) for own, at in zip(histories, closes, strict=True)], np.int64),
+        macro_seen=np.zeros(len(date), np.int64),
+        trailing=np.stack(trailing, axis=1).astype(np.int32)[day_of_row],
+        target=_join([each.label for each in samples], np.int8) + 1,
+        past=np.concatenate(past or [np.empty((0, 0))], dtype=np.float32),
     )
-    return data.with_macro(macro)
-
-
-class _ResolvedLabels:
-    """Running class counts over the panel, by the day on which each label ended."""
-
-    def __init__(self, samples: Mapping[str, AssetSamples]) -> None:
-        ends = _join([each.end_date for each in samples.values()], "datetime64[D]")
-        labels = _join([each.label for each in samples.values()], np.int8)
-        self.ends = [np.sort(ends[labels == label].view(np.int64)) for label in (-1, 0, 1)]
-
-    def trailing(self, dates: Array) -> Array:
-        days, back = np.unique(dates.view(np.int64), return_inverse=True)
-        counts = [seen(ends, days) - seen(ends, days - TRAILING_DAYS) for ends in self.ends]
-        return np.stack(counts, axis=1).astype(np.int32)[back]
-
-
-def _rows(pieces: list[tuple[Array, ...]], resolved: _ResolvedLabels) -> Rows:
-    types = (np.int32, "datetime64[D]", "datetime64[us]", np.int64, np.int8)
-    asset, date, taken_at, own_seen, label = (
-        _join([piece[at] for piece in pieces], dtype) for at, dtype in enumerate(types)
-    )
-    past = np.concatenate([piece[-1] for piece in pieces] or [np.empty((0, 0))], dtype=np.float32)
-    return Rows(asset, date, taken_at, own_seen, np.zeros_like(own_seen), resolved.trailing(date), label + 1, past)
 
 
 def _tokens(histories: list[Events], seen_in_training: list[int]) -> Tokens:

@@ -67,10 +67,8 @@ def _labels(dataset: Dataset) -> Pieces:
 
 
 def _hashes(dataset: Dataset) -> Pieces:
-    yield {
-        "asset": list(dataset.assets),
-        "sequence_hash": [dataset.summaries[asset]["sequence_hash"] for asset in dataset.assets],
-    }
+    hashes = [dataset.summaries[asset]["sequence_hash"] for asset in dataset.assets]
+    yield {"asset": list(dataset.assets), "sequence_hash": hashes}
 
 
 def _samples(dataset: Dataset) -> Pieces:

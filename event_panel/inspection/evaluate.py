@@ -9,7 +9,7 @@ from event_panel.core.errors import Refusal
 from event_panel.dataset.cross_section import cross_sections
 from event_panel.dataset.dataset import Dataset
 from event_panel.dataset.events import compile_rules
-from event_panel.dataset.reading import column_faults
+from event_panel.dataset.input_files import column_faults
 from event_panel.recipe import Rule
 
 NAME = ""  # which no rule of a recipe has

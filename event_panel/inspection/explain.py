@@ -106,7 +106,7 @@ def _label(dataset: Dataset, asset: str, row: int) -> Iterator[str]:
         yield f"No label: {str(REASONS[labels.reason[row]]).replace('_', ' ')}. It would end on {end}."
         return
     label, last = int(labels.label[row]), min(int(np.searchsorted(bars.date, end)), len(bars.date) - 1)
-    yield f"Label: {label:+d} ({CLASSES[label + 1]})".replace("+0", "0")
+    yield f"Label: {label:+d} ({CLASSES[label]})".replace("+0", "0")
     yield f"  close {bars.close[row]:.8g} on {bars.date[row]}, and {bars.close[last]:.8g} on {bars.date[last]}"
     if bars.date[last] != end:
         yield f"  then a delisting return of {bars.delisting_return:+.1%} stands in for the price of {end}"

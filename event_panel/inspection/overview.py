@@ -45,7 +45,7 @@ def overview(runner: Runner, *more: str) -> Overview:
         ),
         f"prices    {days:,}",
         f"events    {events.total():,} of {len(events)} types, and {len(dataset.macro):,} macro events",
-        f"labels    {labels.total():,}{_listed({name: labels[name] for name in CLASSES})}",
+        f"labels    {labels.total():,}{_listed({name: labels[name] for name in CLASSES.values()})}",
         f"no label  {unlabelled.total():,}{_listed(unlabelled)}",
         f"folds     {len(folds)}{': ' * bool(folds)}{', '.join(fold.name for fold in folds)}",
         *_left_out(runner),

@@ -12,8 +12,7 @@ from event_panel.core.method import METHOD
 from event_panel.core.provenance import dataset_code
 from event_panel.core.text import first_few
 from event_panel.dataset.dataset import Dataset
-from event_panel.dataset.input_files import files_digest, own_files
-from event_panel.dataset.reading import used_attributes
+from event_panel.dataset.input_files import files_digest, own_files, used_attributes
 from event_panel.inference.looks import plan_looks
 from event_panel.lock import ledger
 from event_panel.lock.format import FORMAT, Lock

@@ -7,8 +7,8 @@ from event_panel.audits import PROBES, audit, invariant_faults, leak_faults
 from event_panel.dataset import building
 from event_panel.dataset.cross_section import CrossSections, cross_sections
 from event_panel.dataset.dataset import Dataset
-from event_panel.dataset.labels import Benchmark, Labels
-from event_panel.dataset.reading import read_inputs
+from event_panel.dataset.input_files import read_inputs
+from event_panel.dataset.labels import Benchmark, Labels, make_benchmark, make_labels
 from event_panel.dataset.sequences import INVARIANTS, Events, combine
 from event_panel.lock.diff import LockDiff
 from event_panel.lock.reconcile import reconcile
@@ -53,7 +53,7 @@ _GRAPH = [
         description="One row is a session with the return that `label.relative_to` subtracts. Empty without that key.",
         reads=("raw_streams",),
         settings=("label",),
-        compute=lambda given: building.benchmark(given.recipe.label, given.raw_streams.inputs),
+        compute=lambda given: make_benchmark(given.recipe.label, given.raw_streams.inputs),
         cached=Benchmark,
         content=lambda output, _: output,
     ),
@@ -91,7 +91,7 @@ _GRAPH = [
         reads=("raw_streams", "benchmark"),
         settings=("label",),
         by="ticker",
-        compute=lambda given: building.asset_labels(given.recipe.label, given.raw_streams, given.benchmark),
+        compute=lambda given: make_labels(given.recipe.label, given.raw_streams, given.benchmark),
         cached=Labels,
         summary=building.labels_summary,
     ),

@@ -15,7 +15,7 @@ from event_panel.core.store import Store
 from event_panel.core.text import matching
 from event_panel.dataset.building import build_in_memory
 from event_panel.dataset.dataset import Dataset
-from event_panel.dataset.reading import read_inputs
+from event_panel.dataset.input_files import read_inputs
 from event_panel.dataset.samples import seen
 from event_panel.inference.claims import EVERY_EVENT
 from event_panel.recipe import Recipe, Rule, Stream

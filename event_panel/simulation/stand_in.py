@@ -9,7 +9,7 @@ from numpy.random import Generator
 from event_panel.core.errors import Refusal
 from event_panel.core.series import Array, Bars
 from event_panel.dataset.dataset import Dataset
-from event_panel.dataset.past import log_returns
+from event_panel.dataset.returns import log_returns
 
 BLOCK = 126  # sessions
 FIRST_CLOSE = 100.0  # of an asset that has no price before the test windows
