@@ -1,7 +1,7 @@
 """What differs, up to a day, between a dataset and an altered one."""
 
 import json
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import product
@@ -28,22 +28,19 @@ from event_panel.recipe import Recipe
 
 
 def moved_rules(before: Events, after: Events, rules: Collection[str]) -> list[str]:
-    def own(events: Events, rule: str) -> Events:
-        return events.take(np.array([name.partition(".")[0] == rule for name in events.names], bool)[events.code])
+    """Return the rules whose events differ by more than rounding."""
 
     def same(first: Events, second: Events) -> bool:
         alike = np.array_equal(first.known_at, second.known_at) and np.array_equal(first.event, second.event)
         return alike and np.allclose(first.value, second.value, rtol=1e-5, atol=1e-9, equal_nan=True)
 
-    return (
-        []
-        if canonical(before) == canonical(after)
-        else [each for each in rules if not same(own(before, each), own(after, each))]
-    )
+    if canonical(before) == canonical(after):
+        return []
+    return [rule for rule in rules if not same(before.of_rule(rule), after.of_rule(rule))]
 
 
 def moved(whole: Dataset, altered: Dataset, last: np.datetime64) -> Iterator[tuple[str, str | None]]:
-    """What moved, and in which asset."""
+    """Yield what differs up to the day `last`, and in which asset."""
     close = min(whole.calendar.close_of(last), altered.inputs.last_known)
     blamed: set[str] = set()
     for asset in (None, *altered.assets):
@@ -68,35 +65,34 @@ def moved(whole: Dataset, altered: Dataset, last: np.datetime64) -> Iterator[tup
 
 
 def moved_predictions(
-    recipe: Recipe, whole: Dataset, altered: Sequence[Dataset], last: np.datetime64, store: Store, workers: Workers
-) -> list[tuple[str, int]] | None:
-    """Each arm whose predictions move, with the number of the dataset that moved them. None if none can be fitted.
+    recipe: Recipe, whole: Dataset, altered: dict[str, Dataset], last: np.datetime64, store: Store, workers: Workers
+) -> list[tuple[str, str]] | None:
+    """Return each arm whose predictions on an altered dataset differ from those on `whole`, with that dataset's name.
 
-    The fits are kept in `store`, which must be empty.
+    It is None if the data is too short to fit on. The fits are kept in `store`, which must be empty.
     """
-    folds = [_learnable(_fold(each, last)) for each in (whole, *altered)]
-    if not (len(folds[0].train) and len(folds[0].validation)):
+    folds = {name: _learnable(_fold(dataset, last)) for name, dataset in {"whole": whole, **altered}.items()}
+    if not (len(folds["whole"].train) and len(folds["whole"].validation)):
         return None
     training, experiment = recipe.training.model_copy(update={"epochs": 2}), Experiment(recipe, whole, [])
-    searches: dict[tuple[str | None, int], Search] = {}
-    for name, (at, data) in product(experiment.with_bases(experiment.arms), enumerate(folds)):
+    searches: dict[tuple[str | None, str], Search] = {}
+    for name, (probe, data) in product(experiment.with_bases(experiment.arms), folds.items()):
         arm = experiment.arms[name]
-        trial = Trial("probe", name, json.dumps(arm.trials(recipe.grid, training)[0]), 0, digest("probe", name, at))
-        searches[name, at] = Search(
-            arm, {trial: 1}, False, partial(arm.view, data), searches.get((arm.starts_from, at))
-        )
+        trial = Trial("probe", name, json.dumps(arm.trials(recipe.grid, training)[0]), 0, digest(name, probe))
+        base = searches.get((arm.starts_from, probe))
+        searches[name, probe] = Search(arm, {trial: 1}, False, partial(arm.view, data), base)
     Schedule(list(searches.values()), store, training).run(workers, "training probe")
     found = []
-    for name, at in product(experiment.arms, range(len(altered))):
-        own, other = _shared_rows(folds[0], folds[at + 1], last)
-        before, after = (selected_test(searches[name, each].outcomes)[0] for each in (0, at + 1))
+    for name, probe in product(experiment.arms, altered):
+        own, other = _shared_rows(folds["whole"], folds[probe], last)
+        before, after = (selected_test(searches[name, each].outcomes)[0] for each in ("whole", probe))
         if not np.allclose(before[own], after[other], rtol=0, atol=1e-5):
-            found.append((name, at))
+            found.append((name, probe))
     return found
 
 
 def _series(dataset: Dataset, asset: str | None, close: np.datetime64) -> dict[str, list[str]]:
-    """Each rule's inputs on every row. A rule that reads one row ahead seldom moves an event at the very cut."""
+    """Digest each rule's inputs on every row, as a rule that reads one row ahead seldom moves an event at the cut."""
     inputs = dataset.inputs
     if asset is None:
         timelines = market_timelines(inputs.macro_rules, inputs.stream_rows(None))
@@ -105,9 +101,8 @@ def _series(dataset: Dataset, asset: str | None, close: np.datetime64) -> dict[s
     found: dict[str, list[str]] = {}
     for rule, timeline in timelines:
         if rows := int(np.searchsorted(timeline.known_at, close, "right")):
-            series = [
-                timeline.series(node)[:rows] for node in rule.nodes if node.window or node.identity or node.context
-            ]
+            nodes = [node for node in rule.nodes if node.window or node.identity or node.context]
+            series = [timeline.series(node)[:rows] for node in nodes]
             found.setdefault(rule.name, []).append(digest([np.nan_to_num(each, nan=np.inf) + 0.0 for each in series]))
     return found
 
@@ -121,9 +116,8 @@ def _ended_labels(dataset: Dataset, asset: str, last: np.datetime64) -> str:
 def _fold(dataset: Dataset, last: np.datetime64) -> FoldData:
     """A fold whose test window holds the day and all that follows it."""
     first = dataset.inputs.first_day
-    return dataset.fold_data(
-        Fold(first, first + (last - first) * 6 // 10, first + (last - first) * 8 // 10, dataset.inputs.last_day + 1)
-    )
+    validation_start, test_start = (first + (last - first) * tenths // 10 for tenths in (6, 8))
+    return dataset.fold_data(Fold(first, validation_start, test_start, dataset.inputs.last_day + 1))
 
 
 def _shared_rows(first: FoldData, second: FoldData, last: np.datetime64) -> tuple[Array, Array]:
@@ -140,26 +134,17 @@ def _shared_rows(first: FoldData, second: FoldData, last: np.datetime64) -> tupl
 
 def _same_samples(first: FoldData, second: FoldData, last: np.datetime64) -> bool:
     def view(data: FoldData, rows: Array) -> str:
-        fitted = [
-            (each.date, each.own_seen, each.macro_seen, each.trailing, each.past, each.target)
-            for each in (data.train, data.validation)
-        ]
-        test = data.test
-        return digest(
-            fitted,
-            feature_matrix(data, "test")[1][rows],
-            test.own_seen[rows],
-            test.macro_seen[rows],
-            test.trailing[rows],
-            test.past[rows],
-        )
+        parts, test = (data.train, data.validation), data.test
+        fitted = [(each.date, each.own_seen, each.macro_seen, each.trailing, each.past, each.target) for each in parts]
+        tested = feature_matrix(data, "test")[1], test.own_seen, test.macro_seen, test.trailing, test.past
+        return digest(fitted, [column[rows] for column in tested])
 
     own, other = _shared_rows(first, second, last)
     return view(first, own) == view(second, other)
 
 
 def _learnable(data: FoldData) -> FoldData:
-    """Labels that follow from the last event, the last macro event and the control's inputs.
+    """Return a fold with invented labels that follow from the last event, the last macro event and the control's inputs.
 
     An arm that learns nothing would pass any probe.
     """

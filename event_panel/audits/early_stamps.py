@@ -5,7 +5,7 @@ from dataclasses import replace
 import bottleneck as bn
 import numpy as np
 
-from event_panel.audits.finding import Finding
+from event_panel.audits import Audit, Finding
 from event_panel.core.series import Array
 from event_panel.core.text import counted
 from event_panel.dataset.dataset import Dataset
@@ -23,9 +23,9 @@ LEAST_RATIO, ALPHA = 1.5, 1e-4
 LEAST_WAIT = 5  # sessions between rows. In a stream with shorter waits every day follows a stamp
 
 
-def early_stamps(dataset: Dataset) -> tuple[str, list[Finding]]:
+def early_stamps(dataset: Dataset) -> Audit:
     if not dataset.recipe.streams:
-        return "The study has no streams.", []
+        return Audit("The study has no streams.")
     inputs = dataset.inputs
     returns = daily_returns(map(inputs.bars, dataset.assets), dataset.calendar, inputs.last_day, LATER[-1][1])
     jumps, findings, checked = _jumps(returns), [], 0
@@ -40,7 +40,7 @@ def early_stamps(dataset: Dataset) -> tuple[str, list[Finding]]:
             usual = np.nansum(jumps[series]) / max(np.count_nonzero(~np.isnan(jumps[series])), 1)
             if usual and (found := _late_jumps(returns, jumps / usual, rows)):
                 findings.append(Finding(f"the stream {name} may be dated too early: {found}. Check its known_at"))
-    return f"The sizes of moves were compared around the stamps of {counted(checked, 'stream')}.", findings
+    return Audit(f"The sizes of moves were compared around the stamps of {counted(checked, 'stream')}.", findings)
 
 
 def _jumps(returns: Returns) -> Array:
@@ -52,7 +52,10 @@ def _jumps(returns: Returns) -> Array:
 
 
 def _late_jumps(returns: Returns, relative: Array, rows: Array) -> str | None:
-    """`relative` has the jumps over their usual share of days. Words for the later sessions with the most of them."""
+    """Describe the later sessions in which jumps are most common, if that stands out and the stamps do not.
+
+    `relative` is 0 or 1 for a jump on each row, divided by the usual share of days with one.
+    """
     excess = replace(returns, own=np.nan_to_num(relative - 1), market=np.zeros(len(relative)))
 
     def ratio(first: int, last: int) -> tuple[float, float]:

@@ -1,22 +1,20 @@
 """Unexplained splits, misplaced decimal points and stale prices, with the labels that they touch."""
 
 import re
-from collections.abc import Iterator, Mapping
-from typing import TypeVar
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from event_panel.audits.finding import Finding, day, remembered
+from event_panel.audits import Audit, Finding
 from event_panel.core.series import LONG_GAP, Array, Bars, Calendar
 from event_panel.dataset.dataset import Dataset
 from event_panel.sources.jumps import nearest_split
 
-T = TypeVar("T")
 STALE_DAYS = 10
 UNUSUAL = 8  # times the asset's median move in the weeks around
 
 
-def price_jumps(dataset: Dataset) -> tuple[str, list[Finding]]:
+def price_jumps(dataset: Dataset) -> Audit:
     findings, touched, labelled = [], 0, 0
     for asset in dataset.assets:
         bars, labels = dataset.inputs.bars(asset), dataset.labels[asset]
@@ -25,32 +23,32 @@ def price_jumps(dataset: Dataset) -> tuple[str, list[Finding]]:
         for first, last, detail in (*jumps, *_stale(bars)):
             spanning = labels.resolved & (labels.date < bars.date[last]) & (labels.end_date >= bars.date[first])
             any_fault |= spanning
-            findings.append(Finding(f"{detail}; {spanning.sum()} labels span it", asset, day(bars.date[first])))
+            findings.append(Finding(f"{detail}; {spanning.sum()} labels span it", asset, str(bars.date[first])))
         touched, labelled = touched + int(any_fault.sum()), labelled + int(labels.resolved.sum())
-    return f"{len(findings):,} jumps or stale stretches touch {touched:,} of {labelled:,} labels.", findings
+    return Audit(f"{len(findings):,} jumps or stale stretches touch {touched:,} of {labelled:,} labels.", findings)
 
 
-def unsettled_jumps(dataset: Dataset) -> list[Finding]:
-    """The doubtful jumps that the recipe does not speak of. It needs the prices alone."""
-    settled = dataset.recipe.prices.jumps
+def undeclared_jumps(dataset: Dataset) -> Sequence[Finding]:
+    """Return the doubtful jumps that `prices.jumps` does not declare. It needs the prices alone."""
 
     def of_asset(asset: str) -> list[Finding]:
-        bars, own = dataset.inputs.bars(asset), settled.get(re.sub(r"#\d+$", "", asset), {})
-        found = _jumps(bars, dataset.calendar)
-        return [Finding(detail, asset, day(bars.date[at])) for at, detail in found if bars.date[at].item() not in own]
+        bars, declared = dataset.inputs.bars(asset), dataset.recipe.prices.jumps.get(re.sub(r"#\d+$", "", asset), {})
+        found = ((bars.date[at].item(), detail) for at, detail in _jumps(bars, dataset.calendar))
+        return [Finding(detail, asset, str(day)) for day, detail in found if day not in declared]
 
-    def find() -> tuple[str, list[Finding]]:
-        return "", [finding for own in dataset.each(of_asset, "price jumps").values() for finding in own]
+    def find() -> Audit:
+        return Audit("", [finding for own in dataset.each(of_asset, "price jumps").values() for finding in own])
 
-    return remembered(dataset, "unsettled jumps", find, dataset.recipe.prices).findings
+    return dataset.remember(Audit, find, "undeclared jumps", dataset.recipe.prices).findings
 
 
 def _jumps(bars: Bars, calendar: Calendar) -> Iterator[tuple[int, str]]:
     """Each row whose move may be an error in the prices, and why."""
     move = np.diff(np.log(bars.close), prepend=np.nan)
     is_large = (np.abs(move) > np.log(1.44)) & (np.diff(calendar.index(bars.date), prepend=0) <= LONG_GAP + 1)
-    paid, doubts = _by_row(bars, bars.spin_offs), _by_row(bars, bars.doubts)
-    for at in sorted({*np.flatnonzero(is_large).tolist(), *paid, *doubts} - {0}):
+    paid = {int(np.searchsorted(bars.date, np.datetime64(day))): share for day, share in bars.spin_offs.items()}
+    doubts = {int(np.searchsorted(bars.date, np.datetime64(day))): doubt for day, doubt in bars.doubts.items()}
+    for at in sorted({*np.flatnonzero(is_large).tolist(), *paid, *doubts} - {0, len(bars.date)}):
         change = f"{np.expm1(move[at]):+.0%}"
         if at in doubts:
             yield at, doubts[at]
@@ -59,11 +57,6 @@ def _jumps(bars: Bars, calendar: Calendar) -> Iterator[tuple[int, str]]:
             yield at, f"the price moves {price:+.0%} in a day, and a spin-off or huge dividend makes that {change}"
         elif cause := _cause(bars, move, at):
             yield at, f"the close moves {change} in a day, {cause}"
-
-
-def _by_row(bars: Bars, by_day: Mapping[str, T]) -> dict[int, T]:
-    rows = {int(np.searchsorted(bars.date, np.datetime64(when))): value for when, value in by_day.items()}
-    return {row: value for row, value in rows.items() if row < len(bars.date)}
 
 
 def _cause(bars: Bars, move: Array, at: int) -> str | None:

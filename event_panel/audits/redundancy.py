@@ -6,14 +6,14 @@ from itertools import combinations
 
 import numpy as np
 
-from event_panel.audits.finding import Finding
+from event_panel.audits import Audit, Finding
 from event_panel.dataset.dataset import Dataset
 
 TOGETHER, FEWEST = 0.7, 5
 WEEK = 6  # days of returns that are compared at a time
 
 
-def redundancy(dataset: Dataset) -> tuple[str, list[Finding]]:
+def redundancy(dataset: Dataset) -> Audit:
     names = sorted({name for built in dataset.summaries.values() for name in built["events"]})
     rank = {name: at for at, name in enumerate(names)}
     both = np.zeros((len(names), len(names)))
@@ -24,19 +24,16 @@ def redundancy(dataset: Dataset) -> tuple[str, list[Finding]]:
         both += fires.T @ fires
     either = both.diagonal() + both.diagonal()[:, None] - both
     share = np.triu(both / np.maximum(either, 1), 1)
-    findings = [
-        Finding(
-            f"{names[a]} and {names[b]} fire together {both[a, b]:,.0f} of the {either[a, b]:,.0f} times that either"
-            " does"
-        )
-        for a, b in zip(*np.nonzero((share >= TOGETHER) & (both >= FEWEST)), strict=True)
-    ]
+    findings = []
+    for a, b in np.argwhere((share >= TOGETHER) & (both >= FEWEST)):
+        times = f"{both[a, b]:,.0f} of the {either[a, b]:,.0f} times that either does"
+        findings.append(Finding(f"{names[a]} and {names[b]} fire together {times}"))
     twins = list(_twins(dataset))
     summary = f"Pairs of assets with the same returns: {len(twins)}."
     if share.any():
         a, b = np.unravel_index(share.argmax(), share.shape)
         summary = f"The closest events, {names[a]} and {names[b]}, share {share.max():.0%} of their firings. {summary}"
-    return summary, findings + twins
+    return Audit(summary, findings + twins)
 
 
 def _twins(dataset: Dataset) -> Iterator[Finding]:
@@ -54,6 +51,5 @@ def _twins(dataset: Dataset) -> Iterator[Finding]:
         _, own, other = np.intersect1d(returns[first][0], returns[second][0], return_indices=True)
         same = np.abs(returns[first][1][own] - returns[second][1][other]) < 1e-3
         if same.mean() > 0.8:
-            yield Finding(
-                f"has the same returns as {first} on {same.sum():,} of their {len(same):,} shared days", second
-            )
+            detail = f"has the same returns as {first} on {same.sum():,} of their {len(same):,} shared days"
+            yield Finding(detail, second)

@@ -94,7 +94,7 @@ def verify(options: Namespace) -> None:
 def audit(options: Namespace) -> None:
     audits = tables.audits(_study(options).runner, training=not options.no_training)
     print(output.audits(audits))
-    if audits["leaks"].rows:
+    if audits["leaks"].findings:
         raise Refusal("the study leaks. Mend what the leak probes name")
 
 

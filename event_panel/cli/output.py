@@ -100,12 +100,14 @@ def exploration(trials: "pd.DataFrame") -> str:
 def audits(found: dict[str, Audit]) -> str:
     parts = []
     for name, audit in found.items():
-        lines = [f"{name}: {len(audit.rows) or 'no'} finding{'s' * (len(audit.rows) != 1)}. {audit.summary}"]
+        lines = [f"{name}: {len(audit.findings) or 'no'} finding{'s' * (len(audit.findings) != 1)}. {audit.summary}"]
         lines += [
             "  " + " ".join(filter(None, (each.asset, each.date, each.detail)))
             for each in audit.findings[:SHOWN_FINDINGS]
         ]
-        lines += [f"  ... the table `findings` has all {len(audit.rows):,}"] * (len(audit.rows) > SHOWN_FINDINGS)
+        lines += [f"  ... the table `findings` has all {len(audit.findings):,}"] * (
+            len(audit.findings) > SHOWN_FINDINGS
+        )
         parts.append("\n".join(lines))
     return "\n\n".join(parts)
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from event_panel.arms.dates import MIN_ASSETS
 from event_panel.arms.experiment import Experiment
-from event_panel.audits.price_jumps import unsettled_jumps
+from event_panel.audits.price_jumps import undeclared_jumps
 from event_panel.audits.regimes import outrun
 from event_panel.core.text import counted, first_few
 from event_panel.dataset.dataset import Dataset
@@ -23,7 +23,7 @@ RELEASE_WAIT = np.timedelta64(7, "D")  # a stream whose rows come this far apart
 
 def doubtful_jumps(dataset: Dataset) -> list[str]:
     """A line for each of the first few jumps that may be errors in the prices, and the remedy. Empty if none is."""
-    jumps = [f"{each.asset} on {each.date}: {each.detail}" for each in unsettled_jumps(dataset)]
+    jumps = [f"{each.asset} on {each.date}: {each.detail}" for each in undeclared_jumps(dataset)]
     if not jumps:
         return []
     remedy = (

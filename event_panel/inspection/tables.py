@@ -4,7 +4,8 @@ import re
 
 import pyarrow as pa
 
-from event_panel.audits import Audit, audit, findings_table
+from event_panel.audits import Audit, findings_table
+from event_panel.audits.risks import audit
 from event_panel.core.errors import Fault, Refusal, suggest
 from event_panel.dataset.tables import DATASET_TABLES, dataset_table
 from event_panel.inference.effects.tables import EFFECT_TABLES

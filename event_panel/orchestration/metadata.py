@@ -164,7 +164,7 @@ def _results(runner: Runner) -> Shown:
 
 def _risk_audit(runner: Runner) -> Shown:
     found = runner.output("risk_audit")
-    return {name: len(each.rows) for name, each in found.items()} | {
+    return {name: len(each.findings) for name, each in found.items()} | {
         "appendix": [{"audit": name, "summary": each.summary} for name, each in found.items()],
         "findings": [{"audit": name, **row._asdict()} for name, each in found.items() for row in each.findings[:20]],
     }

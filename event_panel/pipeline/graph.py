@@ -3,7 +3,8 @@
 from functools import partial
 
 from event_panel.arms.lineup import recipe_arms
-from event_panel.audits import PROBES, audit, invariant_faults, leak_faults
+from event_panel.audits.leaks import PROBES, invariant_faults, leak_faults
+from event_panel.audits.risks import audit
 from event_panel.dataset import building
 from event_panel.dataset.cross_section import CrossSections, cross_sections
 from event_panel.dataset.dataset import Dataset

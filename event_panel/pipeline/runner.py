@@ -10,7 +10,7 @@ from typing import Any
 
 from event_panel.arms.experiment import Experiment
 from event_panel.arms.lineup import recipe_arms
-from event_panel.audits import refuse_leaky_rules
+from event_panel.audits.leaks import refuse_leaky_rules
 from event_panel.core.digest import digest
 from event_panel.core.errors import Fault, Faults, Refusal, suggest
 from event_panel.core.files import stamp

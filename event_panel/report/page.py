@@ -3,7 +3,7 @@
 from itertools import chain
 from pathlib import Path
 
-from event_panel.audits import RISKS
+from event_panel.audits.risks import RISKS
 from event_panel.core.text import counted
 from event_panel.inference import wording
 from event_panel.lock.ledger import count_looks, makes_exploratory

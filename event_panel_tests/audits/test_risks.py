@@ -123,7 +123,7 @@ def test_a_gain_that_hangs_on_one_episode_is_told_from_a_steady_one():
     dates = pd.date_range("2010-06-01", "2014-01-01", freq="7D")
     spike = np.where((dates > "2012-01-10") & (dates < "2012-04-01"), 0.3, 0)
     steady, lumpy = (
-        episode_dependence(make().runner.dataset, pd.DataFrame({"claim": "macro", "date": dates, "gain": gain}))[1]
+        episode_dependence(make().runner.dataset, pd.DataFrame({"claim": "macro", "date": dates, "gain": gain}))
         for gain in (0.02, spike)
     )
-    assert (len(steady), len(lumpy)) == (0, 1)
+    assert (len(steady.findings), len(lumpy.findings)) == (0, 1)
