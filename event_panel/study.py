@@ -135,7 +135,7 @@ class Study:
         It draws the test period only once `effects` or `run` has measured it. A study without folds holds nothing
         back, and is locked by this call.
         """
-        from event_panel.report.effect_figures import chosen_paths
+        from event_panel.report.effects import chosen_paths
 
         runner = self.runner
         is_held_back = validation_only or (runner.recipe.folds and not runner.published("effects"))
@@ -173,7 +173,7 @@ class Study:
 
     def plot(self, asset: str, start: date | str | None = None, end: date | str | None = None) -> "Figure":
         """One asset's events over its price."""
-        from event_panel.report.asset_plot import asset_figure
+        from event_panel.report.figures import asset_figure
 
         return asset_figure(self.runner.dataset, asset, start, end)
 

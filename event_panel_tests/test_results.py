@@ -21,7 +21,7 @@ from event_panel.orchestration.execution import execute
 from event_panel.orchestration.instance import open_instance
 from event_panel.orchestration.location import definitions
 from event_panel.pipeline.graph import STAGES
-from event_panel.report.latex import escaped
+from event_panel.report.page import latex_escaped
 from event_panel_tests.browser import page_in_chromium
 from event_panel_tests.support import RULES, TRAINABLE, cli, refusal, trainable, walks, write
 
@@ -215,8 +215,10 @@ def test_a_fold_as_arrays_and_tensors(ran):
 def test_the_exports_keep_names_as_text(ran):
     folder = ran.report().parent
     assert "'=1+1," in (folder / "tables" / "hashes.csv").read_text()
-    assert escaped(EVENT) == r"\textless{}img src=x onerror=alert(1)\textgreater{} \$\textbackslash{}frac\$ 5\%\_\&"
-    assert escaped(EVENT) in (folder / "tables" / "gates.tex").read_text()
+    assert (
+        latex_escaped(EVENT) == r"\textless{}img src=x onerror=alert(1)\textgreater{} \$\textbackslash{}frac\$ 5\%\_\&"
+    )
+    assert latex_escaped(EVENT) in (folder / "tables" / "gates.tex").read_text()
     assert "&lt;img src=x" in (folder / "figures" / "gates.svg").read_text()
     assert (folder / "figures" / "calibration.pdf").read_bytes().startswith(b"%PDF")
     assert "next 5 trading days is +2% or more" in (folder / "methods.txt").read_text()

@@ -133,11 +133,12 @@ def _shared_rows(first: FoldData, second: FoldData, last: np.datetime64) -> tupl
 
 
 def _same_samples(first: FoldData, second: FoldData, last: np.datetime64) -> bool:
+    def inputs(part: Rows) -> tuple[Array, ...]:
+        return part.own_seen, part.macro_seen, part.trailing, part.past
+
     def view(data: FoldData, rows: Array) -> str:
-        parts, test = (data.train, data.validation), data.test
-        fitted = [(each.date, each.own_seen, each.macro_seen, each.trailing, each.past, each.target) for each in parts]
-        tested = feature_matrix(data, "test")[1], test.own_seen, test.macro_seen, test.trailing, test.past
-        return digest(fitted, [column[rows] for column in tested])
+        fitted = [(part.date, part.target, *inputs(part)) for part in (data.train, data.validation)]
+        return digest(fitted, [column[rows] for column in (feature_matrix(data, "test")[1], *inputs(data.test))])
 
     own, other = _shared_rows(first, second, last)
     return view(first, own) == view(second, other)

@@ -73,11 +73,12 @@ def give_verdicts(given: Given) -> Publication:
 
 
 def write_report(given: Given) -> Publication:
-    from event_panel import report
+    from event_panel.report.page import write_folder
+    from event_panel.report.tables import Contents
 
     experiment = Experiment(given.recipe, given.lock.dataset)
-    contents = report.Contents(experiment, given.results, given.effects, given.risk_audit, given.records.entries)
-    return Publication(partial(report.write_report, contents), {})
+    contents = Contents(experiment, given.results, given.effects, given.risk_audit, given.records.entries)
+    return Publication(partial(write_folder, contents), {})
 
 
 def _last_effect_day(given: Given) -> np.datetime64:

@@ -1,19 +1,24 @@
-"""The report's figures."""
+"""The figures of the results, and of one asset's events."""
 
 from collections import Counter
 from collections.abc import Iterator
+from datetime import date
 from itertools import cycle
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogFormatter
 
 from event_panel.arms.lineup import FREQUENCIES
+from event_panel.core.errors import Refusal
+from event_panel.dataset.dataset import Dataset
 from event_panel.dataset.folds import PARTS
-from event_panel.report.contents import Contents
-from event_panel.report.style import COLOURS, GREY, MARKERS, figure, labels
-from event_panel.report.tables import CLASSES, landmarks
+from event_panel.dataset.labels import CLASSES
+from event_panel.report.style import COLOURS, GREY, MARKERS, figure, labels, short, styled
+from event_panel.report.tables import Contents, landmarks
+from event_panel.sources.cells.dates import local_days
 
 MOST_MARKS, MOST_GATES, BINS = 8, 40, 10
 
@@ -30,11 +35,10 @@ def report_figures(contents: Contents, tables: dict[str, pd.DataFrame]) -> Itera
 
 
 def _styles(contents: Contents) -> dict[str, dict[str, Any]]:
-    """The random arm is far worse than the rest, and would flatten every scale."""
+    """Return each arm's colour and marker. The random arm is left out: it is so bad that it would flatten a scale."""
     arms = [arm for arm in contents.arms if arm != "random"] or ["random"]
-    return {
-        arm: {"color": colour, "marker": marker} for arm, colour, marker in zip(arms, cycle(COLOURS), cycle(MARKERS))
-    }
+    looks = zip(arms, cycle(COLOURS), cycle(MARKERS))
+    return {arm: {"color": colour, "marker": marker} for arm, colour, marker in looks}
 
 
 def _arms_by_fold(contents: Contents, losses: pd.DataFrame) -> Figure:
@@ -43,10 +47,8 @@ def _arms_by_fold(contents: Contents, losses: pd.DataFrame) -> Figure:
     values = losses.loc[FREQUENCIES] - losses if FREQUENCIES in losses.index else losses
     shown = [arm for arm in styles if arm != FREQUENCIES] or list(styles)
     for at, arm in enumerate(shown):
-        shift = 0.6 * (at + 0.5) / len(shown) - 0.3
-        axes.plot(
-            np.arange(losses.shape[1]) + shift, values.loc[arm], linestyle="", markersize=5, label=arm, **styles[arm]
-        )
+        places = np.arange(losses.shape[1]) + (0.6 * (at + 0.5) / len(shown) - 0.3)
+        axes.plot(places, values.loc[arm], linestyle="", markersize=5, label=arm, **styles[arm])
     if FREQUENCIES in losses.index:
         axes.axhline(0, color=GREY, linewidth=1)
     axes.set_xticks(range(losses.shape[1]), losses.columns, rotation=0 if losses.shape[1] <= 6 else 60)
@@ -62,9 +64,8 @@ def _cumulative_gain(contents: Contents, gains: pd.DataFrame) -> Figure:
     events = events.take((events.known_at >= first) & (events.known_at <= last))
     names = [name for name, _ in Counter(events.event).most_common(MOST_MARKS)]
     drawn = figure(3.3 + 0.19 * len(names))
-    panels = drawn.subplots(
-        1 + bool(names), sharex=True, squeeze=False, height_ratios=[3, 0.2 * len(names)][: 1 + bool(names)]
-    )[:, 0]
+    heights = [3, 0.2 * len(names)] if names else [3]
+    panels = drawn.subplots(len(heights), sharex=True, squeeze=False, height_ratios=heights)[:, 0]
     for claim, rows in gains.groupby("claim", sort=False):
         panels[0].plot(rows["date"], rows["gain"].cumsum(), label=claim, linewidth=1.4)
     panels[0].axhline(0, color=GREY, linewidth=1)
@@ -84,20 +85,14 @@ def _cumulative_gain(contents: Contents, gains: pd.DataFrame) -> Figure:
 
 def _calibration(contents: Contents) -> Figure:
     panels, styles = (drawn := figure(3.2)).subplots(1, 3), _styles(contents)
-    for label, (name, axes) in enumerate(zip(CLASSES, panels, strict=True), start=-1):
+    for (label, name), axes in zip(CLASSES.items(), panels, strict=True):
         for arm, style in styles.items():
             rows = contents.predictions[arm]
             forecast = rows[f"p_{name}"].to_numpy()
             group = np.searchsorted(np.unique(np.quantile(forecast, np.arange(1, BINS) / BINS)), forecast)
             means = pd.DataFrame({"forecast": forecast, "seen": rows["label"] == label}).groupby(group).mean()
-            axes.plot(
-                means["forecast"],
-                means["seen"],
-                markersize=3,
-                linewidth=0.9,
-                label=arm if label == 0 else None,
-                **style,
-            )
+            in_legend = arm if label == 0 else None
+            axes.plot(means["forecast"], means["seen"], markersize=3, linewidth=0.9, label=in_legend, **style)
         low, high = min(*axes.get_xlim(), *axes.get_ylim()), max(*axes.get_xlim(), *axes.get_ylim())
         axes.axline((low, low), slope=1, color=GREY, linewidth=1, linestyle="--", zorder=0)
         axes.set(title=name, xlabel="forecast", xlim=(low, high), ylim=(low, high))
@@ -114,7 +109,7 @@ def _class_balance(shares: pd.DataFrame) -> Figure:
     panels = (drawn := figure(1.2 + 0.24 * len(folds))).subplots(1, 3, sharey=True)
     for part, axes in zip(PARTS, panels, strict=True):
         rows, left = shares[shares["part"] == part], np.zeros(len(folds))
-        for name, colour in zip(CLASSES, (COLOURS[5], "#DADCE0", COLOURS[0]), strict=True):
+        for name, colour in zip(CLASSES.values(), (COLOURS[5], "#DADCE0", COLOURS[0]), strict=True):
             axes.barh(folds, rows[name], left=left, color=colour, label=name if part == "test" else None)
             left += rows[name].to_numpy()
         axes.set(title=part, xlim=(0, 1), xticks=[0, 0.5, 1], xticklabels=["0", "50%", "100%"])
@@ -128,14 +123,8 @@ def _folds(contents: Contents) -> Figure:
     axes = (drawn := figure(1.0 + 0.24 * len(folds))).subplots()
     borders = np.array([list(vars(fold).values()) for fold in folds.values()])
     for at, (part, colour) in enumerate(zip(PARTS, ("#C6DAEA", COLOURS[1], COLOURS[0]), strict=True)):
-        axes.barh(
-            list(folds),
-            borders[:, at + 1] - borders[:, at],
-            left=borders[:, at],
-            color=colour,
-            edgecolor="white",
-            label=part,
-        )
+        start, stop = borders[:, at], borders[:, at + 1]
+        axes.barh(list(folds), stop - start, left=start, color=colour, edgecolor="white", label=part)
     axes.invert_yaxis()
     drawn.legend(loc="outside upper left", ncols=3)
     return drawn
@@ -143,9 +132,8 @@ def _folds(contents: Contents) -> Figure:
 
 def _gates(contents: Contents, gates: pd.DataFrame) -> Figure:
     table = gates.pivot(index=["scope", "event"], columns="arm", values="gate")
-    table = table.loc[table.mean(axis=1).nlargest(MOST_GATES).index].sort_index(
-        level="scope", sort_remaining=False, kind="stable"
-    )
+    largest = table.mean(axis=1).nlargest(MOST_GATES).index
+    table = table.loc[largest].sort_index(level="scope", sort_remaining=False, kind="stable")
     axes, styles = (drawn := figure(1.1 + 0.19 * len(table))).subplots(), _styles(contents)
     for arm in table:
         axes.plot(table[arm], range(len(table)), linestyle="", markersize=4.5, label=arm, **styles[arm])
@@ -154,4 +142,34 @@ def _gates(contents: Contents, gates: pd.DataFrame) -> Figure:
     axes.set(xlabel="gate (1 before training)", ylim=(len(table) - 0.4, -0.6), xlim=(0, None))
     axes.grid(axis="y")
     drawn.legend(loc="outside upper left", ncols=5, handletextpad=0.1)
+    return drawn
+
+
+def asset_figure(dataset: Dataset, asset: str, start: date | str | None, end: date | str | None) -> Figure:
+    """Draw one asset's events over its price, for `Study.plot`."""
+    sequence, whole = dataset.sequences[asset], dataset.inputs.bars(asset)
+    first, last = np.datetime64(start or whole.date[0], "D"), np.datetime64(end or whole.date[-1], "D")
+    bars = whole.take((whole.date >= first) & (whole.date <= last))
+    if not len(bars.date):
+        raise Refusal(
+            f"{asset} has no price from {first} to {last}. Its prices run from {whole.date[0]} to {whole.date[-1]}"
+        )
+    days = local_days(sequence.known_at - np.timedelta64(1, "us"), dataset.calendar.timezone)
+    inside = (days >= bars.date[0]) & (days <= bars.date[-1])
+    events, days = sequence.take(inside), days[inside]
+    price = bars.close[np.searchsorted(bars.date, days, "right") - 1]
+    with styled():
+        axes = (drawn := figure(4.4)).subplots()
+        marks, names = axes.plot(bars.date, bars.close, color="#3C4043", linewidth=0.8), ["close"]
+        for code, colour, marker in zip(np.unique(events.code[~events.is_macro]), cycle(COLOURS), cycle(MARKERS)):
+            own = (events.code == code) & ~events.is_macro
+            marks += axes.plot(days[own], price[own], linestyle="", marker=marker, markersize=4, color=colour)
+            names.append(events.names[code])
+        if events.is_macro.any():
+            macro = days[events.is_macro]
+            marks += axes.plot(macro, np.full(len(macro), 0.02), "|", color=GREY, transform=axes.get_xaxis_transform())
+            names.append("macro event")
+        axes.set(title=short(asset), yscale="log", ylabel="close")
+        axes.yaxis.set(major_formatter=LogFormatter(), minor_formatter=LogFormatter(minor_thresholds=(2, 0.5)))
+        drawn.legend(marks, labels(names), loc="outside right upper", fontsize=8)
     return drawn

@@ -16,45 +16,33 @@ def methods(experiment: Experiment, lock: str, with_effects: bool) -> str:
     recipe, dataset = experiment.recipe, experiment.dataset
     inputs, folds = dataset.inputs, recipe.folds
     assert folds is not None
-    prices = (
-        "adjusted closes"
-        if recipe.prices.adjusted
-        else "raw closes, made into total returns with the recorded splits and dividends"
-    )
-    sentences = [
-        (
-            f"We study {len(dataset.assets):,} assets on the {inputs.calendar.exchange} calendar from"
-            f" {inputs.first_day} to {inputs.last_day}, using {prices}."
-        ),
-        "An asset is sampled only while it is in the universe." * bool(recipe.universe),
-        (
-            f"Asset events come from {counted(len(recipe.events), 'rule')} ({_and(recipe.events) or 'none'}), each"
-            " using only what was known at the time."
-        ),
+    raw = "raw closes, made into total returns with the recorded splits and dividends"
+    pieces = [
+        f"We study {len(dataset.assets):,} assets on the {inputs.calendar.exchange} calendar from {inputs.first_day}",
+        f"to {inputs.last_day}, using {'adjusted closes' if recipe.prices.adjusted else raw}.",
+        "An asset is sampled only while it is in the universe." if recipe.universe else "",
+        f"Asset events come from {counted(len(recipe.events), 'rule')} ({_and(recipe.events) or 'none'}), each using",
+        "only what was known at the time.",
         f"They are merged with {len(dataset.macro):,} macro events, dated by when they became known."
         * bool(recipe.macro),
         f"A sample is taken at {_sampled(recipe.samples)}, and sees the events known strictly before it.",
         _label(recipe.label),
-        (
-            f"We evaluate forwards on {counted(len(experiment.folds), 'test window')} of {_span(folds.test)} from"
-            f" {folds.first_test}. Each follows {_span(folds.validation)} of validation and"
-            f" {'all earlier data' if folds.train == 'expanding' else _span(folds.train)} for training, and labels that"
-            " would cross either border are removed."
-        ),
+        f"We evaluate forwards on {counted(len(experiment.folds), 'test window')} of {_span(folds.test)} from",
+        f"{folds.first_test}. Each follows {_span(folds.validation)} of validation and",
+        f"{'all earlier data' if folds.train == 'expanding' else _span(folds.train)} for training, and labels that",
+        "would cross either border are removed.",
         f"The arms are {_and(experiment.arms)}.",
         _control(experiment),
         _search(recipe) if any(arm.searches_grid for arm in experiment.arms.values()) else "",
         "Settings were chosen in each fold by validation log loss alone.",
-        (
-            "Differences in log loss are averaged over assets by date, and their mean is tested one-sided at the"
-            f" {100 * recipe.inference.alpha:g}% level with the equal-weighted cosine variance (Lazarus, Lewis, Stock"
-            " and Watson, 2018)."
-        ),
+        "Differences in log loss are averaged over assets by date, and their mean is tested one-sided at the",
+        f"{100 * recipe.inference.alpha:g}% level with the equal-weighted cosine variance (Lazarus, Lewis, Stock and",
+        "Watson, 2018).",
         _rule(experiment),
         _effects(recipe) if with_effects else "",
         f"The settings and hashes of the data are recorded in lock {lock[:16]}.",
     ]
-    return " ".join(filter(None, sentences))
+    return " ".join(filter(None, pieces))
 
 
 def _control(experiment: Experiment) -> str:
@@ -109,17 +97,15 @@ def _sampled(samples: Samples) -> str:
 
 
 def _label(label: Label) -> str:
-    against = {"none": "", "panel": ", less the mean of the panel,", "benchmark": f", less that of {label.benchmark},"}[
-        label.relative_to
-    ]
+    against = {"none": "", "panel": ", less the mean of the panel,", "benchmark": f", less that of {label.benchmark},"}
     up, down = f"{100 * label.up:+g}%", f"{100 * label.down:+g}%"
     unit = ""
     if label.scale == "volatility":
         up, down = f"{label.up:+g}", f"{label.down:+g}"
         unit = f", in units of its volatility as estimated from the last {label.volatility_window} days"
     return (
-        f"Its label is up if the return over the next {counted(label.horizon, 'trading day')}{against} is {up} or"
-        f" more, down if it is {down} or less, and otherwise flat{unit}."
+        f"Its label is up if the return over the next {counted(label.horizon, 'trading day')}"
+        f"{against[label.relative_to]} is {up} or more, down if it is {down} or less, and otherwise flat{unit}."
     )
 
 

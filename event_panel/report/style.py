@@ -4,7 +4,7 @@ import textwrap
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from typing import Any
 
 import matplotlib as mpl
@@ -23,7 +23,6 @@ SETTINGS: dict[Any, Any] = {
     "svg.fonttype": "none",
     "svg.hashsalt": "event_panel",
     "pdf.fonttype": 42,
-    "figure.figsize": (WIDTH, 1),
     "font.size": 10,
     "axes.titlesize": 10,
     "axes.titlelocation": "left",
@@ -39,15 +38,11 @@ SETTINGS: dict[Any, Any] = {
 
 
 @contextmanager
-def styled() -> Iterator[None]:
-    with mpl.rc_context(SETTINGS), warnings.catch_warnings():
+def styled(width: float = WIDTH) -> Iterator[None]:
+    """Figures that are made in this block have the report's look, and this width."""
+    with mpl.rc_context(SETTINGS | {"figure.figsize": (width, 1)}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # an SVG leaves the choice of font to its reader
         yield
-
-
-def narrow() -> AbstractContextManager[None]:
-    """Figures that are made in this block are for a phone."""
-    return mpl.rc_context({"figure.figsize": (NARROW, 1)})
 
 
 def figure(height: float) -> Figure:

@@ -1,65 +1,79 @@
-"""The report's tables."""
+"""What a report is made from, and its tables."""
+
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from event_panel.audits import findings_table
-from event_panel.core.series import Array
+from event_panel.arms.experiment import Experiment
+from event_panel.audits import Audit, findings_table
 from event_panel.dataset.folds import PARTS
+from event_panel.dataset.labels import CLASSES
 from event_panel.dataset.samples import seen
 from event_panel.dataset.sequences import Events
+from event_panel.dataset.tables import dataset_table
 from event_panel.inference import wording
 from event_panel.inference.losses import log_losses
 from event_panel.inference.metrics import METRICS
-from event_panel.lock.ledger import describe
-from event_panel.report.contents import Contents
+from event_panel.lock.ledger import Entry, describe
+from event_panel.lock.published import Folder
 
-CLASSES = ("down", "flat", "up")
 ROUTINE = 0.3  # of all announcements
+VERDICT = ["claim", "verdict", "gain", "low", "high", "p_value", "alpha", "fold_signs", "seed_low", "seed_high"]
+CONFIRMATIONS = ["within_gain", "within_p", "frequency_gain", "frequency_p", "control_gain", "control_p"]
+
+
+@dataclass(frozen=True)
+class Contents:
+    """What a report is made from."""
+
+    experiment: Experiment
+    results: Folder
+    effects: Folder | None
+    audits: dict[str, Audit]
+    ledger: list[Entry]
+
+    def table(self, name: str) -> pd.DataFrame:
+        return self.results.table(name).to_pandas(date_as_object=False)
+
+    @cached_property
+    def arms(self) -> list[str]:
+        """The arms that the results hold, in the study's order."""
+        scored = set(self.results.table("scores")["arm"].to_pylist())
+        return [arm for arm in self.experiment.arms if arm in scored]
+
+    @cached_property
+    def predictions(self) -> dict[str, pd.DataFrame]:
+        """Each arm's predictions. All have the same rows in the same order."""
+        table = self.results.table("predictions").drop_columns("asset")
+        rows = len(table) // len(self.arms)
+        parts = {table["arm"][start].as_py(): table[start : start + rows] for start in range(0, len(table), rows)}
+        return {arm: parts[arm].drop_columns("arm").to_pandas(date_as_object=False) for arm in self.arms}
 
 
 def report_tables(contents: Contents) -> dict[str, pd.DataFrame]:
-    arms, scores, trials = contents.arms, contents.table("scores"), contents.table("trials")
-    overall = (
-        scores[scores["fold"] == "all"].pivot(index="arm", columns="metric", values="value").loc[arms].filter(METRICS)
-    )
-    confidence = contents.table("confidence_set").set_index("arm")
+    arms, scores, verdicts = contents.arms, contents.table("scores"), contents.table("verdicts")
+    overall = scores[scores["fold"] == "all"].pivot(index="arm", columns="metric", values="value").loc[arms]
     by_fold = scores[scores["metric"] == "log_loss"].pivot(index="arm", columns="fold", values="value").loc[arms]
-    verdicts = contents.table("verdicts")
-    evidence = [
-        "claim",
-        "move_gain",
-        "direction_gain",
-        "within_gain",
-        "within_p",
-        "frequency_gain",
-        "frequency_p",
-        "control_gain",
-        "control_p",
-    ]
-    if contents.experiment.recipe.macro:
-        evidence += ["placebo_p", "placebos_run"]
-    trials = trials.drop(columns=["epochs", "kept_epoch"], errors="ignore")  # so that the rest fit across a page
-    built = contents.experiment.dataset.summaries
+    mcs = contents.table("confidence_set").set_index("arm")
+    placebos = ["placebo_p", "placebos_run"] if contents.experiment.recipe.macro else []
+    # Without these columns the rest fit across a page.
+    trials = contents.table("trials").drop(columns=["epochs", "kept_epoch"], errors="ignore")
+    ledger = [{"time": each["at"], "entry": describe(each), "hash": each["hash"][:16]} for each in contents.ledger]
     return {
-        "verdicts": verdicts.assign(verdict=verdicts.apply(wording.verdict, axis=1)).filter(
-            ["claim", "verdict", "gain", "low", "high", "p_value", "alpha", "fold_signs", "seed_low", "seed_high"]
-        ),
-        "evidence": verdicts.filter(evidence),
-        "scores": overall.assign(mcs_p=confidence["p_value"], in_mcs=confidence["included"]).reset_index(),
+        "verdicts": verdicts.assign(verdict=verdicts.apply(wording.verdict, axis=1)).filter(VERDICT),
+        "evidence": verdicts.filter(["claim", "move_gain", "direction_gain", *CONFIRMATIONS, *placebos]),
+        "scores": overall.filter(METRICS).assign(mcs_p=mcs["p_value"], in_mcs=mcs["included"]).reset_index(),
         "log_loss_by_fold": by_fold.reset_index(),
         "gains_by_fold": contents.table("fold_gains"),
         "class_balance": _class_balance(contents),
-        "regimes": _regimes(contents),
+        "regimes": _losses_by_landmark(contents),
         "gates": contents.table("gates").groupby(["arm", "scope", "event"], as_index=False)["gate"].mean(),
         "trials": trials.assign(params=trials["params"].map(wording.params)).astype({"seed": "Int64"}),
         "findings": findings_table(contents.audits).to_pandas(),
-        "hashes": pd.DataFrame(
-            {"asset": list(built), "sequence_hash": [each["sequence_hash"] for each in built.values()]}
-        ),
-        "ledger": pd.DataFrame(
-            [{"time": each["at"], "entry": describe(each), "hash": each["hash"][:16]} for each in contents.ledger]
-        ),
+        "hashes": dataset_table(contents.experiment.dataset, "hashes").to_pandas(),
+        "ledger": pd.DataFrame(ledger),
     }
 
 
@@ -67,9 +81,9 @@ def _class_balance(contents: Contents) -> pd.DataFrame:
     rows = []
     for fold in contents.experiment.folds:
         for part in PARTS:
-            counts = np.bincount(contents.experiment.dataset.rows(fold, part)[2] + 1, minlength=3)
+            counts = np.bincount(contents.experiment.dataset.rows(fold, part)[2] + 1, minlength=len(CLASSES))
             rows.append((fold, part, int(counts.sum()), *(counts / counts.sum())))
-    return pd.DataFrame(rows, columns=["fold", "part", "samples", *CLASSES])
+    return pd.DataFrame(rows, columns=["fold", "part", "samples", *CLASSES.values()])
 
 
 def landmarks(contents: Contents) -> Events:
@@ -77,27 +91,19 @@ def landmarks(contents: Contents) -> Events:
     macro = contents.experiment.dataset.macro
     first_test = next(iter(contents.experiment.folds.values())).test_start
     counts = np.bincount(macro.code[macro.known_at < first_test], minlength=len(macro.names))
-    commonest = (
-        (counts > ROUTINE * counts.sum()) & (counts > 1.5 * np.sort(np.append(counts, [0, 0]))[-2]) & (len(counts) > 1)
-    )
-    return macro.take(~commonest[macro.code])
+    runner_up = np.sort(np.append(counts, [0, 0]))[-2]
+    is_routine = (counts > ROUTINE * counts.sum()) & (counts > 1.5 * runner_up) & (len(counts) > 1)
+    return macro.take(~is_routine[macro.code])
 
 
-def regime_on(contents: Contents, dates: Array) -> Array:
-    """Named for the latest landmark that a sample of each day had seen."""
+def _losses_by_landmark(contents: Contents) -> pd.DataFrame:
+    """Return each arm's mean log loss over the test dates, by the latest landmark that their samples had seen."""
+    daily, columns = pd.DataFrame(), [f"p_{name}" for name in CLASSES.values()]
+    for arm, rows in contents.predictions.items():
+        losses = log_losses(rows[columns].to_numpy(), rows["label"].to_numpy() + 1)
+        daily[arm] = pd.Series(losses).groupby(rows["date"]).mean()
     events, calendar = landmarks(contents), contents.experiment.dataset.calendar
     names = np.array(["before any", *(f"after {name}" for name in events.event)], object)
-    return np.asarray(names[seen(events.known_at, calendar.close[calendar.index(dates)])])
-
-
-def _regimes(contents: Contents) -> pd.DataFrame:
-    losses = {
-        arm: pd.Series(log_losses(rows[[f"p_{name}" for name in CLASSES]].to_numpy(), rows["label"].to_numpy() + 1))
-        .groupby(rows["date"])
-        .mean()
-        for arm, rows in contents.predictions.items()
-    }
-    daily = pd.DataFrame(losses)
-    groups = daily.groupby(regime_on(contents, daily.index.to_numpy().astype("M8[D]")))
+    groups = daily.groupby(names[seen(events.known_at, calendar.close[calendar.index(daily.index.to_numpy())])])
     table = pd.concat([groups.size().rename("dates"), groups.mean()], axis=1).rename_axis("macro regime")
     return table.sort_values("dates", ascending=False, kind="stable").reset_index()
