@@ -13,19 +13,19 @@ from event_panel.audits import findings_table
 from event_panel.core.errors import Fault, Refusal, suggest
 from event_panel.core.home import default_home, example_recipe
 from event_panel.core.series import Array
+from event_panel.core.text import counted
 from event_panel.core.workers import Workers
 from event_panel.dataset.folds import PARTS, Part
 from event_panel.dataset.samples import FoldData
 from event_panel.inspection import tables
-from event_panel.inspection.display import Ledger, Text, study_summary
-from event_panel.inspection.evaluate import evaluate
 from event_panel.inspection.explain import explain
 from event_panel.inspection.overview import Overview, check, overview
-from event_panel.lock.ledger import Entry
+from event_panel.lock.ledger import Entry, describe
+from event_panel.lock.records import Records
 from event_panel.pipeline.exploring import explore_effects, explore_fits
 from event_panel.pipeline.runner import Runner, StudyFiles
 from event_panel.pipeline.verify import verify
-from event_panel.recipe import Recipe
+from event_panel.recipe import Recipe, load_recipe
 from event_panel.starters.from_frames import write_study
 
 if TYPE_CHECKING:
@@ -42,6 +42,20 @@ class Arrays:
     label: Array  # -1, 0 or 1
     asset: Array
     date: Array
+
+
+class Text(str):
+    """Text that a notebook or a prompt shows as its lines, without quotes and escapes."""
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+class Ledger(list[Entry]):
+    """The ledger's entries, which a notebook or a prompt shows as a sentence each."""
+
+    def __repr__(self) -> str:
+        return "\n".join(f"{each['at']}  {each['hash'][:12]}  {describe(each)}" for each in self) or "Not locked yet."
 
 
 class Study:
@@ -153,7 +167,7 @@ class Study:
 
     def audit(self, training: bool = True) -> "pd.DataFrame":
         """The findings. `training` adds the leak probe that fits each arm."""
-        return findings_table(tables.audits(self.runner, training)).to_pandas(date_as_object=False)
+        return _frame(findings_table(tables.audits(self.runner, training)))
 
     def ledger(self) -> list[Entry]:
         return Ledger(self.runner.ledger())
@@ -163,7 +177,7 @@ class Study:
 
     def evaluate(self, expression: str) -> "pd.DataFrame":
         """An expression's `value` at each close, by `asset` and `date`, as a rule would see it."""
-        return _frame(evaluate(self.runner.dataset, expression))
+        return _frame(tables.evaluate(self.runner.dataset, expression))
 
     def table(self, name: str) -> "pd.DataFrame":
         return _frame(tables.table(self.runner, name))
@@ -195,16 +209,30 @@ class Study:
 
     def __getattr__(self, name: str) -> "pd.DataFrame":
         if name not in tables.TABLES:
-            raise AttributeError(
-                f"a Study has no {name!r}. {suggest(name, [each for each in dir(self) if each[0] != '_'])}"
-            )
+            public = [each for each in dir(self) if not each.startswith("_")]
+            raise AttributeError(f"a Study has no {name!r}. {suggest(name, public)}")
         return self.table(name)
 
     def __dir__(self) -> list[str]:
         return sorted({*super().__dir__(), *tables.TABLES})
 
     def __repr__(self) -> str:
-        return study_summary(self.path, self.home)
+        """The recipe in brief and the ledger's last entry. It reads no data."""
+        try:
+            recipe = load_recipe(self.path)
+            entries = Records(recipe.path, recipe.name, self.home).read().entries
+        except Refusal as refusal:
+            return f"Study({str(self.path)!r}), which cannot be read:\n{refusal}"
+        label, folds = recipe.label, recipe.folds
+        lines = {
+            "prices": recipe.prices.path or "the example's",
+            "rules": ", ".join(recipe.events) or "none",
+            "label": f"{label.down:+g} and {label.up:+g} over {counted(label.horizon, 'session')}",
+            "folds": f"test windows of {folds.test} from {folds.first_test}" if folds else "none",
+            "ledger": describe(entries[-1]) if entries else "Not locked yet.",
+        }
+        indented = (f"  {name:<8}{text}" for name, text in lines.items())
+        return "\n".join([f"Study {recipe.name!r} in {self.path}", *indented])
 
 
 def _schedule_faults(recipe: Recipe) -> list[Fault]:

@@ -145,7 +145,7 @@ def _same_samples(first: FoldData, second: FoldData, last: np.datetime64) -> boo
 
 
 def _learnable(data: FoldData) -> FoldData:
-    """Return a fold with invented labels that follow from the last event, the last macro event and the control's inputs.
+    """Return the fold with labels invented from the last event, the last macro event and the control's inputs.
 
     An arm that learns nothing would pass any probe.
     """

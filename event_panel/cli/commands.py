@@ -6,7 +6,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from event_panel.cli import effects_output, output
+import pyarrow as pa
+
+from event_panel.cli import output
 from event_panel.core.errors import Refusal, writing
 from event_panel.core.home import default_home
 from event_panel.core.store import Store
@@ -22,9 +24,8 @@ from event_panel.study import Study
 def _study(options: Namespace, recipe: str | None = None) -> Study:
     recipe = recipe or options.recipe
     settings: dict[str, Any] = {name: getattr(options, name, None) for name in ("workers", "cluster")}
-    return (
-        Study.example(**settings) if recipe == "example" and not Path(recipe).is_file() else Study(recipe, **settings)
-    )
+    is_example = recipe == "example" and not Path(recipe).is_file()
+    return Study.example(**settings) if is_example else Study(recipe, **settings)
 
 
 def init(options: Namespace) -> None:
@@ -52,7 +53,7 @@ def run(options: Namespace) -> None:
     runner = study.runner
     report = execute(runner, caution=partial(print, flush=True))
     measured = runner.published("effects")
-    found = effects_output.brief(measured.table("effects"), runner.recipe) if measured else ""
+    found = output.effects_in_brief(measured.table("effects"), runner.recipe) if measured else ""
     print(output.results(runner.output("results"), report, count_looks(runner.ledger()), found))
 
 
@@ -63,7 +64,7 @@ def effects(options: Namespace) -> None:
     else:
         folder = runner.output("effects")
         ending = f"The study is locked, and the ledger has this look.\nTables: {folder.path}"
-    print(f"{effects_output.full(folder.table('effects'), runner.recipe)}\n\n{ending}")
+    print(f"{output.effects_in_full(folder.table('effects'), runner.recipe)}\n\n{ending}")
 
 
 def lock(options: Namespace) -> None:
@@ -128,8 +129,6 @@ def simulate(options: Namespace) -> None:
 
 
 def calibrate(options: Namespace) -> None:
-    import pyarrow as pa
-
     from event_panel.simulation import Design, calibration
     from event_panel.simulation.plants import SHAPES, Plant
 

@@ -8,12 +8,14 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from event_panel.audits import Audit
-from event_panel.core.text import counted
+from event_panel.core.text import counted, first_few
 from event_panel.inference import wording
-from event_panel.inspection.display import Ledger
+from event_panel.inference.effects import wording as effects_wording
 from event_panel.lock.ledger import lock_entries
 from event_panel.lock.published import Folder
 from event_panel.lock.records import State
+from event_panel.recipe import Recipe
+from event_panel.study import Ledger
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
     from event_panel.simulation.power import Power
 
 SHOWN_ROWS, SHOWN_FINDINGS = 200, 25
+EFFECTS_IN_BRIEF, EFFECTS_IN_FULL = 5, 40
 PLANTS = {
     "drift": "that is up after one kind of event, and down after another",
     "order": "whose sign is set by the order of the last two events of three kinds",
@@ -29,17 +32,15 @@ PLANTS = {
 
 
 def grid(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
+    """Return a table as aligned text, with numbers on the right."""
     rows = list(rows)
-    numeric = [any(isinstance(row[at], int | float) for row in rows) for at in range(len(header))]
-    lines = [list(header), *([wording.cell(each) for each in row] for row in rows)]
-    widths = [max(len(line[at]) for line in lines) for at in range(len(header))]
-    places = list(zip(numeric, widths, strict=True))
-    return "\n".join(
-        "  ".join(
-            cell.rjust(width) if right else cell.ljust(width) for cell, (right, width) in zip(line, places, strict=True)
-        ).rstrip()
-        for line in lines
-    )
+    columns = []
+    for at, name in enumerate(header):
+        cells = [name, *(wording.cell(row[at]) for row in rows)]
+        justify = str.rjust if any(isinstance(row[at], int | float) for row in rows) else str.ljust
+        width = max(map(len, cells))
+        columns.append([justify(cell, width) for cell in cells])
+    return "\n".join("  ".join(line).rstrip() for line in zip(*columns, strict=True))
 
 
 def preview(table: pa.Table) -> str:
@@ -63,12 +64,29 @@ def results(published: Folder, report: Path, asked: int, effects: str = "") -> s
     ]
     verdicts = published.table("verdicts").to_pylist()
     for row in verdicts:
-        body = textwrap.fill(
-            f"{wording.reason(row)} {wording.figures(row)}", 100, initial_indent="  ", subsequent_indent="  "
-        )
+        reason = f"{wording.reason(row)} {wording.figures(row)}"
+        body = textwrap.fill(reason, 100, initial_indent="  ", subsequent_indent="  ")
         parts.append(f"{row['claim']}: {wording.verdict(row)}. {wording.question(row)}\n{body}")
     parts.append(textwrap.fill(f"{wording.looks(verdicts, asked)} {wording.SCOPE}", 100))
     return "\n\n".join(filter(None, [*parts, effects, f"Report: {report}"]))
+
+
+def effects_in_brief(effects: pa.Table, recipe: Recipe, most: int = EFFECTS_IN_BRIEF) -> str:
+    rows, alpha = effects.to_pylist(), recipe.inference.alpha
+    found = [f"  {each}" for each in first_few(effects_wording.findings(rows, alpha), most)]
+    return "\n".join([textwrap.fill(f"Effects: {effects_wording.summary(rows, alpha)}", 100), *found])
+
+
+def effects_in_full(effects: pa.Table, recipe: Recipe) -> str:
+    rows, alpha = effects.to_pylist(), recipe.inference.alpha
+    header, cells = effects_wording.overview(rows, alpha)
+    notes = (
+        f"Intervals have a level of {100 * (1 - alpha):g}%, and * marks a q-value of {alpha:g} or less. The table"
+        f" `effects` has all {counted(len(rows), 'row')}, with the p-values, the cuts, and the reason for each missing"
+        f" test. {wording.SCOPE}"
+    )
+    definition, found = effects_wording.definition(recipe), effects_in_brief(effects, recipe, EFFECTS_IN_FULL)
+    return "\n\n".join([textwrap.fill(definition, 100), grid(header, cells), found, textwrap.fill(notes, 100)])
 
 
 def ledger(state: State, published: list[Folder]) -> str:
@@ -100,30 +118,25 @@ def exploration(trials: "pd.DataFrame") -> str:
 def audits(found: dict[str, Audit]) -> str:
     parts = []
     for name, audit in found.items():
-        lines = [f"{name}: {len(audit.findings) or 'no'} finding{'s' * (len(audit.findings) != 1)}. {audit.summary}"]
-        lines += [
-            "  " + " ".join(filter(None, (each.asset, each.date, each.detail)))
-            for each in audit.findings[:SHOWN_FINDINGS]
-        ]
-        lines += [f"  ... the table `findings` has all {len(audit.findings):,}"] * (
-            len(audit.findings) > SHOWN_FINDINGS
-        )
+        count = len(audit.findings)
+        lines = [f"{name}: {count or 'no'} finding{'s' * (count != 1)}. {audit.summary}"]
+        for detail, asset, date in audit.findings[:SHOWN_FINDINGS]:
+            lines.append("  " + " ".join(filter(None, (asset, date, detail))))
+        if count > SHOWN_FINDINGS:
+            lines.append(f"  ... the table `findings` has all {count:,}")
         parts.append("\n".join(lines))
     return "\n\n".join(parts)
 
 
 def rates(table: "pd.DataFrame") -> str:
-    sizes = [
-        f"{effect:g} {unit}" if effect else "" for effect, unit in zip(table["effect"], table["unit"], strict=True)
-    ]
+    sizes = [f"{row.effect:g} {row.unit}" if row.effect else "" for row in table.itertuples()]
     shown = table.assign(effect=sizes).drop(columns="unit")
-    text = grid(list(shown), shown.astype(object).to_numpy().tolist())
+    lines = [grid(list(shown), shown.astype(object).to_numpy().tolist())]
     for (claim, world, unit), rows in table[table["measure"] == "power"].groupby(["claim", "world", "unit"]):
         if len(rows) > 1 and (found := rows[rows["rate"] >= 0.8]["effect"].tolist()):
-            text += (
-                f"\n{claim} in {world} worlds: the smallest of these found 80% of the time is {min(found):g} {unit}."
-            )
-    return text
+            least = f"{min(found):g} {unit}"
+            lines.append(f"{claim} in {world} worlds: the smallest of these found 80% of the time is {least}.")
+    return "\n".join(lines)
 
 
 def power(rows: "Iterable[Power]", horizon: int, rate: float | None) -> Iterator[str]:

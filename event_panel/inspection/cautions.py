@@ -1,4 +1,4 @@
-"""What is no fault, and yet a researcher should know before trusting or locking a study."""
+"""Cautions: what a researcher should know before trusting or locking a study, although it is no fault."""
 
 from collections.abc import Iterator
 
@@ -11,10 +11,12 @@ from event_panel.audits.regimes import outrun
 from event_panel.core.text import counted, first_few
 from event_panel.dataset.dataset import Dataset
 from event_panel.dataset.events.applying import passing_rows
-from event_panel.dataset.folds import Fold, nth_fold
+from event_panel.dataset.folds import nth_fold
 from event_panel.inference.claims import study_claims
 from event_panel.inference.mean_test import dates_needed
 from event_panel.inference.placebos import placebos_needed
+from event_panel.lock.ledger import explored_through
+from event_panel.pipeline.runner import Runner
 from event_panel.sources.bars import PAST_HOLIDAYS
 
 SHOWN = 5
@@ -42,22 +44,26 @@ def calendar_ends(dataset: Dataset) -> Iterator[str]:
         yield f"calendar  The study stops on {inputs.last_day}, before the files do: {past[0]}."
 
 
-def before_first_lock(experiment: Experiment) -> Iterator[str]:
-    """The claims that cannot get a verdict from the present folds, and the recent data that no fold uses."""
-    dataset, spec = experiment.dataset, experiment.recipe.folds
-    if spec is None or not dataset.folds:
-        return
-    for name, why in _claims_without_verdict(experiment):
-        yield f"claim     {name} cannot get a verdict: {why}"
-    inputs, horizon, stop = dataset.inputs, experiment.recipe.label.horizon, dataset.folds[-1].test_stop
-    unused = dataset.calendar.index(inputs.last_day) - horizon - dataset.calendar.index(stop) + 1
-    if unused > 0 and spec.last == "whole":
-        following = nth_fold(spec, len(dataset.folds), inputs.first_day)
+def before_first_lock(runner: Runner) -> Iterator[str]:
+    """Yield what can still be mended: claims without a verdict, recent data that no fold uses, and an explored test."""
+    dataset, spec, horizon = runner.dataset, runner.recipe.folds, runner.recipe.label.horizon
+    if spec and dataset.folds:
+        for name, why in _claims_without_verdict(runner.experiment):
+            yield f"claim     {name} cannot get a verdict: {why}"
+        inputs, stop = dataset.inputs, dataset.folds[-1].test_stop
+        unused = dataset.calendar.index(inputs.last_day) - horizon - dataset.calendar.index(stop) + 1
+        if unused > 0 and spec.last == "whole":
+            following = nth_fold(spec, len(dataset.folds), inputs.first_day)
+            yield (
+                f"unused    No fold samples the data from {stop} to {inputs.last_day}, in which "
+                f"{counted(unused, 'trading day')} have labels. The next test window is scored once the prices run "
+                f"{counted(horizon, 'trading day')} past {following.test_stop - 1}. To use them now, set folds.last: "
+                "partial"
+            )
+    if runner.diff.has_explored_the_test:
         yield (
-            f"unused    No fold samples the data from {stop} to {inputs.last_day}, in which "
-            f"{counted(unused, 'trading day')} have labels. The next test window is scored once the prices run "
-            f"{counted(horizon, 'trading day')} past {following.test_stop - 1}. To use them now, set folds.last: "
-            "partial"
+            f"explored  A validation-only run read returns through {explored_through(runner.diff.state.history)}, so"
+            " the verdicts will be exploratory. For confirmatory ones, set folds.first_test after that day"
         )
 
 
@@ -86,7 +92,7 @@ def missed_releases(dataset: Dataset) -> Iterator[str]:
 
 def _claims_without_verdict(experiment: Experiment) -> Iterator[tuple[str, str]]:
     dataset, recipe = experiment.dataset, experiment.recipe
-    needed = dates_needed(dataset.label_span)
+    days, needed = dataset.sample_days, dates_needed(dataset.label_span)
     has_placebos = recipe.inference.placebos >= placebos_needed(recipe.inference.alpha)
     through, covered = dataset.inputs.macro_through, dataset.covered_folds
     for claim in study_claims(recipe, experiment.arms):
@@ -94,14 +100,10 @@ def _claims_without_verdict(experiment: Experiment) -> Iterator[tuple[str, str]]
         if claim.uses_macro and len(covered) < len(folds):
             folds = [dataset.fold(name) for name in covered]
             windows = f"the test windows that the macro calendar covers (to {through})"
+        dates = sum(int(((days >= fold.test_start) & (days < fold.test_stop)).sum()) for fold in folds)
         if not claim.is_asked:
             yield claim.name, f"the recipe lists no {claim.challenger} arm"
-        elif (dates := _sampled_dates(dataset, folds)) < needed:
+        elif dates < needed:
             yield claim.name, f"{windows} hold {counted(dates, 'sampled date')}, and a test needs {needed}"
         elif len(dataset.assets) < MIN_ASSETS and not (claim.placebo_events and has_placebos):
             yield claim.name, f"confirming a gain needs {MIN_ASSETS} assets, and the study has {len(dataset.assets)}"
-
-
-def _sampled_dates(dataset: Dataset, folds: list[Fold]) -> int:
-    days = dataset.sample_days
-    return sum(int(((days >= fold.test_start) & (days < fold.test_stop)).sum()) for fold in folds)

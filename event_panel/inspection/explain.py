@@ -53,17 +53,13 @@ def _events(dataset: Dataset, asset: str, taken_at: np.datetime64, count: int) -
         True: list(market_timelines(inputs.macro_rules, inputs.stream_rows(asset))),
     }
     own, macro = np.flatnonzero(~visible.is_macro), np.flatnonzero(visible.is_macro)
-    yield (
-        f"It sees {len(own):,} events of its own and {len(macro):,} macro events, all known before that close. The"
-        " latest:"
-    )
+    counts = f"{len(own):,} events of its own and {len(macro):,} macro events"
+    yield f"It sees {counts}, all known before that close. The latest:"
     for at in sorted([*own[::-1][:count], *macro[::-1][: (count + 3) // 4]]):
         value = "" if np.isnan(visible.value[at]) else f" = {visible.value[at]:.6g}"
-        yield (
-            f"  {_local(dataset, visible.known_at[at])} "
-            f" {'macro ' * bool(visible.is_macro[at])}{visible.event[at]}{value}"
-        )
-        yield from (f"      {line}" for line in _why(dataset, visible, at, timelines[bool(visible.is_macro[at])]))
+        is_macro = bool(visible.is_macro[at])
+        yield f"  {_local(dataset, visible.known_at[at])}  {'macro ' * is_macro}{visible.event[at]}{value}"
+        yield from (f"      {line}" for line in _why(dataset, visible, at, timelines[is_macro]))
     if unseen := sequence.event[sequence.known_at == taken_at].tolist():
         yield f"It does not see what that close itself gave: {', '.join(unseen)}."
 
@@ -71,9 +67,8 @@ def _events(dataset: Dataset, asset: str, taken_at: np.datetime64, count: int) -
 def _why(dataset: Dataset, events: Events, at: int, timelines: list[tuple[CompiledRule, Timeline]]) -> Iterator[str]:
     name, instant, announced = events.event[at], events.known_at[at], dataset.inputs.announced
     if events.is_macro[at] and announced is not None:
-        yield from (
-            f"source: {each}" for each in announced.source[(announced.known_at == instant) & (announced.event == name)]
-        )
+        sources = announced.source[(announced.known_at == instant) & (announced.event == name)]
+        yield from (f"source: {each}" for each in sources)
     for rule, timeline in timelines:
         rows = np.flatnonzero(timeline.known_at == instant)
         if rule.name != name.partition(".")[0] or not len(rows):
@@ -110,16 +105,12 @@ def _label(dataset: Dataset, asset: str, row: int) -> Iterator[str]:
     yield f"  close {bars.close[row]:.8g} on {bars.date[row]}, and {bars.close[last]:.8g} on {bars.date[last]}"
     if bars.date[last] != end:
         yield f"  then a delisting return of {bars.delisting_return:+.1%} stands in for the price of {end}"
-    against = {"none": "", "panel": " less the panel's", "benchmark": f" less that of {spec.benchmark}"}[
-        spec.relative_to
-    ]
+    against = {"none": "", "panel": " less the panel's", "benchmark": f" less that of {spec.benchmark}"}
     limits = f"{spec.up:+.2%} and {spec.down:+.2%}"
     if spec.scale == "volatility":
         limits = f"{spec.up:+g} and {spec.down:+g} times the trailing volatility"
-    yield (
-        f"  the return over {spec.horizon} trading days{against} is {labels.forward_return[row]:+.2%}; the thresholds"
-        f" are {limits}"
-    )
+    measured = f"the return over {spec.horizon} trading days{against[spec.relative_to]}"
+    yield f"  {measured} is {labels.forward_return[row]:+.2%}; the thresholds are {limits}"
 
 
 def _folds(runner: Runner, asset: str, row: int) -> Iterator[str]:
@@ -146,6 +137,5 @@ def _folds(runner: Runner, asset: str, row: int) -> Iterator[str]:
         rows = published.table("predictions").filter((pc.field("asset") == asset) & (pc.field("date") == day[0].item()))
         if len(rows):
             yield f"\n{'Forecasts:':<22}  down   flat     up"
-            yield from (
-                f"  {r['arm']:<20} {r['p_down']:.3f}  {r['p_flat']:.3f}  {r['p_up']:.3f}" for r in rows.to_pylist()
-            )
+        for each in rows.to_pylist():
+            yield f"  {each['arm']:<20} {each['p_down']:.3f}  {each['p_flat']:.3f}  {each['p_up']:.3f}"

@@ -12,7 +12,6 @@ from event_panel.core.text import counted, duration, first_few
 from event_panel.core.workers import Workers
 from event_panel.dataset.labels import CLASSES
 from event_panel.inspection import cautions
-from event_panel.lock.ledger import explored_through
 from event_panel.pipeline.runner import Runner
 from event_panel.recipe import Recipe, salvage_recipe
 
@@ -31,6 +30,7 @@ class Overview:
 
 
 def overview(runner: Runner, *more: str) -> Overview:
+    """Return the counts of a dataset and of what was left out of it, with any more lines after them."""
     dataset, inputs = runner.dataset, runner.dataset.inputs
     totals = {kind: Counter[str]() for kind in ("events", "labels", "unlabelled")}
     for built in dataset.summaries.values():
@@ -38,11 +38,9 @@ def overview(runner: Runner, *more: str) -> Overview:
             counts.update(built[kind])
     events, labels, unlabelled = totals.values()
     days, folds = sum(each.days for each in inputs.histories.values()), dataset.folds
-    lines = [
-        (
-            f"{runner.recipe.name}: {len(dataset.assets):,} assets on {inputs.calendar.exchange}, {inputs.first_day}"
-            f" to {inputs.last_day}"
-        ),
+    span = f"{inputs.first_day} to {inputs.last_day}"
+    lines = (
+        f"{runner.recipe.name}: {len(dataset.assets):,} assets on {inputs.calendar.exchange}, {span}",
         f"prices    {days:,}",
         f"events    {events.total():,} of {len(events)} types, and {len(dataset.macro):,} macro events",
         f"labels    {labels.total():,}{_listed({name: labels[name] for name in CLASSES.values()})}",
@@ -50,10 +48,8 @@ def overview(runner: Runner, *more: str) -> Overview:
         f"folds     {len(folds)}{': ' * bool(folds)}{', '.join(fold.name for fold in folds)}",
         *_left_out(runner),
         *more,
-    ]
-    return Overview(
-        len(dataset.assets), days, dict(sorted(events.items())), len(dataset.macro), dict(labels), tuple(lines)
     )
+    return Overview(len(dataset.assets), days, dict(sorted(events.items())), len(dataset.macro), dict(labels), lines)
 
 
 def check(path: Path, home: Path, workers: Workers, more_faults: Callable[[Recipe], list[Fault]]) -> Overview:
@@ -80,7 +76,7 @@ def _plans(runner: Runner) -> Iterator[str]:
     yield from cautions.calendar_ends(runner.dataset)
     yield from cautions.missed_releases(runner.dataset)
     if not _is_locked(runner):
-        yield from _before_first_lock(runner)
+        yield from cautions.before_first_lock(runner)
         yield "lock      none yet: the first run writes it"
     else:
         try:
@@ -116,18 +112,9 @@ def before_run(runner: Runner) -> list[str]:
     with suppress(Refusal):
         lines += cautions.calendar_ends(runner.dataset)
         if not _is_locked(runner):
-            lines += [*cautions.missed_releases(runner.dataset), *_before_first_lock(runner)]
+            lines += [*cautions.missed_releases(runner.dataset), *cautions.before_first_lock(runner)]
         lines += cautions.doubtful_jumps(runner.dataset)
     return lines
-
-
-def _before_first_lock(runner: Runner) -> Iterator[str]:
-    yield from cautions.before_first_lock(runner.experiment)
-    if runner.diff.has_explored_the_test:
-        yield (
-            f"explored  A validation-only run read returns through {explored_through(runner.diff.state.history)}, so"
-            " the verdicts will be exploratory. For confirmatory ones, set folds.first_test after that day"
-        )
 
 
 def _is_locked(runner: Runner) -> bool:
@@ -143,10 +130,8 @@ def _left_out(runner: Runner) -> Iterator[str]:
         assets = ", ".join(list(counts)[:8]) + f" and {len(counts) - 8} more" * (len(counts) > 8)
         yield f"left out  {counts.total():,} from the prices: {reason} ({assets})"
     for name, stream in inputs.streams.items():
-        yield (
-            f"stream    {name}: {len(stream.known_at):,} rows,"
-            f" {'for every asset' if stream.market_wide else 'by asset'}"
-        )
+        scope = "for every asset" if stream.market_wide else "by asset"
+        yield f"stream    {name}: {len(stream.known_at):,} rows, {scope}"
         if stream.simultaneous:
             yield f"stream    {name}: {counted(stream.simultaneous, 'row')} with the asset and instant of another"
         yield from (f"left out  {count:,} from {name}: {reason}" for reason, count in stream.left_out.items())

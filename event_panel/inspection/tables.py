@@ -1,16 +1,24 @@
-"""Every table of a study by name, and SQL over them."""
+"""Every table of a study by name, SQL over them, and the table of an expression's values."""
 
 import re
+from contextlib import suppress
+from dataclasses import replace
 
+import numpy as np
 import pyarrow as pa
 
 from event_panel.audits import Audit, findings_table
 from event_panel.audits.risks import audit
 from event_panel.core.errors import Fault, Refusal, suggest
+from event_panel.dataset.cross_section import cross_sections
+from event_panel.dataset.dataset import Dataset
+from event_panel.dataset.events import compile_rules
+from event_panel.dataset.input_files import column_faults
 from event_panel.dataset.tables import DATASET_TABLES, dataset_table
 from event_panel.inference.effects.tables import EFFECT_TABLES
 from event_panel.pipeline.exploring import explored
 from event_panel.pipeline.runner import Runner
+from event_panel.recipe import Rule
 
 RESULT_TABLES = (
     "trials",
@@ -24,6 +32,7 @@ RESULT_TABLES = (
     "placebos",
 )
 TABLES = (*DATASET_TABLES, *RESULT_TABLES, *EFFECT_TABLES, "findings")
+UNNAMED = ""  # the name of the rule that `evaluate` makes, which no rule of a recipe has
 
 
 def table(runner: Runner, name: str) -> pa.Table:
@@ -34,7 +43,7 @@ def table(runner: Runner, name: str) -> pa.Table:
         return dataset_table(runner.dataset, name)
     if name == "findings":
         return findings_table(audits(runner))
-    if (found := made_table(runner, name)) is None:
+    if (found := _made_table(runner, name)) is None:
         command = "effects" if name in EFFECT_TABLES else "run"
         message = f"has no {name} for its present settings and data. Make them with `event-panel {command}`"
         raise Refusal(Fault(message, runner.recipe.path))
@@ -47,7 +56,7 @@ def audits(runner: Runner, training: bool = False) -> dict[str, Audit]:
     return audit(runner.dataset, results and results.table("daily_gains"), runner.recipe if training else None)
 
 
-def made_table(runner: Runner, name: str) -> pa.Table | None:
+def _made_table(runner: Runner, name: str) -> pa.Table | None:
     """A table of results or effects as it was published, or else as a validation-only run left it."""
     stage = "effects" if name in EFFECT_TABLES else "results"
     folder = runner.published(stage) or explored(runner, stage)
@@ -56,7 +65,11 @@ def made_table(runner: Runner, name: str) -> pa.Table | None:
 
 def _available(runner: Runner) -> list[str]:
     """The tables that can be given now. Where a plug-in is missing, those are the published ones."""
-    made = [name for name in (*RESULT_TABLES, *EFFECT_TABLES) if _is_made(runner, name)]
+    made = []
+    for name in (*RESULT_TABLES, *EFFECT_TABLES):
+        with suppress(Refusal):
+            if _made_table(runner, name) is not None:
+                made.append(name)
     try:
         runner.make("panel")
     except Refusal:
@@ -64,13 +77,6 @@ def _available(runner: Runner) -> list[str]:
             raise
         return made
     return [*DATASET_TABLES, *made, "findings"]
-
-
-def _is_made(runner: Runner, name: str) -> bool:
-    try:
-        return made_table(runner, name) is not None
-    except Refusal:
-        return False
 
 
 def query(runner: Runner, sql: str) -> pa.Table:
@@ -105,3 +111,21 @@ def query(runner: Runner, sql: str) -> pa.Table:
     if not result.num_columns:
         raise Refusal("the query is empty. Give SQL such as 'SELECT * FROM hashes'")
     return result
+
+
+def evaluate(dataset: Dataset, expression: str) -> pa.Table:
+    """Return an expression's `value` by `asset` and `date`. A condition is 1 or 0, and what is unknown is null."""
+    inputs = dataset.inputs
+    try:
+        rules = compile_rules(dataset.recipe.events | {UNNAMED: Rule(state=expression)}, inputs.vocabulary, ())
+    except Refusal as refusal:
+        raise Refusal(*(fault.message for fault in refusal.faults)) from None
+    own = next(rule for rule in rules if rule.name == UNNAMED)
+    if faults := list(column_faults([own], inputs.tables)):
+        raise Refusal(*faults)
+    inputs, node = replace(inputs, rules=rules if any(each.event for each in own.nodes) else (own,)), own.inputs[0]
+    shared, kind, pieces = cross_sections(inputs), pa.string() if node.type == "text" else pa.float64(), []
+    for bars in map(inputs.bars, dataset.assets):
+        values = pa.array(inputs.rules_on(bars, shared.of(bars.asset)).at_closes(node), kind, from_pandas=True)
+        pieces.append(pa.table({"asset": np.full(len(values), bars.asset), "date": bars.date, "value": values}))
+    return pa.concat_tables(pieces)

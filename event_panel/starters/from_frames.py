@@ -1,4 +1,4 @@
-"""DataFrames and settings -> the files of an ordinary study, so that it can be locked and verified like any other."""
+"""Writes DataFrames and settings as the files of an ordinary study, which locks and verifies like any other."""
 
 import filecmp
 import json
@@ -19,6 +19,7 @@ from event_panel.pipeline.runner import Runner
 from event_panel.recipe import load_recipe
 
 HEADING = "# Written by Study.from_frames"
+LOCKED = "is locked, so its files were left as they are. Give another name, or record the change with amend='why'"
 
 
 def write_study(path: Path, settings: Mapping[str, Any], home: Path, workers: Workers, reason: str | None) -> None:
@@ -55,12 +56,8 @@ def _is_changed(draft: Path, records: Records, workers: Workers, reason: str | N
             (draft / file.name).symlink_to(file)
     runner = Runner(load_recipe(draft / "study.yaml"), records.home, workers, records=records)
     if (changes := runner.diff.changes.edits) and not (reason and reason.strip()):
-        remedy = (
-            "is locked, so its files were left as they are. Give another name, or record the change with amend='why'"
-        )
-        raise Refusal(
-            *(Fault(each.message, key=each.key) for each in changes[:30]), Fault(remedy, records.lock_file.parent)
-        )
+        faults = [Fault(each.message, key=each.key) for each in changes[:30]]
+        raise Refusal(*faults, Fault(LOCKED, records.lock_file.parent))
     if changes:
         runner.require_trainable()
     return bool(changes)
