@@ -8,46 +8,91 @@ from event_panel.core.method import METHOD
 from event_panel.pipeline.scoring import forecasts, judge
 from event_panel.recipe.schema import DEFAULT_ARMS
 
+WORLDS = {
+    "sequence": {"world": "sequence", "seed": 1, "assets": 8, "years": 8},
+    "macro": {"world": "macro", "seed": 2, "assets": 8, "years": 8},
+    # Four assets are too few for the within-date test, so the verdict hangs on the placebo calendars.
+    "market_wide": {"world": "macro", "seed": 3, "assets": 4, "years": 10, "market_wide": True},
+}
 PINNED = {
     3: {
-        "majority": 1.17426,
-        "random": 1.36152,
-        "trailing": 1.15243,
-        "logistic": 1.14525,
-        "gru": 3.08936,
-        "lstm": 3.08662,
-        "transformer": 3.08194,
-        "transformer_macro": 3.0799,
-        "control": 1.14557,
-        "trees": 1.14585,
-        "events gain": -0.00171,
-        "events within_gain": -0.00076,
-        "events low": -0.00428,
-        "sequence gain": 0.09543,
-        "sequence within_gain": 0.08517,
-        "sequence low": 0.06236,
-        "macro gain": 0.0,
-        "macro within_gain": 0.0,
-        "macro low": 0.0,
+        "sequence": {
+            "majority": 1.17426,
+            "random": 1.36152,
+            "trailing": 1.15243,
+            "logistic": 1.14525,
+            "gru": 3.08936,
+            "lstm": 3.08662,
+            "transformer": 3.08194,
+            "transformer_macro": 3.0799,
+            "control": 1.14557,
+            "trees": 1.14585,
+            "events gain": -0.00171,
+            "events within_gain": -0.00076,
+            "events low": -0.00428,
+            "sequence gain": 0.09543,
+            "sequence within_gain": 0.08517,
+            "sequence low": 0.06236,
+            "macro gain": 0.0,
+            "macro within_gain": 0.0,
+            "macro low": 0.0,
+        },
+        "macro": {
+            "majority": 1.09903,
+            "random": 1.3799,
+            "trailing": 1.1153,
+            "logistic": 1.12657,
+            "gru": 3.18119,
+            "lstm": 3.18555,
+            "transformer": 3.15385,
+            "transformer_macro": 3.07563,
+            "control": 1.11915,
+            "trees": 1.13006,
+            "events gain": -0.01333,
+            "events within_gain": -0.01139,
+            "events low": -0.05906,
+            "sequence gain": 0.0126,
+            "sequence within_gain": 0.01977,
+            "sequence low": -0.03463,
+            "macro gain": 0.08262,
+            "macro within_gain": 0.08557,
+            "macro low": 0.03873,
+        },
     }
 }
+# The real calendar's gain, and then each placebo calendar's.
+PINNED_PLACEBOS = {3: [0.29538, -0.03006, 0.0, 0.0, -0.00043, 0.0, 0.00149, 0.00047]}
+ROUNDING = 2e-4  # another processor rounds differently
 
 
-def figures():
-    recipe = simulate("sequence", "world", seed=1, assets=8, years=8, effect=0.15)
-    own = {"arms": list(DEFAULT_ARMS), "grid": {"d": [8], "layers": [1]}, "training": {"epochs": 6}}
-    recipe.write_text(yaml.safe_dump(yaml.safe_load(recipe.read_text()) | own))
+def fitted(world, **settings):
+    recipe = simulate(folder="world", effect=0.15, **WORLDS[world])
+    settings |= {"grid": {"d": [8], "layers": [1]}, "training": {"epochs": 6}}
+    recipe.write_text(yaml.safe_dump(yaml.safe_load(recipe.read_text()) | settings))
     experiment = Study(recipe, progress=False).runner.experiment
     outcomes = experiment.train()
+    return outcomes, judge(experiment, forecasts(experiment, outcomes))
+
+
+def figures(world):
+    outcomes, evaluation = fitted(world, arms=list(DEFAULT_ARMS))
     losses = {}
     for trial, outcome in outcomes.items():
         trained = sum(curve[-1] for curve in outcome.curves.values())  # a network's, even if no epoch was kept
         losses.setdefault(trial.arm, []).append(outcome.validation_loss + outcome.p_up.std() + trained)
-    verdicts = judge(experiment, forecasts(experiment, outcomes)).verdicts.set_index("claim")
+    verdicts = evaluation.verdicts.set_index("claim")
     ends = {f"{claim} {end}": row[end] for claim, row in verdicts.iterrows() for end in ("gain", "within_gain", "low")}
     return {arm: sum(each) / len(each) for arm, each in losses.items()} | ends
 
 
-def test_fits_and_verdicts_move_only_with_the_methods_version():
-    # Another processor rounds differently.
-    assert figures() == pytest.approx(PINNED[METHOD], abs=2e-4)
+@pytest.mark.parametrize("world", ["sequence", "macro"])
+def test_fits_and_verdicts_move_only_with_the_methods_version(world):
+    assert figures(world) == pytest.approx(PINNED[METHOD][world], abs=ROUNDING)
+
+
+def test_the_ranking_among_placebos_moves_only_with_the_methods_version():
+    _, evaluation = fitted("market_wide", inference={"alpha": 0.125, "placebos": 7})
+    macro = evaluation.verdicts.set_index("claim").loc["macro"]
+    assert macro[["verdict", "route", "placebo_p"]].tolist() == ["supported", "placebo", 0.125]
+    gains = [macro["gain"], *evaluation.placebos["gain"]]
+    assert gains == pytest.approx(PINNED_PLACEBOS[METHOD], abs=ROUNDING)
