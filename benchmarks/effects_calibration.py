@@ -12,8 +12,7 @@ import pandas as pd
 from benchmarks.measure import table
 from event_panel import Study
 from event_panel.dataset.returns import BEFORE, daily_returns
-from event_panel.inference.effects.calendar_time import open_windows, tested
-from event_panel.inference.effects.windows import windows_after
+from event_panel.inference.effects.calendar_time import open_windows, tested, windows_after
 
 HORIZONS, ALPHA, SEED = (1, 5, 20, 60), 0.05, 13
 INDUSTRY, EVENTS, PLANTED = 10, 3000, 0.004

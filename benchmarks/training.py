@@ -10,11 +10,11 @@ from torch.nn import functional as F
 
 from benchmarks.dataset import QLIB
 from benchmarks.measure import table, timed
-from event_panel.arms.control import ControlModel
+from event_panel.arms.baselines import ControlModel
 from event_panel.arms.histories import ValueScale
 from event_panel.arms.networks import fitting, loop
-from event_panel.arms.networks.macro import MacroLayer
-from event_panel.arms.networks.optimizer import Optimizer
+from event_panel.arms.networks.loop import Optimizer
+from event_panel.arms.networks.network import MacroLayer
 from event_panel.arms.networks.tensors import FoldTensors
 from event_panel.recipe import Training
 from event_panel.starters.example import EXAMPLE

@@ -1,5 +1,6 @@
-"""Readings of a fold's event histories that several arms share."""
+"""Array helpers that several arms share: for a fold's event histories, and for the rows of one date."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
@@ -7,9 +8,11 @@ from typing import Self
 import numpy as np
 
 from event_panel.core.series import Array
-from event_panel.dataset.samples import Rows, Tokens
+from event_panel.dataset.samples import FoldData, Rows, Tokens
 
 DAY = np.timedelta64(1, "D")
+
+MIN_ASSETS = 5  # three intercepts leave nothing to compare on a date with fewer
 
 
 def rows_by_asset(rows: Rows) -> Iterator[tuple[int, slice]]:
@@ -90,3 +93,22 @@ def _centre_and_spread(values: Array) -> tuple[float, float]:
     distance = np.abs(values - centre)
     # Leaving out the ties keeps a spread for values that are mostly the same, such as steps of a rate.
     return float(centre), float(np.median(distance[distance > 0]) * 1.4826) if distance.any() else 0.0
+
+
+def blocks(data: FoldData, rows: Rows) -> Array:
+    """Each row's block of time. Blocks are two horizons long, so that their outcomes are nearly independent."""
+    days = rows.date.view(np.int64)
+    return (days - days.min()) // math.ceil(2 * data.horizon * 7 / 5)
+
+
+def within_date(values: Array, rows: Rows) -> Array:
+    """(rows, columns) values less each date's mean, on the dates that have enough assets."""
+    from scipy import sparse
+
+    _, day, count = np.unique(rows.date, return_inverse=True, return_counts=True)
+    share = np.where(count >= MIN_ASSETS, 1 / count, 0).astype(values.dtype)
+    averaging = sparse.csc_array((share[day], day, np.arange(len(day) + 1)), (len(count), len(day)))
+    apart = np.array(values, order="C")
+    for numbers, mean in zip(numbers_by_type(day, len(count)), averaging @ apart, strict=True):
+        apart[numbers - 1] -= mean  # date by date, as the values may fill much of the memory
+    return apart

@@ -5,12 +5,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from event_panel.arms.base import Arm
-from event_panel.arms.baselines import Majority, Random, Trailing
-from event_panel.arms.classifiers import Classifier
-from event_panel.arms.control import Control
-from event_panel.arms.logistic import Logistic
+from event_panel.arms.baselines import Control, Majority, Random, Trailing
 from event_panel.arms.neural import EncoderArm, EncoderFactory, MacroTransformer, NetworkArm
-from event_panel.arms.trees import Trees
+from event_panel.arms.tabular import Classifier, Logistic, Trees
 from event_panel.core.errors import Refusal, suggest
 
 _BUILT_IN: dict[str, Arm] = {

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from event_panel.arms.dates import blocks
+from event_panel.arms.histories import blocks
 from event_panel.arms.log_odds import LogOdds, Question
 from event_panel.core.series import Array
 from event_panel.dataset.samples import FoldData

@@ -11,8 +11,7 @@ from event_panel.core.text import counted
 from event_panel.dataset.dataset import Dataset
 from event_panel.dataset.returns import Returns, daily_returns
 from event_panel.dataset.sequences import first_session
-from event_panel.inference.effects.calendar_time import tested
-from event_panel.inference.effects.windows import windows_after
+from event_panel.inference.effects.calendar_time import tested, windows_after
 
 JUMP = 4.5  # times the median size of the last 60 moves: three deviations, if they were normal
 # The first and last of some sessions, counted from the first close that sees a stamp. A date without a time is known

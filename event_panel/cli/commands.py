@@ -131,7 +131,7 @@ def calibrate(options: Namespace) -> None:
     import pyarrow as pa
 
     from event_panel.simulation import Design, calibration
-    from event_panel.simulation.plants import SHAPES, Plant
+    from event_panel.simulation.planting import SHAPES, Plant
 
     if not options.worlds:
         raise Refusal("--worlds is 0. Give 1 or more")

@@ -8,8 +8,7 @@ from event_panel.arms.base import CONTROL
 from event_panel.arms.lineup import FREQUENCIES
 from event_panel.core.series import Array
 from event_panel.inference.claims import Claim
-from event_panel.inference.forecasts import Forecasts
-from event_panel.inference.losses import SAME, DailyLoss
+from event_panel.inference.losses import SAME, DailyLoss, Forecasts
 from event_panel.inference.mean_test import MeanTest, mean_test
 from event_panel.recipe.inference import LossPart
 

@@ -1,16 +1,32 @@
-"""Log losses averaged over the assets of each date, which is the unit of every test."""
+"""The arms' test forecasts, and their log losses averaged by date. The date is the unit of every test."""
+
+from dataclasses import dataclass
 
 import numpy as np
 
-from event_panel.arms.dates import MIN_ASSETS
+from event_panel.arms.histories import MIN_ASSETS
 from event_panel.core.series import Array
-from event_panel.inference.forecasts import Forecasts
 from event_panel.recipe.inference import LossPart
 
 # Daily losses closer than this differ by rounding alone.
 SAME = 1e-6
 _SMALLEST = np.finfo(float).eps
 _TOLERANCE, _MAX_STEPS = 1e-7, 500
+
+
+@dataclass(frozen=True)
+class Forecasts:
+    """Test rows of all folds, by fold, asset and date."""
+
+    fold: Array  # names, as objects
+    asset: Array  # names, as objects
+    date: Array
+    target: Array  # 0 down, 1 flat, 2 up
+    by_seed: dict[str, Array]  # arm -> (seeds, rows, 3), from the settings that validation selected
+
+    def probabilities(self, arm: str) -> Array:
+        """An arm's forecast: the mean over its seeds."""
+        return self.by_seed[arm].mean(axis=0, dtype=float)
 
 
 def log_losses(probabilities: Array, target: Array) -> Array:

@@ -12,9 +12,9 @@ from event_panel.arms.lineup import FREQUENCIES
 from event_panel.core.series import Array
 from event_panel.inference.claims import Claim
 from event_panel.inference.evidence import Evidence, Gains
-from event_panel.inference.forecasts import Forecasts
 from event_panel.inference.judge import Judge, MacroContext, Ruling
 from event_panel.inference.looks import Looks
+from event_panel.inference.losses import Forecasts
 from event_panel.inference.mean_test import MeanTest, mean_test
 from event_panel.recipe import Inference
 

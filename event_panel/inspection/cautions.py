@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from event_panel.arms.dates import MIN_ASSETS
 from event_panel.arms.experiment import Experiment
+from event_panel.arms.histories import MIN_ASSETS
 from event_panel.audits.price_jumps import unsettled_jumps
 from event_panel.audits.regimes import outrun
 from event_panel.core.text import counted, first_few

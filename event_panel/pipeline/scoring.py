@@ -11,12 +11,10 @@ from event_panel.arms.experiment import Experiment
 from event_panel.arms.search import selected, selected_test
 from event_panel.arms.trials import Outcomes, Trial
 from event_panel.inference.claims import study_claims
-from event_panel.inference.confidence_set import confidence_set
-from event_panel.inference.forecasts import Forecasts
 from event_panel.inference.judge import MacroContext
 from event_panel.inference.looks import LookPlan, looks_due, plan_looks
-from event_panel.inference.losses import DailyLoss
-from event_panel.inference.metrics import scores
+from event_panel.inference.losses import DailyLoss, Forecasts
+from event_panel.inference.metrics import confidence_set, scores
 from event_panel.inference.verdicts import Evaluation, evaluate
 
 

@@ -17,13 +17,12 @@ from event_panel.dataset.building import build_in_memory
 from event_panel.dataset.dataset import Dataset
 from event_panel.dataset.reading import read_inputs
 from event_panel.inference.claims import study_claims
-from event_panel.inference.decision import SUPPORTED
+from event_panel.inference.judge import SUPPORTED
 from event_panel.inference.looks import LookPlan
 from event_panel.pipeline.scoring import forecasts, judge
 from event_panel.recipe import Grid, Macro, Recipe, load_recipe
 from event_panel.simulation import Design, simulate
-from event_panel.simulation.planting import planted
-from event_panel.simulation.plants import Plant
+from event_panel.simulation.planting import Plant, planted
 
 FAMILY = "any but the primary"
 

@@ -11,8 +11,20 @@ import yaml
 
 from event_panel.core.errors import Refusal
 from event_panel.core.series import Array
-from event_panel.simulation.drawing import EVENT_TYPES, World, draw_world
-from event_panel.simulation.worlds import ASSETS, EFFECT, EVERY, HORIZON, LAST_YEAR, LOOKS, THRESHOLD, YEARS, Design
+from event_panel.simulation.worlds import (
+    ASSETS,
+    EFFECT,
+    EVENT_TYPES,
+    EVERY,
+    HORIZON,
+    LAST_YEAR,
+    LOOKS,
+    THRESHOLD,
+    YEARS,
+    Design,
+    World,
+    draw_world,
+)
 from event_panel.sources.exchanges import trading_calendar
 
 PRICE_RULES = {

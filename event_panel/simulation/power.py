@@ -7,22 +7,26 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+from numpy.random import Generator
 
 from event_panel.arms.base import CONTROL
 from event_panel.arms.experiment import Experiment
 from event_panel.arms.lineup import arm_without
 from event_panel.core.digest import digest
-from event_panel.core.errors import Fault, Faults, suggest
+from event_panel.core.errors import Fault, Faults, Refusal, suggest
+from event_panel.core.series import Array, Bars
 from event_panel.dataset.dataset import Dataset
+from event_panel.dataset.past import log_returns
 from event_panel.inference.claims import Claim, study_claims
-from event_panel.inference.decision import INSUFFICIENT_DATA, SUPPORTED
+from event_panel.inference.judge import INSUFFICIENT_DATA, SUPPORTED
 from event_panel.recipe import Recipe
 from event_panel.simulation.calibration import Judged, judged
-from event_panel.simulation.planting import cycle_events, planted
-from event_panel.simulation.plants import Plant
-from event_panel.simulation.stand_in import stand_in_bars
+from event_panel.simulation.planting import Plant, cycle_events, planted
 
 _WITHOUT_EVENTS = ("majority", "random", "trailing", CONTROL)
+
+BLOCK = 126  # sessions
+FIRST_CLOSE = 100.0  # of an asset that has no price before the test windows
 
 
 @dataclass(frozen=True)
@@ -100,3 +104,52 @@ def _recipe(recipe: Recipe, claim: Claim) -> Recipe:
         update={name: values[:1] for name, values in recipe.grid if isinstance(values, tuple)}
     )
     return recipe.model_copy(update={"claims": claims, "grid": grid, "seeds": recipe.seeds[:1]})
+
+
+def stand_in_bars(dataset: Dataset, first_test: np.datetime64, random: Generator) -> Iterator[Bars]:
+    """Each asset's bars: as they are before `first_test`, and from then on drawn from earlier days.
+
+    Whole cross-sections are drawn in blocks, which keeps the clusters of volatility and the correlations. Each day's
+    returns get a random sign, so that no earlier outcome comes round again. Of the test windows, only which asset has a
+    price on which day is read.
+    """
+    calendar, border = dataset.calendar, int(dataset.calendar.index(first_test))
+    earlier = _earlier_days(dataset, border)
+    returns = earlier.pop("return")
+    usable = np.flatnonzero(~np.isnan(returns).all(axis=1))
+    if not len(usable):
+        raise Refusal(f"there is no return before {first_test} to draw from. Move first_test")
+    later = np.arange(len(calendar.date) - border)
+    starts = random.integers(len(usable), size=len(later) // BLOCK + 1)
+    drawn = usable[(starts[later // BLOCK] + later % BLOCK) % len(usable)]
+    sign, mean = random.choice([-1, 1], len(later)), np.nanmean(returns)
+    # An asset without a return on a drawn day borrows that of one that has.
+    with_returns, counts = np.argsort(np.isnan(returns), axis=1, kind="stable"), (~np.isnan(returns)).sum(axis=1)
+    for at, asset in enumerate(dataset.assets):
+        bars = dataset.inputs.bars(asset)
+        kept = np.searchsorted(bars.date, first_test)
+        own = calendar.index(bars.date[kept:]) - border
+        day = drawn[own]
+        lender = np.where(np.isnan(returns[day, at]), with_returns[day, at % counts[day]], at)
+        moves = mean + sign[own] * (returns[day, lender] - mean)
+        close = (bars.close[kept - 1] if kept else FIRST_CLOSE) * np.exp(np.cumsum(moves))
+        columns = {
+            name: np.append(values[:kept], earlier[name][day, lender] * (1 if "volume" in name else close))
+            for name, values in bars.columns.items()
+        }
+        has_later_delisting = len(own) and bars.delisting_return is not None
+        yield replace(bars, columns=columns, delisting_return=0.0 if has_later_delisting else bars.delisting_return)
+
+
+def _earlier_days(dataset: Dataset, border: int) -> dict[str, Array]:
+    """(sessions, assets) before the border: the log return, volumes as they are, and prices as a share of the close."""
+    panel: dict[str, Array] = {}
+    for at, asset in enumerate(dataset.assets):
+        bars = dataset.inputs.bars(asset)
+        session = dataset.calendar.index(bars.date)
+        columns = {name: values / (1 if "volume" in name else bars.close) for name, values in bars.columns.items()}
+        for name, values in (columns | {"return": log_returns(bars, session)}).items():
+            if name not in panel:
+                panel[name] = np.full((border, len(dataset.assets)), np.nan, np.float32)
+            panel[name][session[session < border], at] = values[session < border]
+    return panel

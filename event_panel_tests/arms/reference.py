@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch.nn import functional as F
 
-from event_panel.arms.networks.encoders import HEADS, Transformer
+from event_panel.arms.networks.network import HEADS, Transformer
 
 
 class PerSample:

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from event_panel.arms.networks import fitting
-from event_panel.arms.networks.optimizer import Optimizer
+from event_panel.arms.networks.loop import Optimizer
 from event_panel.recipe import Training
 from event_panel_tests.arms.worlds import world
 

@@ -5,9 +5,9 @@ import numpy as np
 from event_panel.arms.lineup import recipe_arms
 from event_panel.dataset.sequences import make_events
 from event_panel.inference.claims import study_claims
-from event_panel.inference.forecasts import Forecasts
 from event_panel.inference.judge import MacroContext
 from event_panel.inference.looks import Looks
+from event_panel.inference.losses import Forecasts
 from event_panel.inference.verdicts import evaluate
 from event_panel.recipe import Recipe
 

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from arch.bootstrap import StationaryBootstrap
 
-from event_panel.inference.confidence_set import REPETITIONS, confidence_set
+from event_panel.inference.metrics import REPETITIONS, confidence_set
 
 
 def losses(dates, **means):

@@ -3,8 +3,7 @@ import pytest
 from scipy.optimize import minimize
 
 from event_panel.arms.log_odds import QUESTIONS, to_log_odds, to_probabilities
-from event_panel.inference.forecasts import Forecasts
-from event_panel.inference.losses import DailyLoss
+from event_panel.inference.losses import DailyLoss, Forecasts
 from event_panel_tests.inference.invented import Panel, softmax
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from event_panel.inference.forecasts import Forecasts
+from event_panel.inference.losses import Forecasts
 from event_panel.inference.metrics import METRICS, scores
 from event_panel_tests.inference.invented import Panel
 

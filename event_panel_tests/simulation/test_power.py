@@ -6,8 +6,8 @@ import pytest
 
 from event_panel.core.digest import digest
 from event_panel.simulation.calibration import FAMILY, rates
-from event_panel.simulation.plants import Plant, draw_plant
-from event_panel.simulation.stand_in import stand_in_bars
+from event_panel.simulation.planting import Plant, draw_plant
+from event_panel.simulation.power import stand_in_bars
 from event_panel_tests.support import TRAINABLE, cli, study, trainable, walks
 
 

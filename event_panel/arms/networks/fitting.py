@@ -1,6 +1,9 @@
 """From a fold to a fitted, saved network, and from a saved network back to probabilities."""
 
 import io
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -8,17 +11,12 @@ import numpy as np
 import torch
 
 from event_panel.arms.base import Fit, Params
-from event_panel.arms.control import ControlModel
+from event_panel.arms.baselines import ControlModel
 from event_panel.arms.histories import ValueScale
 from event_panel.arms.log_odds import LogOdds, to_log_odds, to_probabilities
-from event_panel.arms.networks.chunks import Chunks
-from event_panel.arms.networks.device import device, isolated
-from event_panel.arms.networks.encoders import Kind
-from event_panel.arms.networks.loop import in_order, scores, train
-from event_panel.arms.networks.macro import MacroLayer
-from event_panel.arms.networks.network import Architecture, Network
-from event_panel.arms.networks.optimizer import Model
-from event_panel.arms.networks.tensors import FoldTensors, macro_tensors
+from event_panel.arms.networks.loop import Model, in_order, scores, train
+from event_panel.arms.networks.network import Architecture, Kind, MacroLayer, Network
+from event_panel.arms.networks.tensors import Chunks, FoldTensors, macro_tensors
 from event_panel.arms.order import OrderTerms
 from event_panel.arms.regimes import RegimeTerms
 from event_panel.core.errors import Refusal
@@ -160,3 +158,44 @@ def _check(network: Network) -> None:
 def _with_scores(log_odds: Array, class_scores: torch.Tensor) -> Array:
     """The log-odds once three class scores are added. In double precision, so that scores of 0 change nothing."""
     return to_log_odds(to_probabilities(log_odds) * np.exp(class_scores.double().clamp(-30, 30).cpu().numpy()))
+
+
+def device() -> torch.device:
+    """The CPU, unless CUDA works. Workers have consecutive process ids, which spreads them over the GPUs."""
+    if not torch.cuda.is_available():  # an old driver counts GPUs that it cannot use
+        return torch.device("cpu")
+    return torch.device("cuda", os.getpid() % torch.cuda.device_count())
+
+
+@contextmanager
+def isolated(seed: int) -> Iterator[None]:
+    """One thread, a fresh random state and sums in a fixed order inside the block, and the caller's own after it."""
+    threads, gpus = torch.get_num_threads(), [device().index] if device().type == "cuda" else []
+    torch.set_num_threads(1)
+    try:
+        with _fixed_order(bool(gpus)), torch.random.fork_rng(devices=gpus), torch.enable_grad():
+            torch.manual_seed(seed)
+            yield
+    except (torch.OutOfMemoryError, torch.AcceleratorError) as error:
+        if "out of memory" not in str(error):
+            raise
+        raise Refusal(
+            "the GPU ran out of memory. Each worker holds a fit on it, and finished fits are kept: run again with "
+            "fewer --workers, or with CUDA_VISIBLE_DEVICES= (empty) to use the CPU"
+        ) from None
+    finally:
+        torch.set_num_threads(threads)
+
+
+@contextmanager
+def _fixed_order(is_on_gpu: bool) -> Iterator[None]:
+    """A GPU otherwise sums the gradient of `index_select` as its threads happen to finish."""
+    if not is_on_gpu or torch.are_deterministic_algorithms_enabled():
+        yield
+        return
+    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+    torch.use_deterministic_algorithms(True, warn_only=True)  # a registered encoder may have no such version
+    try:
+        yield
+    finally:
+        torch.use_deterministic_algorithms(False)

@@ -7,9 +7,8 @@ import numpy as np
 
 from event_panel.core.series import Array
 from event_panel.dataset.returns import Returns
-from event_panel.inference.effects.calendar_time import LEAST_SPELLS, Tested, tested
+from event_panel.inference.effects.calendar_time import LEAST_SPELLS, Tested, tested, windows_after
 from event_panel.inference.effects.occurrences import Occurrences
-from event_panel.inference.effects.windows import windows_after
 from event_panel.recipe import Effects
 
 SHORTLIST, MOST_PAIRS = 40, 10

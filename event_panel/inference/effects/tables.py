@@ -14,9 +14,16 @@ from event_panel.core.text import counted
 from event_panel.dataset.dataset import Dataset
 from event_panel.dataset.returns import BEFORE, Returns
 from event_panel.inference.effects import pairs
-from event_panel.inference.effects.calendar_time import LEAST_SPELLS, Tested, q_values, tested
+from event_panel.inference.effects.calendar_time import (
+    LEAST_SPELLS,
+    Tested,
+    Windows,
+    path_windows,
+    q_values,
+    tested,
+    windows_after,
+)
 from event_panel.inference.effects.occurrences import Cut, Occurrences, occurrences, split_day, study_returns
-from event_panel.inference.effects.windows import Windows, path_windows, windows_after
 from event_panel.recipe import Effects, Recipe
 
 BP = 1e4
