@@ -14,7 +14,6 @@ from event_panel.arms.baselines import ControlModel
 from event_panel.arms.histories import ValueScale
 from event_panel.arms.networks import fitting, loop
 from event_panel.arms.networks.loop import Optimizer
-from event_panel.arms.networks.network import MacroLayer
 from event_panel.arms.networks.tensors import FoldTensors
 from event_panel.recipe import Training
 from event_panel.starters.example import EXAMPLE
@@ -34,13 +33,13 @@ def daily_fold(folder):
 
 def _start(data, kind):
     network = fitting.new_network(kind, data, PARAMS, Training())
-    inputs = FoldTensors(data, network.design.own, ControlModel.of(b"", data).log_odds(data), fitting.device())
-    return network, inputs, *(fitting.chunks_for(network, inputs, part) for part in ("train", "validation"))
+    inputs = FoldTensors(data, network.design.own, ControlModel.of(b"", data).log_odds(data))
+    return network, fitting.chunks_by_part(network, inputs)
 
 
-def _validation_loss(network, inputs, validation):
+def _validation_loss(network, validation):
     samples = validation.samples
-    return F.cross_entropy(samples.start + loop.scores(network, inputs, validation), samples.target).item()
+    return F.cross_entropy(samples.start + loop.scores(network, validation), samples.target).item()
 
 
 def shared_pass(data, kind, seed=0, epochs=5):
@@ -55,39 +54,38 @@ def macro_pass(data, epochs=5):
     saved = fitting.load(fitting.fit_network("transformer", data, PARAMS, 0, settings, b"").weights)
     with fitting.isolated(0):
         started = time.process_time()
-        plain, scale = fitting.read("transformer", saved, data), ValueScale.fit(data.macro)
-        inputs = fitting.macro_inputs(data, plain, plain.log_odds, scale, settings.macro_context)
-        chunks = [fitting.chunks_for(plain.network, inputs, part) for part in ("train", "validation")]
-        reading, layer = time.process_time() - started, MacroLayer(len(scale.names), PARAMS["d"])
-        for seconds, samples, loss in _passes(layer, inputs, *chunks, 0, epochs):
-            yield reading + seconds, samples, loss
+        plain, scale = fitting.apply_network("transformer", saved, data), ValueScale.fit(data.macro)
+        layer, chunks = fitting.new_macro_layer(plain, data, plain.log_odds, scale, settings.macro_context)
+        preparing = time.process_time() - started
+        for seconds, samples, loss in _passes(layer, chunks, 0, epochs):
+            yield preparing + seconds, samples, loss
 
 
-def _passes(network, inputs, chunks, validation, seed, epochs):
-    steps, spent = loop.steps_per_epoch(chunks), 0
-    passes = loop.epochs(network, inputs, chunks, steps, PARAMS["lambda_g"], seed, Training(epochs=epochs))
+def _passes(network, chunks, seed, epochs):
+    spent = 0
+    passes = loop.epochs(network, chunks["train"], PARAMS["lambda_g"], seed, Training(epochs=epochs))
     started = time.process_time()
     for epoch, (average, _) in enumerate(passes, start=1):
         spent += time.process_time() - started
-        yield spent, epoch * chunks.rows, _validation_loss(average, inputs, validation)
+        yield spent, epoch * chunks["train"].rows, _validation_loss(average, chunks["validation"])
         started = time.process_time()
 
 
 def per_sample(data, kind, seed=0, every=20):
     """The same, every few steps, with the same optimiser and averaging of weights."""
     with fitting.isolated(seed):
-        network, inputs, _, validation = _start(data, kind)
-        reference = PerSample(network, inputs, "train")
+        network, chunks = _start(data, kind)
+        reference = PerSample(network, chunks["train"].inputs, "train")
         optimizer, spent = Optimizer(network, Training().learning_rate), 0
         for step in count():
             started, rows = time.process_time(), torch.randint(len(data.train), (BATCH,))
             loss = F.cross_entropy(
                 reference.samples.start[rows] + reference.scores(rows), reference.samples.target[rows]
             )
-            optimizer.step(loss + PARAMS["lambda_g"] * network.gates().sum())
+            optimizer.step(loss + PARAMS["lambda_g"] * network.embedding.gate_sizes().sum())
             spent += time.process_time() - started
             if (step + 1) % every == 0:
-                yield spent, (step + 1) * BATCH, _validation_loss(optimizer.average(), inputs, validation)
+                yield spent, (step + 1) * BATCH, _validation_loss(optimizer.average(), chunks["validation"])
 
 
 def training(scratch):

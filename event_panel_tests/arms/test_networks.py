@@ -21,7 +21,7 @@ def stirred(kind, data, context=6):
     for weight in network.parameters():
         weight.data += 0.2 * torch.randn_like(weight)
     start = ControlModel.of(b"", data).log_odds(data)
-    return network.eval(), FoldTensors(data, network.design.own, start, fitting.device())
+    return network.eval(), FoldTensors(data, network.design.own, start)
 
 
 @every_kind
@@ -30,8 +30,8 @@ def test_the_shared_pass_equals_one_window_per_sample(kind, context):
     data = world("macro", assets=3, days=900, every=1)
     with fitting.isolated(0):
         network, inputs = stirred(kind, data, context)
-        chunks = fitting.chunks_for(network, inputs, "train")
-        shared = network(inputs, chunks.batch(np.arange(len(chunks))))
+        chunks = fitting.chunks_by_part(network, inputs)["train"]
+        shared = network(chunks.batch(np.arange(len(chunks))))
         plain = PerSample(network, inputs, "train").scores(torch.arange(len(data.train)))
         assert shared.std(0).min() > 0.1
         torch.testing.assert_close(shared, plain, atol=1e-4, rtol=1e-4)
@@ -45,7 +45,7 @@ def test_a_prediction_does_not_depend_on_where_the_cuts_fall(kind):
     with fitting.isolated(0):
         network, inputs = stirred(kind, data)
         length, reach = network.encoder.length, network.encoder.reach
-        cuts = [loop.scores(network, inputs, Chunks(inputs, "train", times * length, reach)) for times in (1, 3)]
+        cuts = [loop.scores(network, Chunks(inputs, "train", times * length, reach)) for times in (1, 3)]
         torch.testing.assert_close(*cuts, atol=1e-4, rtol=1e-4)
 
 

@@ -15,10 +15,9 @@ from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from event_panel.arms.histories import blocks, within_date
 from event_panel.arms.networks.network import MacroLayer, Network
-from event_panel.arms.networks.tensors import Batch, Chunks, FoldTensors, tensor
+from event_panel.arms.networks.tensors import Chunks, device, tensor
 from event_panel.core.errors import Fault, Refusal
 from event_panel.core.series import Array
-from event_panel.dataset.samples import FoldData
 from event_panel.recipe import Training
 
 STEPS_PER_EPOCH = 40
@@ -36,13 +35,7 @@ Model = Network | MacroLayer
 
 
 def train(
-    network: Model,
-    inputs: FoldTensors,
-    chunks: Chunks,
-    validation: Chunks,
-    lambda_g: float,
-    seed: int,
-    training: Training,
+    network: Model, chunks: Chunks, validation: Chunks, lambda_g: float, seed: int, training: Training
 ) -> tuple[dict[str, list[float]], int]:
     """Leave the network at the averaged weights of the epoch that is kept. Returns the loss curves, and that epoch.
 
@@ -52,31 +45,24 @@ def train(
     best_added = torch.zeros_like(validation.samples.start)
     losses = [float(_losses(0, validation).mean())]
     curves = {"train_loss": [float(_losses(0, chunks).mean())], "validation_loss": losses}
-    steps = steps_per_epoch(chunks)
-    for epoch, (average, train_loss) in enumerate(
-        epochs(network, inputs, chunks, steps, lambda_g, seed, training), start=1
-    ):
+    for epoch, (average, train_loss) in enumerate(epochs(network, chunks, lambda_g, seed, training), start=1):
         curves["train_loss"].append(train_loss)
-        added = scores(average, inputs, validation)
+        added = scores(average, validation)
         losses.append(float(_losses(added, validation).mean()))
         if not math.isfinite(train_loss + losses[-1]):
-            raise Refusal(
-                Fault(
-                    f"training diverged in epoch {epoch} at {training.learning_rate}. Lower it",
-                    key=("training", "learning_rate"),
-                )
-            )
+            message = f"training diverged in epoch {epoch} at {training.learning_rate}. Lower it"
+            raise Refusal(Fault(message, key=("training", "learning_rate")))
         best_epoch = int(np.argmin(losses))
         if best_epoch == epoch:
             best, best_added = deepcopy(average.state_dict()), added
         # An effect that needs two events together shows only after a flat start.
-        if epoch - best_epoch >= training.patience and epoch * steps >= PLATEAU_STEPS:
+        if epoch - best_epoch >= training.patience and epoch * steps_per_epoch(chunks) >= PLATEAU_STEPS:
             break
-    if not _is_clear(best_added, validation, inputs.data):
+    if not _beats_chance(best_added, validation):
         network.load_state_dict(untrained)
         return curves, 0
     network.load_state_dict(best)
-    shift = _intercepts(scores(network, inputs, chunks), chunks)
+    shift = _intercepts(scores(network, chunks), chunks)
     network.readout.shift(shift)
     losses[best_epoch] = float(_losses(best_added + shift, validation).mean())
     return curves, best_epoch
@@ -95,12 +81,13 @@ def _intercepts(added: Tensor, chunks: Chunks) -> Tensor:
     return shift
 
 
-def _is_clear(added: Tensor, validation: Chunks, data: FoldData) -> bool:
-    """Whether what tells a date's assets apart gains more than MARGIN standard errors, measured between blocks of time.
+def _beats_chance(added: Tensor, validation: Chunks) -> bool:
+    """Whether the within-date part of the scores gains more than MARGIN standard errors, clustered by blocks of time.
 
-    What moves them all alike wins or loses with the drift of a few years, whether or not anything was learned.
+    The part that moves all assets alike wins or loses with the drift of a few years, even if nothing was learned.
     """
-    apart = tensor(within_date(added.cpu().numpy(), data.validation), added.device)
+    data = validation.inputs.data
+    apart = tensor(within_date(added.cpu().numpy(), data.validation))
     gains = _losses(0, validation) - _losses(apart, validation)
     spread = np.bincount(blocks(data, data.validation), gains - gains.mean())
     return bool(gains.sum() > MARGIN * np.sqrt(spread @ spread))
@@ -114,34 +101,28 @@ def steps_per_epoch(chunks: Chunks) -> int:
 
 
 def epochs(
-    network: Model, inputs: FoldTensors, chunks: Chunks, steps: int, lambda_g: float, seed: int, training: Training
+    network: Model, chunks: Chunks, lambda_g: float, seed: int, training: Training
 ) -> Iterator[tuple[Model, float]]:
     """After each pass over the chunks: a running average of the weights, and the pass's mean loss."""
-    optimizer = Optimizer(network, training.learning_rate)
+    optimizer, steps = Optimizer(network, training.learning_rate), steps_per_epoch(chunks)
     shuffle = np.random.default_rng(seed)
     network.train()
     for _ in range(training.epochs):
-        total = torch.zeros((), device=chunks.device)
+        total = torch.zeros((), device=device())
         for chosen in np.array_split(shuffle.permutation(len(chunks)), steps):
             batch = chunks.batch(chosen)
-            loss = F.cross_entropy(batch.samples.start + network(inputs, batch), batch.samples.target, reduction="sum")
+            loss = F.cross_entropy(batch.samples.start + network(batch), batch.samples.target, reduction="sum")
             # Dividing by the mean batch gives every sample the same weight, whatever its batch holds.
-            optimizer.step(loss * (steps / chunks.rows) + lambda_g * network.gates().sum())
+            optimizer.step(loss * (steps / chunks.rows) + lambda_g * network.embedding.gate_sizes().sum())
             total += loss.detach()
         yield optimizer.average(), total.item() / chunks.rows
 
 
 @torch.no_grad()
-def scores(network: Model, inputs: FoldTensors, chunks: Chunks) -> Tensor:
+def scores(network: Model, chunks: Chunks) -> Tensor:
     """What the network adds to every row, in order."""
     network.eval()
-    return torch.cat([chunks.samples.start[:0], *(network(inputs, batch) for batch in in_order(chunks))])
-
-
-def in_order(chunks: Chunks) -> Iterator[Batch]:
-    size = max(2048 // chunks.length, 1)
-    for first in range(0, len(chunks), size):
-        yield chunks.batch(np.arange(first, min(first + size, len(chunks))))
+    return torch.cat([chunks.samples.start[:0], *map(network, chunks.in_order())])
 
 
 def _losses(added: Tensor | float, chunks: Chunks) -> Array:

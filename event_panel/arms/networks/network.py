@@ -10,31 +10,14 @@ from torch.nn import functional as F
 
 from event_panel.arms.histories import ValueScale
 from event_panel.arms.networks.gru import GRU
-from event_panel.arms.networks.tensors import CLOCK, Batch, FoldTensors, MacroTensors, rows_of
+from event_panel.arms.networks.tensors import CLOCK, Batch, MacroTensors, rows_of
 from event_panel.core.errors import Refusal
 
 HEADS = 4
 LANES = 16  # floats in the widest vector registers. Rows of a multiple of this are several times as fast
+MACRO_NOISE = 1.5
 
-Kind = str | Callable[[int, int], nn.Module]  # a built-in name, or a factory that takes (d, layers)
-
-NOISE = 1.5
-
-
-class Encoder(nn.Module):
-    reach: int  # how many earlier events a chunk must begin with
-    length: int  # how many states a chunk gives; any multiple of it gives the same states
-
-    def check(self, tokens: Tensor) -> None:
-        """Refuse to go on if one sample's events could reach another sample."""
-
-
-def make_encoder(kind: Kind, d: int, layers: int, context: int) -> Encoder:
-    if not isinstance(kind, str):
-        return Windowed(kind(d, layers), context)
-    if kind == "transformer":
-        return Transformer(d, layers, context)
-    return Recurrent({"gru": GRU, "lstm": nn.LSTM}[kind](d, d, layers), context)
+Kind = str | Callable[[int, int], nn.Module]  # of encoder: a built-in name, or a factory that takes (d, layers)
 
 
 class FeedForward(nn.Module):
@@ -53,7 +36,7 @@ class FeedForward(nn.Module):
 class Block(nn.Module):
     """Each event attends to the last `context` events, itself included, by how far back they lie.
 
-    The events are cut into spans, so that each finds its whole window in its own span and the one before.
+    The events are cut into spans, so that each finds its whole context in its own span and the one before.
     """
 
     def __init__(self, d: int, context: int, span: int) -> None:
@@ -62,7 +45,7 @@ class Block(nn.Module):
         self.norm = nn.LayerNorm(d)
         self.query, self.key, self.value, self.out = (nn.Linear(d, d, bias=False) for _ in range(4))
         self.feed_forward = FeedForward(d)
-        # The heads start at the previous event, the one before it, the recent past and the whole window.
+        # The heads start at the previous event, the one before it, the recent past and the whole context.
         back = torch.arange(context)
         self.bias = nn.Parameter(
             -torch.stack(
@@ -95,6 +78,16 @@ class Block(nn.Module):
 
 def _with_span_before(x: Tensor) -> Tensor:
     return torch.cat([x[:, :, :-1], x[:, :, 1:]], dim=3)
+
+
+class Encoder(nn.Module):
+    """Turns (chunks, reach + length, d) tokens into the (len(read), d) states after some of the events.
+
+    `read` holds places among the chunks * length events that have their whole reach in the chunk.
+    """
+
+    reach: int  # how many earlier events a chunk must begin with
+    length: int  # how many states a chunk gives; any multiple of it gives the same states
 
 
 class Transformer(Encoder):
@@ -130,8 +123,8 @@ class Recurrent(Encoder):
         return rows_of(states.flatten(0, 1), (self.reach + read % self.length) * len(runs) + read // self.length)
 
 
-class Windowed(Encoder):
-    """Gives a researcher's module a separate window for each event, so that it cannot look ahead."""
+class RegisteredEncoder(Encoder):
+    """Gives a researcher's module each event's own context of past events, so that it cannot look ahead."""
 
     def __init__(self, module: nn.Module, context: int) -> None:
         super().__init__()
@@ -142,30 +135,29 @@ class Windowed(Encoder):
 
     def forward(self, tokens: Tensor, read: Tensor) -> Tensor:
         first = read + read // (tokens.shape[1] - self.reach) * self.reach
-        window = torch.arange(self.reach + 1, device=read.device)
-        return self._read(rows_of(tokens.flatten(0, 1), first[:, None] + window))
+        context = torch.arange(self.reach + 1, device=read.device)
+        return self.last_states(rows_of(tokens.flatten(0, 1), first[:, None] + context))
 
-    def _read(self, windows: Tensor) -> Tensor:
-        result = self.module(windows)
+    def last_states(self, contexts: Tensor) -> Tensor:
+        """(n, context, d) tokens to the (n, d) states after the last of each."""
+        result = self.module(contexts)
         states = result[0] if isinstance(result, tuple) else result
-        if states.shape == windows.shape:
+        if states.shape == contexts.shape:
             return states[:, -1]
-        if states.shape != windows[:, -1].shape:
+        if states.shape != contexts[:, -1].shape:
             raise Refusal(
-                f"the encoder turned windows of shape {tuple(windows.shape)} into {tuple(states.shape)}. "
+                f"the encoder turned windows of shape {tuple(contexts.shape)} into {tuple(states.shape)}. "
                 "It must return (windows, d) or (windows, context, d)"
             )
         return states
 
-    def check(self, tokens: Tensor) -> None:
-        windows = tokens[:, : self.reach + 1].contiguous()
-        alone = torch.cat([self._read(window[None]) for window in windows])
-        if not torch.allclose(self._read(windows), alone, rtol=1e-3, atol=1e-4, equal_nan=True):
-            raise Refusal(
-                "the encoder's output for one window depends on the other windows of the batch, or on "
-                "chance, so later events could leak into earlier samples. Pass batch_first=True to torch's "
-                "layers, and use neither batch statistics nor dropout in eval mode"
-            )
+
+def make_encoder(kind: Kind, d: int, layers: int, context: int) -> Encoder:
+    if not isinstance(kind, str):
+        return RegisteredEncoder(kind(d, layers), context)
+    if kind == "transformer":
+        return Transformer(d, layers, context)
+    return Recurrent({"gru": GRU, "lstm": nn.LSTM}[kind](d, d, layers), context)
 
 
 @dataclass(frozen=True)
@@ -193,6 +185,9 @@ class Embedding(nn.Module):
         gated = F.normalize(self.directions, dim=-1) * self.gates[:, None] * self.directions.shape[-1] ** 0.5
         kind, slope = F.pad(gated, (0, 0, 0, 1))  # zeros for the blank token and for unseen types
         return torch.addcmul(rows_of(kind, code), rows_of(slope, code), value[..., None], value=0.5)
+
+    def gate_sizes(self) -> Tensor:
+        return self.gates.abs()
 
 
 class Readout(nn.Module):
@@ -227,27 +222,24 @@ class Network(nn.Module):
         self.norm = nn.LayerNorm(d)
         self.readout = Readout(d)
 
-    def forward(self, inputs: FoldTensors, batch: Batch) -> Tensor:
+    def forward(self, batch: Batch) -> Tensor:
         """(samples, 3) scores to add."""
-        return self.readout(self.states(inputs, batch), batch.samples.since, batch.read_at)
+        return self.readout(self.states(batch), batch.samples.since, batch.read_at)
 
-    def states(self, inputs: FoldTensors, batch: Batch) -> Tensor:
+    def states(self, batch: Batch) -> Tensor:
         """(len(batch.read), d): the state after each event that is some sample's last."""
-        tokens = self.embedding(inputs.code[batch.events], inputs.value[batch.events])
-        tokens = tokens + self.traits(rows_of(inputs.traits, batch.events))
+        tokens = self.embedding(batch.inputs.code[batch.events], batch.inputs.value[batch.events])
+        tokens = tokens + self.traits(rows_of(batch.inputs.traits, batch.events))
         return self.norm(self.encoder(tokens, batch.read))
-
-    def gates(self) -> Tensor:
-        """The size of each event type's gate."""
-        return self.embedding.gates.abs()
 
 
 class MacroLayer(nn.Module):
     """Attends to the macro tokens in view, and scales the asset's state by the result."""
 
-    def __init__(self, types: int, d: int) -> None:
+    def __init__(self, macro: MacroTensors, d: int) -> None:
         super().__init__()
-        self.embedding = Embedding(types, d)
+        self.macro = macro
+        self.embedding = Embedding(macro.types, d)
         self.relevance = nn.Linear(d, HEADS, bias=False)
         self.slopes = nn.Parameter(torch.tensor([[2.0, 0.7, 0.3, 0.0], [0.0, 0.0, 0.5, 1.0]]))
         self.feed_forward = FeedForward(d)
@@ -255,12 +247,11 @@ class MacroLayer(nn.Module):
         self.readout = Readout(d)
         self.centre = nn.Buffer(torch.zeros(2, d))
 
-    def forward(self, inputs: FoldTensors, batch: Batch) -> Tensor:
+    def forward(self, batch: Batch) -> Tensor:
         """(samples, 3) scores to add. The macro state is the same for all assets, so it is computed once."""
-        assert inputs.macro is not None
         samples = batch.samples
         seen, where, count = samples.macro_seen.unique(return_inverse=True, return_counts=True)
-        own, macro = samples.state, self.attend(inputs.macro, seen)
+        own, macro = samples.state, self.attend(seen)
         # Both states lose their means in training, so that their product holds the effect of neither alone.
         centre: Tensor = self.centre
         if self.training:
@@ -270,8 +261,9 @@ class MacroLayer(nn.Module):
         product = (own - centre[0].detach()) * rows_of(gain, where)
         return self.readout(product, samples.since)
 
-    def attend(self, macro: MacroTensors, seen: Tensor) -> Tensor:
+    def attend(self, seen: Tensor) -> Tensor:
         """The (n, d) macro state once each number of events is known."""
+        macro = self.macro
         view, known = macro.view[seen], int(seen.max()) + 1  # (n, slots)
         tokens = self.embedding(macro.code[:known], macro.value[:known])
         scores = rows_of(self.relevance(tokens), view) - macro.distance[seen] @ self.slopes  # (n, slots, heads)
@@ -279,7 +271,4 @@ class MacroLayer(nn.Module):
         mixed = (rows_of(tokens, view).unflatten(-1, (HEADS, -1)) * weights[..., None]).sum(1).flatten(1)
         state = F.layer_norm(self.feed_forward(mixed), mixed.shape[1:])
         # A calendar is also a clock. Noise leaves room for a regime, and too little to learn each date by heart.
-        return state + NOISE * torch.randn_like(state) if self.training else state
-
-    def gates(self) -> Tensor:
-        return self.embedding.gates.abs()
+        return state + MACRO_NOISE * torch.randn_like(state) if self.training else state
