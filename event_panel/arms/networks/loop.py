@@ -4,13 +4,11 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator
 from copy import deepcopy
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
-from torch.optim.adamw import adamw
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from event_panel.arms.histories import blocks, within_date
@@ -29,7 +27,6 @@ MARGIN = 1.5
 WEIGHT_DECAY = 0.1
 FULL_RATE_WIDTH = 64
 AVERAGED_STEPS = 30
-ADAM: dict[str, Any] = {"beta1": 0.9, "beta2": 0.99, "eps": 1e-8, "amsgrad": False, "maximize": False, "fused": True}
 
 Model = Network | MacroLayer
 
@@ -132,29 +129,24 @@ def _losses(added: Tensor | float, chunks: Chunks) -> Array:
 
 
 class Optimizer:
-    """Calls torch's AdamW as a function. Its class imports torch's compiler, which takes as long as a small fit."""
+    """torch's AdamW, with a running average of the weights."""
 
     def __init__(self, network: Model, learning_rate: float) -> None:
         self._network, self._average, self._steps = network, deepcopy(network), 0
         self._weights: list[Tensor] = list(network.parameters())
         self._averaged: list[Tensor] = list(self._average.parameters())
-        # By rate and decay: each weight, the means of its gradient and of that squared, and its count of steps.
-        self._groups: dict[tuple[float, float], list[tuple[Tensor, ...]]] = defaultdict(list)
+        alike = defaultdict(list)
         for name, weight in network.named_parameters():
-            share, decay = _share_and_decay(name, weight, network.readout.scores.in_features)
-            moments = torch.zeros_like(weight), torch.zeros_like(weight), torch.zeros((), device=weight.device)
-            self._groups[learning_rate * share, decay].append((weight, *moments))
+            alike[_share_and_decay(name, weight, network.readout.scores.in_features)].append(weight)
+        groups = [
+            {"params": own, "lr": learning_rate * share, "weight_decay": decay} for (share, decay), own in alike.items()
+        ]
+        self._adamw = torch.optim.AdamW(groups, betas=(0.9, 0.99), fused=True)
 
     def step(self, loss: Tensor) -> None:
         loss.backward()
-        with torch.no_grad():
-            for (rate, decay), group in self._groups.items():
-                # A registered encoder may have weights that are frozen or unused.
-                if moved := [(weight, weight.grad, *rest) for weight, *rest in group if weight.grad is not None]:
-                    weights, gradients, means, squares, counts = map(list, zip(*moved, strict=True))
-                    adamw(weights, gradients, means, squares, [], counts, lr=rate, weight_decay=decay, **ADAM)
-        for weight in self._weights:
-            weight.grad = None
+        self._adamw.step()
+        self._adamw.zero_grad()
         move_average = get_ema_multi_avg_fn(1 - 1 / min(1 + self._steps / 4, AVERAGED_STEPS))
         move_average(self._averaged, self._weights, self._steps)
         self._steps += 1
