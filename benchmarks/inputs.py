@@ -11,7 +11,7 @@ import yaml
 from benchmarks.measure import EVENT_PANEL, release, table, timed
 from benchmarks.panel import RECIPE, many_rules, write_long, write_panel
 from event_panel import Study
-from event_panel.arms import feature_matrix
+from event_panel.arms.features import feature_matrix
 
 
 def long_file(scratch):

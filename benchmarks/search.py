@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from benchmarks.measure import table
 from event_panel import Study
-from event_panel.arms import get_arm
-from event_panel.arms.scheduling import Schedule, Search
+from event_panel.arms.registry import get_arm
+from event_panel.arms.scheduling import FitQueue, Search
 from event_panel.arms.search import selected, selected_test
 from event_panel.arms.trials import Trial
 from event_panel.core.digest import digest
@@ -36,7 +36,7 @@ def _compare(title, data, store):
     exhaustive = _search("transformer", data, SEEDS, control)
     staged = replace(exhaustive, is_staged=True, found={}, queued=set())
     for each in (exhaustive, staged):
-        Schedule([control, each], store, Training()).run(Workers(), "training")
+        FitQueue([control, each], store, Training()).run(Workers(), "training")
     floor = log_loss(selected_test(control.outcomes)[0], data.test)
     for name, each in (("exhaustive", exhaustive), ("staged", staged)):
         seconds, whole = (sum(outcome.seconds for outcome in one.found.values()) for one in (each, exhaustive))

@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from event_panel.arms import register_classifier, register_encoder
+    from event_panel.arms.registry import register_classifier, register_encoder
     from event_panel.core.errors import Refusal
     from event_panel.dataset.events import register_function
     from event_panel.orchestration.location import StudyComponent
@@ -26,8 +26,8 @@ _HOMES = {
     "Refusal": "core.errors",
     "Study": "study",
     "StudyComponent": "orchestration.location",
-    "register_classifier": "arms",
-    "register_encoder": "arms",
+    "register_classifier": "arms.registry",
+    "register_encoder": "arms.registry",
     "register_function": "dataset.events",
     "simulate": "simulation",
 }

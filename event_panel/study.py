@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from event_panel.arms import feature_matrix, token_windows
+from event_panel.arms.features import feature_matrix, padded_tokens
 from event_panel.audits import findings_table
 from event_panel.core.errors import Fault, Refusal, suggest
 from event_panel.core.home import default_home
@@ -187,7 +187,7 @@ class Study:
 
     def tensors(self, fold: str, part: Part = "train", length: int = 32) -> dict[str, Any]:
         """Each sample's last events as padded torch tensors, in the order of `arrays`."""
-        return token_windows(self._fold(fold, part), part, length)
+        return padded_tokens(self._fold(fold, part), part, length)
 
     def _fold(self, fold: str, part: Part) -> FoldData:
         if part not in PARTS:

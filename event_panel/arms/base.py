@@ -3,9 +3,11 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
+from event_panel.arms.log_odds import LogOdds, to_probabilities
 from event_panel.arms.withholding import with_delayed_events, without_events
+from event_panel.core.fingerprint import Fingerprint
 from event_panel.core.series import Array
 from event_panel.dataset.dataset import FoldSummary
 from event_panel.dataset.samples import FoldData
@@ -26,6 +28,10 @@ class Fit:
     weights: bytes = b""  # the content of the arm's `weights_file`
     kept_epoch: int | None = None  # the epoch whose weights were kept; None for an arm without epochs
 
+    @classmethod
+    def from_log_odds(cls, log_odds: LogOdds, weights: bytes = b"") -> Self:
+        return cls(to_probabilities(log_odds["validation"]), to_probabilities(log_odds["test"]), weights=weights)
+
 
 class Arm(ABC):
     """A way to turn a fold into probabilities. It is pickled to reach a worker."""
@@ -41,11 +47,12 @@ class Arm(ABC):
     starts_from: str | None = None  # the arm whose forecast this one adds to
     without: tuple[str, ...] = ()  # patterns of the events that it is not given
     delayed: tuple[str, ...] = ()  # and of those that it is given late in the test window
+    fingerprint: Fingerprint | None = None  # of a registered model's code and settings
 
     @property
     def identity(self) -> str:
         """Tells apart two registered models of one name, in the store and the lock. Empty if built in."""
-        return ""
+        return str(self.fingerprint or "")
 
     def trials(self, grid: Grid, training: Training) -> list[Params]:
         """The pre-registered settings among which validation chooses. The first wins a tie."""

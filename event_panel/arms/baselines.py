@@ -9,7 +9,7 @@ import numpy as np
 
 from event_panel.arms.base import Arm, Fit, Params
 from event_panel.arms.histories import rows_by_asset
-from event_panel.arms.log_odds import LogOdds, Question, ridge, to_log_odds, to_probabilities
+from event_panel.arms.log_odds import LogOdds, Question, ridge, to_log_odds
 from event_panel.core.series import Array
 from event_panel.dataset.folds import PARTS
 from event_panel.dataset.past import INPUTS
@@ -91,12 +91,10 @@ class ControlModel:
 
     def features(self, rows: Rows) -> Array:
         """A constant, the standardised inputs with 0 for unknown, and the square of BENT."""
-        columns = {
-            name: np.nan_to_num((rows.past[:, INPUTS.index(name)].astype(float) - centre) / spread).clip(
-                -WIDEST, WIDEST
-            )
-            for name, centre, spread in zip(self.inputs, self.centre, self.spread, strict=True)
-        }
+        columns = {}
+        for name, centre, spread in zip(self.inputs, self.centre, self.spread, strict=True):
+            values = rows.past[:, INPUTS.index(name)].astype(float)
+            columns[name] = np.nan_to_num((values - centre) / spread).clip(-WIDEST, WIDEST)
         squares = [columns[BENT] ** 2 - 1] if BENT in columns else []
         return np.array([np.ones(len(rows)), *columns.values(), *squares]).T
 
@@ -123,7 +121,4 @@ class Control(Arm):
             candidates += [ridge(train, taught, np.where(is_slope, penalty, 1e-4)) for penalty in PENALTIES]
             chosen = candidates[judge.best([validation @ each for each in candidates])]
             model.coefficients.append((chosen + intercept * ~is_slope).tolist())
-        log_odds = model.log_odds(data)
-        return Fit(
-            to_probabilities(log_odds["validation"]), to_probabilities(log_odds["test"]), weights=model.weights()
-        )
+        return Fit.from_log_odds(model.log_odds(data), model.weights())

@@ -22,9 +22,9 @@ from event_panel.core.series import Array
 from event_panel.dataset.folds import PARTS, Part
 from event_panel.dataset.samples import FoldData, Rows, Tokens, seen
 
-WINDOW_DAYS = (7, 30, 91, 365)
+LOOKBACK_DAYS = (7, 30, 91, 365)
 DECAY_DAYS = (3, 15, 90)
-# Keeps a close that lies exactly one window back on the same side of the border when the clocks change.
+# Keeps a close that lies exactly one lookback ago on the same side of the border when the clocks change.
 _MARGIN = np.timedelta64(12, "h")
 
 Column = tuple[str, Array]
@@ -76,31 +76,31 @@ def _feature_columns(data: FoldData, part: Part) -> Iterator[Column]:
 
 
 def _asset_columns(data: FoldData, rows: Rows) -> Iterator[Column]:
-    before = np.empty((len(WINDOW_DAYS), len(rows)), np.int64)
+    before = np.empty((len(LOOKBACK_DAYS), len(rows)), np.int64)
     for asset, own in rows_by_asset(rows):
         known_at = data.events.known_at[data.starts[asset] : data.starts[asset + 1]]
-        before[:, own] = seen(known_at, _window_starts(rows.taken_at[own]))
+        before[:, own] = seen(known_at, _lookback_starts(rows.taken_at[own]))
     return _columns("asset", data.events, data.starts[rows.asset], before, rows.own_seen, rows.taken_at)
 
 
 def _macro_columns(macro: Tokens, rows: Rows) -> Iterator[Column]:
     taken_at, first, day = np.unique(rows.taken_at, return_index=True, return_inverse=True)
-    before, visible = seen(macro.known_at, _window_starts(taken_at)), rows.macro_seen[first]
+    before, visible = seen(macro.known_at, _lookback_starts(taken_at)), rows.macro_seen[first]
     by_day = _columns("macro", macro, np.zeros_like(visible), before, visible, taken_at)
     return ((name, column[day]) for name, column in by_day)
 
 
-def _window_starts(taken_at: Array) -> Array:
-    return taken_at - np.array(WINDOW_DAYS)[:, None] * DAY - _MARGIN
+def _lookback_starts(taken_at: Array) -> Array:
+    return taken_at - np.array(LOOKBACK_DAYS)[:, None] * DAY - _MARGIN
 
 
 def _columns(
     scope: str, tokens: Tokens, start: Array, before: Array, visible: Array, taken_at: Array
 ) -> Iterator[Column]:
-    """Each row's history begins at `start`; it sees `visible` events, `before` of them outside a window."""
+    """Each row's history begins at `start`; it sees `visible` events, `before` of them before each lookback."""
     scale = ValueScale.fit(tokens)
     values = np.concatenate([np.zeros(1, np.float32), np.nan_to_num(scale.values(tokens))])
-    stop, window_starts = start + visible, start + before
+    stop, lookback_starts = start + visible, start + before
     by_type = numbers_by_type(tokens.code, len(tokens.names))
     states: dict[str, list[Array]] = defaultdict(list)
     for name, numbers in zip(tokens.names, by_type, strict=True):
@@ -108,8 +108,8 @@ def _columns(
     by_rule = {rule: np.sort(np.concatenate(own)) for rule, own in states.items() if len(own) > 1}
     for code, (name, numbers) in enumerate(zip(tokens.names, by_type, strict=True)):
         label, so_far = f"{scope}:{name}", count_by(numbers, stop)
-        for days, window_start in zip(WINDOW_DAYS, window_starts, strict=True):
-            yield f"{label}:count_{days}d", (so_far - count_by(numbers, window_start)).astype(np.float32)
+        for days, lookback_start in zip(LOOKBACK_DAYS, lookback_starts, strict=True):
+            yield f"{label}:count_{days}d", (so_far - count_by(numbers, lookback_start)).astype(np.float32)
         last = event_numbers(start, last_by(numbers, stop) - start)
         age = days_since(tokens, last, taken_at).astype(np.float32)
         for days in DECAY_DAYS:
@@ -122,7 +122,7 @@ def _columns(
             yield f"{label}:in_force", in_force.astype(np.float32)
 
 
-def token_windows(data: FoldData, part: Part, length: int = 32) -> dict[str, Any]:
+def padded_tokens(data: FoldData, part: Part, length: int = 32) -> dict[str, Any]:
     """The last `length` asset events and macro events of each sample, padded on the left.
 
     Every tensor but `target` is (samples, length). `mask` is true for an event; `code` indexes
@@ -137,14 +137,14 @@ def token_windows(data: FoldData, part: Part, length: int = 32) -> dict[str, Any
     own = event_numbers(data.starts[rows.asset][:, None], rows.own_seen[:, None] + back)
     macro = np.maximum(rows.macro_seen[:, None] + back, 0)
     arrays = {
-        **_window(data.events, own, rows.taken_at),
-        **{f"macro_{key}": array for key, array in _window(data.macro, macro, rows.taken_at).items()},
+        **_padded(data.events, own, rows.taken_at),
+        **{f"macro_{key}": array for key, array in _padded(data.macro, macro, rows.taken_at).items()},
         "target": rows.target.astype(np.int64),
     }
     return {key: torch.from_numpy(array) for key, array in arrays.items()}
 
 
-def _window(tokens: Tokens, number: Array, taken_at: Array) -> dict[str, Array]:
+def _padded(tokens: Tokens, number: Array, taken_at: Array) -> dict[str, Array]:
     value = np.insert(ValueScale.fit(tokens).values(tokens), 0, np.nan)[number]
     return {
         "mask": number > 0,

@@ -8,10 +8,12 @@ from typing import Any, Protocol
 
 from event_panel.arms.experiment import Experiment
 from event_panel.arms.search import selected
-from event_panel.arms.trials import Outcome, Outcomes, Trial
+from event_panel.arms.trials import Outcome, Outcomes, Trial, by_arm_and_fold
 from event_panel.core.digest import digest
 from event_panel.core.provenance import checkouts, versions
 from event_panel.core.tracking import Run, Tracker
+
+VERDICT_METRICS = ("gain", "low", "high", "p_value")
 
 
 class Locked(Protocol):
@@ -22,7 +24,7 @@ class Locked(Protocol):
 
 
 class Logbook:
-    """`lock` is None for an exploration."""
+    """Logs an experiment's fits and reports. `lock` is None for an exploration."""
 
     def __init__(self, experiment: Experiment, lock: Locked | None) -> None:
         self.experiment, self.recipe, self.lock = experiment, experiment.recipe, lock
@@ -34,7 +36,7 @@ class Logbook:
     def require_ready(self) -> None:
         """Refuse now what would stop the training: a fold without samples, too little memory, or no MLflow."""
         self.experiment.require_samples()
-        self.experiment.schedule().require_memory(self.experiment.dataset.workers)
+        self.experiment.fit_queue().require_memory(self.experiment.dataset.workers)
         _ = self.tracker.logged
 
     def train(self, arms: Iterable[str] | None = None, folds: Iterable[str] | None = None) -> Outcomes:
@@ -43,36 +45,28 @@ class Logbook:
 
     def log_stored(self) -> None:
         """Log the fits that the store holds and MLflow lacks. Nothing is fitted."""
-        for search in self.experiment.schedule().searches:
+        for search in self.experiment.fit_queue().searches:
             if not search.due():
                 self._log_fits(search.outcomes)
 
     def log_report(self, key: str, report: Path, verdicts: list[dict[str, Any]], lock: str) -> str:
-        """Returns the run's id."""
+        """Log a report and its verdicts, unless MLflow has them. Returns the run's id."""
         if key not in self.tracker.logged.run_ids:
             tags, files = self.provenance
-            tags = tags | {"lock": lock} | {f"verdict.{row['claim']}": row["verdict"] for row in verdicts}
-            tags |= {
-                f"verdict.{row['claim']}": f"{row['verdict']} (exploratory)"
-                for row in verdicts
-                if row.get("exploratory")
-            }
-            figures = [
-                (row["claim"], name, row[name]) for row in verdicts for name in ("gain", "low", "high", "p_value")
-            ]
-            metrics = {f"{claim}/{name}": [value] for claim, name, value in figures if value is not None}
+            tags = tags | {"lock": lock}
+            metrics: dict[str, list[float]] = {}
+            for row in verdicts:
+                tags[f"verdict.{row['claim']}"] = row["verdict"] + (" (exploratory)" if row.get("exploratory") else "")
+                metrics |= {f"{row['claim']}/{name}": [row[name]] for name in VERDICT_METRICS if row[name] is not None}
             folds = list(self.experiment.folds)
             name, params = f"report {lock[:8]} to fold {folds[-1]}", {"folds": ", ".join(folds)}
             self.tracker.log({key: Run(name, params, tags, metrics, files | {report.name: report.read_bytes()})})
         return self.tracker.logged.run_ids[key]
 
     def _keys(self, trials: Iterable[Trial]) -> dict[Trial, str]:
-        """A run says whether its fit was selected, so its key holds its rivals. Each amendment starts afresh."""
-        rivals: dict[tuple[str, str], list[Trial]] = {}
-        for trial in trials:
-            rivals.setdefault((trial.fold, trial.arm), []).append(trial)
+        """Each trial's key in MLflow. It depends on the amendments, and on the trials that compete for selection."""
         keys: dict[Trial, str] = {}
-        for group in rivals.values():
+        for group in by_arm_and_fold(trials).values():
             setting = digest(sorted(each.key for each in group), self.lock and self.lock.amendments)
             keys |= {trial: digest(trial.key, setting) for trial in group}
         return keys

@@ -32,7 +32,7 @@ class NetworkArm(Arm):
         return [{"d": d, "layers": layers, "lambda_g": lambda_g} for d, layers, lambda_g in points]
 
     def seconds(self, fold: FoldSummary, params: Params, training: Training) -> float:
-        """More events keep a network learning for more epochs. A registered encoder reads a window for each event."""
+        """More events keep a network learning for more epochs. A registered encoder reads a context for each event."""
         epochs = min(max(fold.training_events / 25_000, 8), training.epochs)
         per_event = params["layers"] * (2.4e-6 + 7.3e-10 * params["d"] ** 2)
         factor = TIME_OVER_TRANSFORMER[self.encoder] if isinstance(self.encoder, str) else training.context / 4
@@ -83,11 +83,7 @@ class EncoderArm(NetworkArm):
                 "(d, layers) and returns a new torch module, as every fit starts afresh"
             )
         super().__init__(factory, "A registered encoder over the asset's events.", uses_macro)
-        self._fingerprint = Fingerprint(factory, uses_macro, sample=partial(_try_encoder, factory))
-
-    @property
-    def identity(self) -> str:
-        return str(self._fingerprint)
+        self.fingerprint = Fingerprint(factory, uses_macro, sample=partial(_try_encoder, factory))
 
 
 def _try_encoder(factory: EncoderFactory) -> None:

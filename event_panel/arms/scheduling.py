@@ -3,9 +3,9 @@
 import math
 from bisect import insort
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from itertools import count
+from operator import itemgetter
 
 from event_panel.arms.base import Arm
 from event_panel.arms.search import selected, staged, staged_if_leader_stands
@@ -43,7 +43,7 @@ class Search:
         return self._lacking(staged)
 
     def left(self) -> list[Trial]:
-        """Those that it will still need, as far as is known."""
+        """The trials that it will still need if the present leader stands."""
         return self._lacking(staged_if_leader_stands)
 
     def jobs(self, trials: list[Trial]) -> list[list[Trial]]:
@@ -54,7 +54,7 @@ class Search:
         return sum(self.seconds[trial] for trial in trials)
 
     def recall(self, store: Store) -> None:
-        """Go as far as the stored fits allow."""
+        """Take from the store every outcome that the search asks for, until one is missing."""
         while stored := {trial: outcome for trial in self.due() if (outcome := _stored(store, trial))}:
             self.found |= stored
 
@@ -63,20 +63,19 @@ class Search:
         return [trial for trial in (rule(trials, losses) if self.is_staged else trials) if trial not in losses]
 
 
-class Schedule:
-    """`searches` lists each after the one that it starts from, and that one too unless it is over."""
+class FitQueue:
+    """The fits that some searches need. Each search must come after its base, which may be left out once it is over."""
 
-    def __init__(self, searches: Sequence[Search], store: Store, training: Training) -> None:
-        self.searches, self.store, self.training = searches, store, training
+    def __init__(self, searches: Iterable[Search], store: Store, training: Training) -> None:
+        self.searches, self.store, self.training = list(searches), store, training
         self._followers: dict[Search | None, list[Search]] = defaultdict(list)
-        self._ready: list[tuple[float, int, Search, list[Trial]]] = []
-        self._arrivals = count()
+        self._ready: list[tuple[float, Search, list[Trial]]] = []  # sorted by minus the seconds of each job's chain
         self._held: list[float] = []  # the memory of each job that was given out and has not ended
         self._room = math.inf
-        for search in searches:
+        for search in self.searches:
             search.recall(store)
             self._followers[search.base].append(search)
-        self._left = {search: search.left() for search in searches}
+        self._left = {search: search.left() for search in self.searches}
 
     @property
     def left(self) -> dict[Trial, float]:
@@ -99,7 +98,7 @@ class Schedule:
             )
 
     def run(self, workers: Workers, title: str, finished: Callable[[Outcomes], object] | None = None) -> None:
-        """`finished` is given each search's outcomes as soon as it is over."""
+        """Make the fits and store them. `finished` is given each search's outcomes as soon as it is over."""
         self.require_memory(workers)
         for search in self.searches:
             self._queue(search)
@@ -131,14 +130,14 @@ class Schedule:
     def __iter__(self) -> Iterator[tuple[Search, FitJob]]:
         """The jobs that can start now. There may be more once a running one has ended."""
         while (at := self._first_with_room()) is not None:
-            _, _, search, trials = self._ready.pop(at)
+            _, search, trials = self._ready.pop(at)
             self._held.append(search.memory)
             yield search, FitJob(trials, search.arm, search.data(), self.training, self._start(search, trials[0]))
 
     def _first_with_room(self) -> int | None:
-        """A place among the ready jobs. One that is larger than the room may run, but beside no other large one."""
+        """The index of the first ready job that fits in memory. Any job may start while no memory is held."""
         held = sum(self._held)
-        needs = (search.memory for _, _, search, _ in self._ready)
+        needs = (search.memory for _, search, _ in self._ready)
         return next((at for at, need in enumerate(needs) if not (held and need) or held + need <= self._room), None)
 
     def _queue(self, search: Search) -> None:
@@ -148,7 +147,7 @@ class Schedule:
             search.queued.update(new)
             after = self._longest_after(search)
             for job in search.jobs(new):
-                insort(self._ready, (-search.seconds_of(job) - after, next(self._arrivals), search, job))
+                insort(self._ready, (-search.seconds_of(job) - after, search, job), key=itemgetter(0))
 
     def _longest_from(self, search: Search) -> float:
         return max(map(search.seconds_of, search.jobs(self._left[search])), default=0) + self._longest_after(search)

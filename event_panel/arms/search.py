@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from event_panel.arms.trials import Outcomes, Trial
+from event_panel.arms.trials import Outcomes, Trial, by_arm_and_fold
 from event_panel.core.series import Array
 
 TOLERANCE = 0.001  # nats by which a later point of the grid must beat an earlier one to lead
@@ -55,10 +55,8 @@ def select(losses: Losses) -> list[Trial]:
 
 def selected(outcomes: Outcomes) -> list[Trial]:
     """The trials that validation selects in each fold and arm."""
-    groups: dict[tuple[str, str], dict[Trial, float]] = {}
-    for trial, outcome in outcomes.items():
-        groups.setdefault((trial.fold, trial.arm), {})[trial] = outcome.validation_loss
-    return [trial for losses in groups.values() for trial in select(losses)]
+    groups = by_arm_and_fold(outcomes).values()
+    return [trial for group in groups for trial in select({each: outcomes[each].validation_loss for each in group})]
 
 
 def selected_test(outcomes: Outcomes) -> Array:

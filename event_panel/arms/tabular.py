@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from functools import partial
-from itertools import product
+from itertools import islice, product
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from event_panel.arms.base import CONTROL, Arm, Fit, Params
 from event_panel.arms.baselines import ControlModel, shares
 from event_panel.arms.features import ranked_features, standardised_features
 from event_panel.arms.histories import ValueScale, rows_by_asset, within_date
-from event_panel.arms.log_odds import Question, ridge, to_probabilities
+from event_panel.arms.log_odds import Question, ridge
 from event_panel.core.errors import Refusal, suggest
 from event_panel.core.fingerprint import Fingerprint
 from event_panel.core.series import Array
@@ -22,9 +22,9 @@ from event_panel.dataset.folds import Part
 from event_panel.dataset.samples import FoldData
 from event_panel.recipe import Grid, Training
 
+HELD_OUT: tuple[Part, ...] = ("validation", "test")
 FEWEST_ROWS = 10  # an asset's mean counts for half with this many training rows
-
-LEVELS = 32  # of a feature. So few leave scikit-learn nothing to bin
+LEVELS = 32  # of a feature, for the trees. So few leave scikit-learn nothing to bin
 MOST_TREES, PATIENCE, LEAVES, LEARNING_RATE = 200, 12, 8, 0.15
 SMALLEST_LEAF = 0.01  # of the rows
 
@@ -63,16 +63,13 @@ class Logistic(Arm):
             for taught, judge in zip(*questions, strict=True):
                 found = ridge(taught_by, taught, params["penalty"])
                 coefficients.append(found * min(judge.best_step(each @ found) for each in judged_by))
-            validation, test = (
-                to_probabilities(log_odds[part] + features[part] @ np.transpose(coefficients))
-                for part in ("validation", "test")
-            )
+            forecast = {part: log_odds[part] + features[part] @ np.transpose(coefficients) for part in HELD_OUT}
             content = {**shared, "coefficients": [each.tolist() for each in coefficients], **scalers}
-            yield Fit(validation, test, weights=json.dumps(content).encode())
+            yield Fit.from_log_odds(forecast, json.dumps(content).encode())
 
 
 def _hold_fixed(features: dict[Part, Array], data: FoldData, control: ControlModel) -> dict[str, object]:
-    """Take out of each feature, in place, what the control's inputs and the asset's name told of it in training.
+    """Subtract from each feature, in place, its regression on the control's inputs and its asset's mean in training.
 
     Otherwise events would be credited for standing in for either. Returns what was taken out.
     """
@@ -117,21 +114,17 @@ class Trees(Arm):
         questions = (Question.both(data, log_odds, part) for part in ("train", "validation"))
         with threadpool_limits(1):
             added = [_boost(model, features, taught, judge) for taught, judge in zip(*questions, strict=True)]
-        validation, test = (
-            to_probabilities(log_odds[part] + np.column_stack([each[part] for each in added]))
-            for part in ("validation", "test")
-        )
-        return Fit(validation, test)
+        forecast = {part: log_odds[part] + np.column_stack([each[part] for each in added]) for part in HELD_OUT}
+        return Fit.from_log_odds(forecast)
 
 
 def _boost(model: Any, features: dict[Part, Array], taught: Question, judge: Question) -> dict[Part, Array]:
-    """What the trees add to one question's log-odds: as many trees as validation likes best, which may be none.
+    """What the trees add to one question's log-odds: the number of trees, from 0, is chosen on validation.
 
     scikit-learn's classifier cannot start from a forecast. Its regressor can, by fitting the weighted residuals,
     whose squared error is the log loss to second order.
     """
-    parts: tuple[Part, ...] = ("validation", "test")
-    added = {part: np.zeros(len(features[part])) for part in parts}
+    added = {part: np.zeros(len(features[part])) for part in HELD_OUT}
     if not (features["train"].shape[1] and taught.asked.any() and judge.asked.any()):
         return added
     held_out = dict(zip(("X_val", "y_val", "sample_weight_val"), _problem(features["validation"], judge), strict=True))
@@ -140,9 +133,7 @@ def _boost(model: Any, features: dict[Part, Array], taught: Question, judge: Que
     if best := judge.best(stages):
         added["validation"] = stages[best]
         if len(features["test"]):
-            added["test"] = next(
-                each for at, each in enumerate(model.staged_predict(features["test"]), 1) if at == best
-            )
+            added["test"] = next(islice(model.staged_predict(features["test"]), best - 1, None))
     return added
 
 
@@ -163,9 +154,8 @@ class Classifier(Arm):
     def __init__(self, estimator: Any, grid: Mapping[str, Sequence[Any]], uses_macro: bool) -> None:
         from sklearn.base import clone
 
-        if isinstance(estimator, type) or not all(
-            hasattr(estimator, method) for method in ("get_params", "fit", "predict_proba")
-        ):
+        has_methods = all(hasattr(estimator, method) for method in ("get_params", "fit", "predict_proba"))
+        if isinstance(estimator, type) or not has_methods:
             raise Refusal(
                 f"{estimator!r} is not a classifier with get_params, fit and predict_proba. "
                 "Pass an instance, such as RandomForestClassifier()"
@@ -176,11 +166,7 @@ class Classifier(Arm):
         self.uses_macro = uses_macro
         self.unset_seeds = [key for key, value in settings.items() if key.endswith("random_state") and value is None]
         self.seeded = bool(self.unset_seeds)
-        self._fingerprint = Fingerprint(self.template, self.grid, uses_macro, sample=partial(_try_fit, self.template))
-
-    @property
-    def identity(self) -> str:
-        return str(self._fingerprint)
+        self.fingerprint = Fingerprint(self.template, self.grid, uses_macro, sample=partial(_try_fit, self.template))
 
     def trials(self, grid: Grid, training: Training) -> list[Params]:
         return [dict(zip(self.grid, point, strict=True)) for point in product(*self.grid.values())]
@@ -194,12 +180,12 @@ class Classifier(Arm):
         if start:
             features = {part: np.hstack([each, log_odds[part]], dtype=np.float32) for part, each in features.items()}
         if not features["train"].shape[1] or len(np.unique(data.train.target)) < 2:
-            return Fit(to_probabilities(log_odds["validation"]), to_probabilities(log_odds["test"]))
+            return Fit.from_log_odds(log_odds)
         one_job = {key: 1 for key, jobs in self.template.get_params().items() if key.endswith("n_jobs") and jobs}
         estimator = clone(self.template).set_params(**dict.fromkeys(self.unset_seeds, seed) | one_job | params)
         with threadpool_limits(1):
             estimator.fit(np.ascontiguousarray(features["train"]), data.train.target)
-            validation, test = (_predict(estimator, features[part], len(data.train)) for part in ("validation", "test"))
+            validation, test = (_predict(estimator, features[part], len(data.train)) for part in HELD_OUT)
         return Fit(validation, test)
 
 

@@ -3,12 +3,13 @@
 import json
 import threading
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from event_panel.arms import Arm, Fit
+from event_panel.arms.base import Arm, Fit
 from event_panel.core.digest import digest
 from event_panel.core.errors import Refusal
 from event_panel.core.series import Array
@@ -65,6 +66,14 @@ class Outcome:
 Outcomes = dict[Trial, Outcome]
 
 
+def by_arm_and_fold(trials: Iterable[Trial]) -> dict[tuple[str, str], list[Trial]]:
+    """The groups of trials among which validation selects."""
+    groups: dict[tuple[str, str], list[Trial]] = {}
+    for trial in trials:
+        groups.setdefault((trial.arm, trial.fold), []).append(trial)
+    return groups
+
+
 @dataclass(frozen=True)
 class FitJob:
     trials: list[Trial]  # of one arm and fold
@@ -75,7 +84,7 @@ class FitJob:
 
 
 def fit_trials(job: FitJob) -> dict[Trial, tuple[Outcome, bytes]]:
-    """The task that a worker runs. Returns each outcome, still without the key of its weights, and them."""
+    """The task that a worker runs. Returns each trial's outcome and weights, which the caller stores."""
     import scipy.linalg  # noqa: F401  It brings a BLAS of its own, whose threads can be limited only once it is loaded.
 
     settings, made = [(json.loads(trial.params), trial.random_state) for trial in job.trials], {}
@@ -89,7 +98,8 @@ def fit_trials(job: FitJob) -> dict[Trial, tuple[Outcome, bytes]]:
 
 def _outcome(trial: Trial, fit: Fit, data: FoldData, seconds: float) -> Outcome:
     for probabilities, rows in ((fit.validation, data.validation), (fit.test, data.test)):
-        if probabilities.shape != (len(rows), 3) or not _are_probabilities(probabilities):
+        is_valid = probabilities.shape == (len(rows), 3) and (probabilities > 0).all()
+        if not (is_valid and np.allclose(probabilities.sum(axis=1), 1, atol=1e-4)):
             raise Refusal(
                 f"{trial.name} gave no valid probabilities. Each row needs three that are positive and "
                 "sum to 1. If training diverged, lower training.learning_rate"
@@ -100,7 +110,3 @@ def _outcome(trial: Trial, fit: Fit, data: FoldData, seconds: float) -> Outcome:
     curves = {name: [float(value) for value in curve] for name, curve in fit.curves.items()}
     gates = {name: float(gate) for name, gate in fit.gates.items()}
     return Outcome(down, flat, up, float(loss), curves, gates, None, seconds, fit.kept_epoch)
-
-
-def _are_probabilities(values: Array) -> bool:
-    return bool((values > 0).all() and np.allclose(values.sum(axis=1), 1, atol=1e-4))

@@ -8,10 +8,10 @@ from itertools import product
 
 import numpy as np
 
-from event_panel.arms import feature_matrix
 from event_panel.arms.experiment import Experiment
+from event_panel.arms.features import feature_matrix
 from event_panel.arms.histories import ValueScale, event_numbers
-from event_panel.arms.scheduling import Schedule, Search
+from event_panel.arms.scheduling import FitQueue, Search
 from event_panel.arms.search import selected_test
 from event_panel.arms.trials import Trial
 from event_panel.core.digest import digest
@@ -85,7 +85,7 @@ def moved_predictions(
         searches[name, at] = Search(
             arm, {trial: 1}, False, partial(arm.view, data), searches.get((arm.starts_from, at))
         )
-    Schedule(list(searches.values()), store, training).run(workers, "training probe")
+    FitQueue(list(searches.values()), store, training).run(workers, "training probe")
     found = []
     for name, at in product(experiment.arms, range(len(altered))):
         own, other = _shared_rows(folds[0], folds[at + 1], last)

@@ -98,7 +98,7 @@ def _training(runner: Runner) -> Iterator[str]:
     is_staged = any(map(experiment.is_staged, fits))
     if is_staged:
         yield "search    staged, so only some of the networks' fits are made. `grid.search: exhaustive` makes all"
-    if left := (schedule := experiment.schedule()).left:
+    if left := (schedule := experiment.fit_queue()).left:
         line = (
             f"time      about {duration(schedule.seconds(workers))} on {counted(workers, 'core')}, for the"
             f" {counted(len(left), 'fit')} that the store lacks"

@@ -90,7 +90,7 @@ def _prepare_to_lock(runner: Runner, caution: Caution) -> None:
         runner.experiment.require_samples()
     schedule = None
     with suppress(Refusal):  # the lock lists such faults together
-        schedule = None if runner.published("results") else runner.experiment.schedule()
+        schedule = None if runner.published("results") else runner.experiment.fit_queue()
     if schedule:
         schedule.require_memory(runner.workers)
     for line in before_run(runner):

@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 import torch
 
-from event_panel.arms import feature_matrix, get_arm
+from event_panel.arms.features import feature_matrix
 from event_panel.arms.histories import count_by, last_by, numbers_by_type
+from event_panel.arms.registry import get_arm
 from event_panel.arms.search import select
 from event_panel.arms.trials import Trial
 from event_panel.dataset.sequences import make_events

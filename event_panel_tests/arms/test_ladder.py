@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from sklearn.linear_model import LogisticRegression
 
-from event_panel.arms import feature_matrix
+from event_panel.arms.features import feature_matrix
 from event_panel.arms.histories import DAY
 from event_panel.arms.lineup import recipe_arms
 from event_panel.arms.log_odds import Question, ridge, to_log_odds, to_probabilities

@@ -37,7 +37,7 @@ def test_a_fit_that_the_machine_cannot_hold_is_refused_before_the_study_is_locke
 @pytest.mark.parametrize(("largest_fits", "most_at_once"), [(1, 1), (10, 2)])
 def test_large_fits_run_side_by_side_only_where_there_is_room(monkeypatch, largest_fits, most_at_once):
     experiment = Study(trainable().path, workers=4, progress=False).runner.experiment
-    machine_with(monkeypatch, largest_fits * max(each.memory for each in experiment.schedule().searches))
+    machine_with(monkeypatch, largest_fits * max(each.memory for each in experiment.fit_queue().searches))
     running, counts, counting = [], [], threading.Lock()
 
     def watched(job):

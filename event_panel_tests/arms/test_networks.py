@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 import torch
 
-from event_panel.arms import get_arm
 from event_panel.arms.baselines import ControlModel
 from event_panel.arms.networks import fitting, loop
 from event_panel.arms.networks.tensors import Chunks, FoldTensors
+from event_panel.arms.registry import get_arm
 from event_panel.recipe import Training
 from event_panel_tests.arms.reference import PerSample
 from event_panel_tests.arms.worlds import fit_chain, log_loss, world

@@ -94,9 +94,9 @@ def test_a_staged_study_shows_every_point_and_its_fits_are_those_of_the_exhausti
 
     study.path.write_text(study.path.read_text().replace("grid:\n", "grid:\n  search: exhaustive\n"))
     assert 'grid.search: is locked as "staged"' in refusal(study.run)
-    schedule = study.runner.experiment.schedule()
-    assert sum(trial.arm == "transformer" for trial in schedule.left) == 18 - len(fitted)
-    assert sum(trial.arm == "transformer_macro" for trial in schedule.left) == 2  # it may start from another point
+    queue = study.runner.experiment.fit_queue()
+    assert sum(trial.arm == "transformer" for trial in queue.left) == 18 - len(fitted)
+    assert sum(trial.arm == "transformer_macro" for trial in queue.left) == 2  # it may start from another point
 
 
 def test_an_exploration_says_which_points_were_dropped():

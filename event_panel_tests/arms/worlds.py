@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from event_panel.arms import get_arm
+from event_panel.arms.registry import get_arm
 from event_panel.core.series import Calendar
 from event_panel.dataset.folds import Fold
 from event_panel.dataset.past import INPUTS

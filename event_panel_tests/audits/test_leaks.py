@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 from event_panel import register_function
-from event_panel.arms import Fit, baselines
+from event_panel.arms import baselines
+from event_panel.arms.base import Fit
 from event_panel.dataset import building, samples
 from event_panel.dataset.events.functions import FUNCTIONS
 from event_panel.recipe.schema import DEFAULT_ARMS
