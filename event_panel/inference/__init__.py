@@ -1,1 +1,1 @@
-"""Scores of each arm, and verdicts on the three claims."""
+"""Scores of each arm, verdicts on the claims, and the event study. Nothing here starts a fit."""

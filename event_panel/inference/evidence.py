@@ -24,13 +24,17 @@ class Comparison:
 
 @dataclass(frozen=True)
 class Evidence:
-    """On the first `dates` test dates."""
+    """The tests of one claim on the first `dates` test dates."""
 
     dates: int
     level: float  # of the pooled test
     comparisons: list[Comparison]  # the smallest gain first
-    over: dict[str, MeanTest]  # the challenger against class frequencies, the control and its delayed self, if there
+    over: dict[str, MeanTest]  # the pooled tests against class frequencies, the control and the delayed arm
     learned_folds: int  # in which the challenger's forecast is not the one that it starts from
+
+    @property
+    def closest(self) -> Comparison:
+        return self.comparisons[0]
 
 
 class Gains:
@@ -56,20 +60,25 @@ class Gains:
 
         comparisons = [Comparison(rival, test(rival), test(rival, within=True)) for rival in claim.rivals]
         comparisons.sort(key=lambda each: round(each.pooled.mean, 12))
-        over = {
-            arm: test(arm) for arm in (FREQUENCIES, CONTROL, claim.delayed) if arm and arm in self.forecasts.by_seed
-        }
+        floors = (FREQUENCIES, CONTROL, claim.delayed)
+        over = {arm: test(arm) for arm in floors if arm and arm in self.forecasts.by_seed}
         differs = np.ones(dates, bool)
         if claim.start in self.forecasts.by_seed:
             differs = np.abs(self.daily(claim.challenger, claim.start, claim.part)[:dates]) > SAME
         return Evidence(dates, level, comparisons, over, len(set(self.loss.fold[:dates][differs])))
 
-    def by_seed(self, claim: Claim, rival: str, dates: int) -> list[float]:
-        """The gain under each seed. An arm that is fitted once is set against each seed of the other."""
-        theirs, own = (
-            np.array(
-                [self.loss.of(seed.astype(float), claim.part)[:dates].mean() for seed in self.forecasts.by_seed[arm]]
-            )
-            for arm in (rival, claim.challenger)
-        )
-        return list(theirs - own)
+    def by_seed(self, claim: Claim, evidence: Evidence) -> Array:
+        """The gain over the closest rival under each seed. An arm without seeds is set against each of the other's."""
+
+        def mean_losses(arm: str) -> Array:
+            daily = [self.loss.of(seed.astype(float), claim.part) for seed in self.forecasts.by_seed[arm]]
+            return np.array([each[: evidence.dates].mean() for each in daily])
+
+        return mean_losses(evidence.closest.rival) - mean_losses(claim.challenger)
+
+    def of_placebo(self, claim: Claim, evidence: Evidence, refitted: Array) -> float:
+        """The gain over the closest rival, with `refitted` as the challenger's probabilities for the first folds."""
+        probabilities = self.forecasts.probabilities(claim.challenger)
+        probabilities[: len(refitted)] = refitted  # the rows of later folds do not count
+        daily = self.losses(evidence.closest.rival, claim.part) - self.loss.of(probabilities, claim.part)
+        return float(daily[: evidence.dates].mean())

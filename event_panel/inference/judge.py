@@ -1,70 +1,164 @@
-"""Takes a study's claims through its looks, until each is supported or the looks run out."""
+"""The rule of docs/verdicts.md: takes each claim through the looks, until it is supported or the looks run out.
+
+Nothing is fitted here. Where a verdict hangs on placebo calendars, the ruling asks for them. The caller fits them,
+and judges again with their gains.
+"""
 
 import math
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
 from event_panel.arms.histories import MIN_ASSETS
 from event_panel.arms.lineup import FREQUENCIES
 from event_panel.arms.withholding import DELAY_DAYS
-from event_panel.core.text import matching
-from event_panel.dataset.sequences import Events, combine
+from event_panel.core.series import Array
+from event_panel.dataset.sequences import Events
 from event_panel.inference.claims import Claim
 from event_panel.inference.evidence import Evidence, Gains
 from event_panel.inference.looks import Looks, look_levels
 from event_panel.inference.mean_test import dates_needed
-from event_panel.inference.placebos import Ranking, Refit, placebo_calendar, placebos_needed, rank_among_placebos
+from event_panel.inference.placebos import Ranking, placebo_calendars, placebos_needed
 from event_panel.recipe import Inference
 
 SUPPORTED, NOT_DETECTED, INSUFFICIENT_DATA = "supported", "not_detected", "insufficient_data"
-NO_RANKING = Ranking(math.nan)
+
+# For a claim's name and its number of test dates: the gains under the placebo calendars that are fitted so far.
+PlaceboGains = Mapping[tuple[str, int], Sequence[float]]
 
 
 @dataclass(frozen=True)
-class Decision:
+class MacroContext:
+    calendar: Events
+    through: np.datetime64 | None  # the last day that it covers, if that is known
+    folds: Collection[str]  # those whose test window it covers
+
+
+@dataclass(frozen=True)
+class AnalysisPlan:
+    """What is tested, when and at which level. No forecast has a part in it."""
+
+    claims: Sequence[Claim]
+    looks: Looks
+    settings: Inference
+    macro: MacroContext | None
+
+    def covered_dates(self, claim: Claim, folds: Array) -> int:
+        """How many test dates a claim can use, given each date's fold. Macro claims need the calendar to cover them."""
+        if not claim.uses_macro or self.macro is None:
+            return len(folds)
+        return sum(fold in self.macro.folds for fold in folds)
+
+
+@dataclass(frozen=True)
+class PlaceboRequest:
+    """Asks for the gain of a claim's challenger under each of some calendars, on the dates of the evidence."""
+
+    claim: Claim
+    evidence: Evidence
+    calendars: list[Events]
+
+
+@dataclass(frozen=True)
+class Ruling:
     verdict: str
     reason: str
     route: str = ""
-    ranking: Ranking = NO_RANKING
+    ranking: Ranking | None = None  # among placebo calendars, where the verdict hangs on them
+    look: int = 0  # counted from 1
+    evidence: Evidence | None = None  # None where there was nothing to measure
+    request: PlaceboRequest | None = None  # while there is one, no ruling is final
 
 
-def decide(
-    claim: Claim, evidence: Evidence, horizon: int, alpha: float, rank: Callable[[], Ranking] | None
-) -> Decision:
-    """The pooled test has the evidence's own level, and the confirmations the whole of `alpha`.
+def judge_claims(gains: Gains, plan: AnalysisPlan, placebo_gains: PlaceboGains) -> dict[str, Ruling]:
+    """Each claim's ruling. The primary claim has alpha to itself, and the others that are asked share it."""
+    rulings: dict[str, Ruling] = {}
+    for is_primary in (True, False):
+        family = [each for each in plan.claims if each.is_primary == is_primary]
+        rulings |= _judge_family(family, gains, plan, placebo_gains)
+    return rulings
 
-    `rank` runs the placebos, where the claim has them. It is called only if the verdict hangs on it.
+
+def _judge_family(family: list[Claim], gains: Gains, plan: AnalysisPlan, known: PlaceboGains) -> dict[str, Ruling]:
+    """Holm's rule at each look: the open claims share alpha equally, and a supported one passes its share on."""
+    lacking = {each.name: reason for each in family if (reason := _lacking(each, gains, plan))}
+    rulings = {name: Ruling(INSUFFICIENT_DATA, reason) for name, reason in lacking.items()}
+    still_open = [each for each in family if each.is_asked]
+    for look in range(len(plan.looks.ends)):
+        while testable := [each for each in still_open if each.name not in lacking]:
+            level = look_levels(plan.looks.shares, plan.settings.alpha / len(still_open))[look]
+            rulings |= {each.name: _test(each, look, level, gains, plan, known) for each in testable}
+            if any(each.request for each in rulings.values()):
+                return rulings
+            supported = [each for each in testable if rulings[each.name].verdict == SUPPORTED]
+            if not supported:
+                break
+            still_open = [each for each in still_open if each not in supported]
+    return rulings
+
+
+def _lacking(claim: Claim, gains: Gains, plan: AnalysisPlan) -> str:
+    """Why a claim cannot be tested at all, if that is so."""
+    if not len(gains.forecasts.target):
+        return "No fold has test samples yet."
+    if not claim.is_asked:
+        return f"The recipe lists no {claim.challenger} arm."
+    if missing := [arm for arm in claim.arms if arm not in gains.forecasts.by_seed]:
+        return f"The study has no {' arm and no '.join(missing)} arm."
+    if claim.placebo_events and plan.macro and not len(plan.macro.calendar):
+        return "The macro calendar holds no announcement."
+    if not plan.looks.ends:
+        return "No look is due yet: the first test window is still filling."
+    return ""
+
+
+def _test(claim: Claim, look: int, level: float, gains: Gains, plan: AnalysisPlan, known: PlaceboGains) -> Ruling:
+    """A claim's ruling at one look, with the pooled test at `level`."""
+    macro, alpha, placebos = plan.macro, plan.settings.alpha, plan.settings.placebos
+    due = int(np.searchsorted(gains.loss.date, plan.looks.ends[look]))
+    dates, note = plan.covered_dates(claim, gains.loss.fold[:due]), ""
+    if macro and dates < due:
+        note = f" It leaves out the windows that end after {macro.through}, where the macro calendar stops."
+    if not dates:
+        return Ruling(INSUFFICIENT_DATA, f"The claim has no test date.{note}", look=look + 1)
+    evidence, ranking, request = gains.weigh(claim, dates, level), None, None
+    if macro and claim.placebo_events and placebos >= placebos_needed(alpha):
+        ranking = Ranking(evidence.closest.pooled.mean, tuple(known.get((claim.name, dates), ())))
+    ruling = _decide(claim, evidence, gains.horizon, alpha, ranking)
+    if macro and ruling.ranking and (numbers := ruling.ranking.next_batch(placebos, alpha)):
+        calendars = placebo_calendars(macro.calendar, claim.placebo_events, gains.loss.date[dates - 1], numbers)
+        request = PlaceboRequest(claim, evidence, calendars)
+    return replace(ruling, reason=ruling.reason + note, look=look + 1, evidence=evidence, request=request)
+
+
+def _decide(claim: Claim, evidence: Evidence, horizon: int, alpha: float, ranking: Ranking | None) -> Ruling:
+    """The pooled test has the evidence's own level, and the confirmations have the whole of `alpha`.
+
+    `ranking` is None for a claim that has no placebo route.
     """
-    if obstacle := _obstacle(claim, evidence, horizon, alpha, rank is not None):
-        return Decision(INSUFFICIENT_DATA, obstacle)
-    won = f"The {claim.challenger} arm beat " + " and ".join(
-        f"{each.rival} by {each.pooled.mean:.2g} nats" for each in evidence.comparisons
-    )
+    if obstacle := _obstacle(claim, evidence, horizon, alpha, ranking is not None):
+        return Ruling(INSUFFICIENT_DATA, obstacle)
+    margins = " and ".join(f"{each.rival} by {each.pooled.mean:.2g} nats" for each in evidence.comparisons)
+    won = f"The {claim.challenger} arm beat {margins}"
     if shortfall := _shortfall(claim, evidence, alpha, won):
-        return Decision(NOT_DETECTED, shortfall if evidence.learned_folds else _learned_nothing(claim))
+        return Ruling(NOT_DETECTED, shortfall if evidence.learned_folds else _learned_nothing(claim))
     if all(each.within.p_value <= alpha for each in evidence.comparisons):
-        return Decision(SUPPORTED, f"{won}, and the gain holds among assets on the same date.", "within_date")
-    if rank is None:
-        return Decision(
-            NOT_DETECTED,
-            f"{won}, but the gain is not confirmed among assets on the same date, so it may come from "
-            "drifting class shares.",
-        )
-    ranking = rank()
+        return Ruling(SUPPORTED, f"{won}, and the gain holds among assets on the same date.", "within_date")
+    if ranking is None:
+        doubt = "the gain is not confirmed among assets on the same date, so it may come from drifting class shares"
+        return Ruling(NOT_DETECTED, f"{won}, but {doubt}.")
     run = len(ranking.gains)
     if ranking.p_value <= alpha:
         reason = f"{won}, and the real calendar beat {run - ranking.beaten_by} of {run} placebo calendars."
-        return Decision(SUPPORTED, reason, "placebo", ranking)
+        return Ruling(SUPPORTED, reason, "placebo", ranking)
     reason = f"{won}, but {ranking.beaten_by} of {run} placebo calendars did at least as well as the real one."
-    return Decision(NOT_DETECTED, reason, ranking=ranking)
+    return Ruling(NOT_DETECTED, reason, ranking=ranking)
 
 
 def _obstacle(claim: Claim, evidence: Evidence, horizon: int, alpha: float, can_rank: bool) -> str:
     """Why no result could have been called supported, if that is so."""
-    needed, comparison = dates_needed(horizon), evidence.comparisons[0]
+    needed, comparison = dates_needed(horizon), evidence.closest
     if math.isnan(comparison.pooled.p_value):
         return f"The test windows hold {evidence.dates} sampled dates, and a test at this horizon needs {needed}."
     if math.isnan(comparison.within.p_value) and not can_rank:
@@ -94,101 +188,3 @@ def _learned_nothing(claim: Claim) -> str:
 
 def _named(arm: str) -> str:
     return "plain class frequencies" if arm == FREQUENCIES else f"the {arm} arm"
-
-
-@dataclass(frozen=True)
-class MacroContext:
-    calendar: Events
-    through: np.datetime64 | None  # the last day that it covers, if that is known
-    folds: Collection[str]  # those whose test window it covers
-    refit: Refit
-
-
-@dataclass(frozen=True)
-class Ruling:
-    decision: Decision
-    look: int = 0  # counted from 1
-    evidence: Evidence | None = None  # None where there was nothing to measure
-
-
-class Judge:
-    def __init__(self, gains: Gains, looks: Looks, settings: Inference, macro: MacroContext | None) -> None:
-        self.gains, self.looks, self.settings, self.macro = gains, looks, settings, macro
-
-    def rule(self, claims: Sequence[Claim]) -> dict[str, Ruling]:
-        """Each claim's ruling. The primary claim has alpha to itself, and the others that are asked share it."""
-        rulings: dict[str, Ruling] = {}
-        for is_primary in (True, False):
-            rulings |= self._rule_family([each for each in claims if each.is_primary == is_primary])
-        return rulings
-
-    def covered_dates(self, claim: Claim, dates: int) -> int:
-        """How many of the first test dates a claim can use: with macro events, those of the windows they cover."""
-        if not claim.uses_macro or self.macro is None:
-            return dates
-        return sum(fold in self.macro.folds for fold in self.gains.loss.fold[:dates])
-
-    def _rule_family(self, family: list[Claim]) -> dict[str, Ruling]:
-        """Holm's rule at each look: the open claims share alpha equally, and a supported one passes its share on."""
-        lacking = {each.name: reason for each in family if (reason := self._lacking(each))}
-        rulings = {name: Ruling(Decision(INSUFFICIENT_DATA, reason)) for name, reason in lacking.items()}
-        still_open = [each for each in family if each.is_asked]
-        for look in range(len(self.looks.ends)):
-            while still_open:
-                level = look_levels(self.looks.shares, self.settings.alpha / len(still_open))[look]
-                tested = {each.name: self._test(each, look, level) for each in still_open if each.name not in lacking}
-                rulings |= tested
-                supported = [name for name, ruling in tested.items() if ruling.decision.verdict == SUPPORTED]
-                if not supported:
-                    break
-                still_open = [each for each in still_open if each.name not in supported]
-        return rulings
-
-    def _lacking(self, claim: Claim) -> str:
-        """Why a claim cannot be tested at all, if that is so."""
-        forecasts = self.gains.forecasts
-        if not len(forecasts.target):
-            return "No fold has test samples yet."
-        if not claim.is_asked:
-            return f"The recipe lists no {claim.challenger} arm."
-        if missing := [arm for arm in claim.arms if arm not in forecasts.by_seed]:
-            return f"The study has no {' arm and no '.join(missing)} arm."
-        if claim.placebo_events and self.macro and not len(self.macro.calendar):
-            return "The macro calendar holds no announcement."
-        if not self.looks.ends:
-            return "No look is due yet: the first test window is still filling."
-        return ""
-
-    def _test(self, claim: Claim, look: int, level: float) -> Ruling:
-        due = int(np.searchsorted(self.gains.loss.date, self.looks.ends[look]))
-        dates, alpha = self.covered_dates(claim, due), self.settings.alpha
-        note = (
-            f" It leaves out the windows that end after {self.macro.through}, where the macro calendar stops."
-            if self.macro and dates < due
-            else ""
-        )
-        if not dates:
-            return Ruling(Decision(INSUFFICIENT_DATA, f"The claim has no test date.{note}"), look + 1)
-        evidence, rank = self.gains.weigh(claim, dates, level), None
-        if claim.placebo_events and self.macro and self.settings.placebos >= placebos_needed(alpha):
-            rank = partial(self._rank, claim, evidence, self.macro)
-        decision = decide(claim, evidence, self.gains.horizon, alpha, rank)
-        return Ruling(replace(decision, reason=decision.reason + note), look + 1, evidence)
-
-    def _rank(self, claim: Claim, evidence: Evidence, macro: MacroContext) -> Ranking:
-        """Only the events that the claim adds are replaced. The rest of the calendar stays as it was."""
-        loss, dates, comparison = self.gains.loss, evidence.dates, evidence.comparisons[0]
-        rival = self.gains.losses(comparison.rival, claim.part)
-        is_added = np.isin(macro.calendar.event, list(matching(claim.placebo_events, macro.calendar.names)))
-        added, rest = macro.calendar.take(is_added), macro.calendar.take(~is_added)
-        probabilities = self.gains.forecasts.probabilities(claim.challenger)
-
-        def gains_of(numbers: range) -> list[float]:
-            calendars = [combine(rest, placebo_calendar(added, loss.date[dates - 1], number)) for number in numbers]
-            gains = []
-            for refitted in macro.refit(claim.challenger, calendars, list(dict.fromkeys(loss.fold[:dates]))):
-                probabilities[: len(refitted)] = refitted  # the rows of later folds do not count
-                gains.append(float(np.mean((rival - loss.of(probabilities, claim.part))[:dates])))
-            return gains
-
-        return rank_among_placebos(comparison.pooled.mean, gains_of, self.settings.placebos, self.settings.alpha)

@@ -2,20 +2,23 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
 
-from event_panel.core.series import Array
-from event_panel.dataset.sequences import Events, ordered_events
+from event_panel.core.text import matching
+from event_panel.dataset.sequences import Events, combine, ordered_events
 
-# Fits an arm again under each calendar, and gives its probabilities for the test rows of the named folds.
-Refit = Callable[[str, Sequence[Events], Sequence[str]], list[Array]]
-
-BATCH = 2
+BATCH = 2  # calendars that are fitted at a time
 MEMORY, DEPTH, MIN_SHARED = 12, 3, 5
+
+
+def placebo_calendars(real: Events, patterns: Sequence[str], last_day: np.datetime64, numbers: range) -> list[Events]:
+    """For each number, the real calendar with a placebo in the place of the events that fit the patterns."""
+    fits = np.isin(real.event, list(matching(patterns, real.names)))
+    return [combine(real.take(~fits), placebo_calendar(real.take(fits), last_day, number)) for number in numbers]
 
 
 def placebo_calendar(real: Events, last_day: np.datetime64, number: int) -> Events:
@@ -69,7 +72,7 @@ def _alike(kinds: list[tuple[int, ...]]) -> list[list[int]]:
 
 
 def placebos_needed(alpha: float) -> int:
-    """The fewest among which first place has a chance of alpha or less."""
+    """The fewest placebos with which the real calendar's p-value can reach alpha."""
     return math.ceil(1 / alpha - 1e-9) - 1
 
 
@@ -88,12 +91,8 @@ class Ranking:
     def p_value(self) -> float:
         return (1 + self.beaten_by) / (1 + len(self.gains)) if self.gains else math.nan
 
-
-def rank_among_placebos(real: float, gains_of: Callable[[range], list[float]], count: int, alpha: float) -> Ranking:
-    """Run the placebos by number, a few at a time, until the real calendar has won or cannot win."""
-    ranking = Ranking(real)
-    for first in range(0, count, BATCH):
-        ranking = Ranking(real, (*ranking.gains, *gains_of(range(first, min(first + BATCH, count)))))
-        if (1 + ranking.beaten_by) / (1 + count) > alpha:
-            break
-    return ranking
+    def next_batch(self, count: int, alpha: float) -> range:
+        """The numbers of the next placebos to run, of `count` in all. Empty once the real calendar cannot win."""
+        run = len(self.gains)
+        is_lost = run > 0 and (1 + self.beaten_by) / (1 + count) > alpha
+        return range(run, run if is_lost else min(run + BATCH, count))

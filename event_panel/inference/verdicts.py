@@ -1,6 +1,6 @@
 """The verdicts of a study, and the tables behind them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,11 +12,9 @@ from event_panel.arms.lineup import FREQUENCIES
 from event_panel.core.series import Array
 from event_panel.inference.claims import Claim
 from event_panel.inference.evidence import Evidence, Gains
-from event_panel.inference.judge import Judge, MacroContext, Ruling
-from event_panel.inference.looks import Looks
-from event_panel.inference.losses import Forecasts
+from event_panel.inference.judge import AnalysisPlan, Ruling
 from event_panel.inference.mean_test import MeanTest, mean_test
-from event_panel.recipe import Inference
+from event_panel.recipe.inference import LossPart
 
 _VERDICTS = {
     **dict.fromkeys(["claim", "verdict"], "str"),
@@ -55,34 +53,21 @@ class Evaluation:
     placebos: pd.DataFrame
 
 
-def evaluate(
-    forecasts: Forecasts,
-    claims: Sequence[Claim],
-    *,
-    horizon: int,
-    settings: Inference,
-    looks: Looks,
-    macro: MacroContext | None = None,
-    exploratory: bool = False,
-) -> Evaluation:
-    """Judge the claims. `horizon` is in sampled dates."""
-    gains = Gains(forecasts, horizon)
-    judge = Judge(gains, looks, settings, macro)
-    rulings = judge.rule(claims)
-    verdicts: list[dict[str, Any]] = []
-    by_fold, daily, placebos = [], [], []
-    for claim in claims:
+def evaluate(gains: Gains, plan: AnalysisPlan, rulings: Mapping[str, Ruling], exploratory: bool) -> Evaluation:
+    """The tables of the claims' final rulings."""
+    verdicts, by_fold, daily, placebos = [], [], [], []
+    for claim in plan.claims:
         ruling = rulings[claim.name]
-        verdicts.append(_heading(claim, ruling, looks, settings.alpha) | {"exploratory": exploratory})
-        if ruling.evidence is None:
-            continue
-        by_date = _by_date(claim, ruling.evidence, judge)
-        folds = _by_fold(claim, by_date, horizon, settings.alpha)
-        verdicts[-1] |= _tests(claim, ruling.evidence, gains) | _sums(by_date, folds)
-        by_fold += folds
-        daily += by_date.to_dict("records")
-        ranking = ruling.decision.ranking
-        placebos += [(number, gain, gain >= ranking.real, claim.name) for number, gain in enumerate(ranking.gains)]
+        row = _heading(claim, ruling, plan) | {"exploratory": exploratory}
+        if ruling.evidence:
+            by_date = _by_date(claim, ruling.evidence, gains, plan)
+            folds = _by_fold(claim, by_date, gains.horizon, plan.settings.alpha)
+            row |= _tests(claim, ruling.evidence, gains) | _sums(by_date, folds)
+            by_fold += folds
+            daily += by_date.to_dict("records")
+        if ranking := ruling.ranking:
+            placebos += [(number, gain, gain >= ranking.real, claim.name) for number, gain in enumerate(ranking.gains)]
+        verdicts.append(row)
     return Evaluation(
         _table(verdicts, _VERDICTS),
         _table(by_fold, _FOLD_GAINS),
@@ -91,27 +76,19 @@ def evaluate(
     )
 
 
-def _by_date(claim: Claim, evidence: Evidence, judge: Judge) -> pd.DataFrame:
+def _by_date(claim: Claim, evidence: Evidence, gains: Gains, plan: AnalysisPlan) -> pd.DataFrame:
     """The gain over the closest rival on every test date, and what part that date has in the verdict."""
-    gains, loss, rival = judge.gains, judge.gains.loss, evidence.comparisons[0].rival
-    role: Array = np.where(loss.date < judge.looks.filling_from, "replication", "provisional").astype(object)
-    role[judge.covered_dates(claim, len(role)) :] = "uncovered"
+    loss, rival = gains.loss, evidence.closest.rival
+    role: Array = np.where(loss.date < plan.looks.filling_from, "replication", "provisional").astype(object)
+    role[plan.covered_dates(claim, loss.fold) :] = "uncovered"
     role[: evidence.dates] = "verdict"
-    return pd.DataFrame(
-        {
-            "claim": claim.name,
-            "fold": loss.fold,
-            "date": loss.date,
-            "role": role,
-            "gain": gains.daily(claim.challenger, rival, claim.part),
-            "move_gain": gains.daily(claim.challenger, rival, "move"),
-            "direction_gain": gains.daily(claim.challenger, rival, "direction"),
-        }
-    )
+    parts: dict[str, LossPart] = {"gain": claim.part, "move_gain": "move", "direction_gain": "direction"}
+    daily = {column: gains.daily(claim.challenger, rival, part) for column, part in parts.items()}
+    return pd.DataFrame({"claim": claim.name, "fold": loss.fold, "date": loss.date, "role": role, **daily})
 
 
 def _by_fold(claim: Claim, by_date: pd.DataFrame, horizon: int, alpha: float) -> list[dict[str, Any]]:
-    """A window in which the final look fell has a row for each side of it."""
+    """The mean gains of each fold. A test window that holds the final look has a row for each side of it."""
     return [
         {
             "claim": claim.name,
@@ -125,36 +102,35 @@ def _by_fold(claim: Claim, by_date: pd.DataFrame, horizon: int, alpha: float) ->
     ]
 
 
-def _heading(claim: Claim, ruling: Ruling, looks: Looks, alpha: float) -> dict[str, Any]:
-    """A row of the verdicts as it stands where there is nothing to measure."""
-    decision = ruling.decision
+def _heading(claim: Claim, ruling: Ruling, plan: AnalysisPlan) -> dict[str, Any]:
+    """The columns of the verdicts that need no measurement, with defaults for those that cannot be null."""
     return {
         "claim": claim.name,
-        "verdict": decision.verdict,
-        "level": 1 - 2 * alpha,
+        "verdict": ruling.verdict,
+        "level": 1 - 2 * plan.settings.alpha,
         "challenger": claim.challenger,
         "baseline": claim.rivals[0],
-        "route": decision.route,
-        "placebo_p": decision.ranking.p_value,
-        "placebos_run": len(decision.ranking.gains),
+        "route": ruling.route,
+        "placebo_p": ruling.ranking.p_value if ruling.ranking else np.nan,
+        "placebos_run": len(ruling.ranking.gains) if ruling.ranking else 0,
         "fold_signs": "",
         "seeds": 0,
         "dates": 0,
-        "reason": decision.reason,
+        "reason": ruling.reason,
         "question": claim.question,
         "part": claim.part,
         "is_primary": claim.is_primary,
         "learned_folds": 0,
         "look": ruling.look,
-        "looks": looks.planned,
-        "final_look": str(looks.final),
+        "looks": plan.looks.planned,
+        "final_look": str(plan.looks.final),
     }
 
 
 def _tests(claim: Claim, evidence: Evidence, gains: Gains) -> dict[str, Any]:
-    closest = evidence.comparisons[0]
+    closest = evidence.closest
     frequencies, control = (evidence.over.get(arm, MeanTest()) for arm in (FREQUENCIES, CONTROL))
-    by_seed = gains.by_seed(claim, closest.rival, evidence.dates)
+    by_seed = gains.by_seed(claim, evidence)
     return {
         "baseline": closest.rival,
         "gain": closest.pooled.mean,

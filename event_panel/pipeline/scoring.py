@@ -9,9 +9,10 @@ import pyarrow as pa
 
 from event_panel.arms.experiment import Experiment
 from event_panel.arms.search import selected, selected_test
-from event_panel.arms.trials import Outcomes, Trial
+from event_panel.arms.trials import Outcomes, Trial, by_arm_and_fold
 from event_panel.inference.claims import study_claims
-from event_panel.inference.judge import MacroContext
+from event_panel.inference.evidence import Gains
+from event_panel.inference.judge import AnalysisPlan, MacroContext, Ruling, judge_claims
 from event_panel.inference.looks import LookPlan, looks_due, plan_looks
 from event_panel.inference.losses import DailyLoss, Forecasts
 from event_panel.inference.metrics import confidence_set, scores
@@ -19,7 +20,7 @@ from event_panel.inference.verdicts import Evaluation, evaluate
 
 
 def forecasts(experiment: Experiment, outcomes: Outcomes) -> Forecasts:
-    """Over the folds and arms that `outcomes` holds."""
+    """The selected fits' test probabilities, over the folds and arms that `outcomes` holds."""
     groups: dict[str, dict[str, Outcomes]] = defaultdict(lambda: defaultdict(dict))
     for trial, outcome in outcomes.items():
         groups[trial.arm][trial.fold][trial] = outcome
@@ -33,21 +34,29 @@ def forecasts(experiment: Experiment, outcomes: Outcomes) -> Forecasts:
 
 
 def judge(
-    experiment: Experiment, given: Forecasts, plan: LookPlan | None = None, exploratory: bool = False
+    experiment: Experiment, predicted: Forecasts, plan: LookPlan | None = None, exploratory: bool = False
 ) -> Evaluation:
-    """Under the lock's plan of looks, or else that of a study which is locked now."""
+    """The verdicts under the lock's plan of looks, or else under that of a study which is locked now."""
     recipe, dataset = experiment.recipe, experiment.dataset
-    through, covered = dataset.inputs.macro_through, dataset.covered_folds
-    macro = MacroContext(dataset.macro, through, covered, experiment.under_calendars) if recipe.macro else None
-    return evaluate(
-        given,
-        study_claims(recipe, experiment.arms),
-        horizon=experiment.dataset.label_span,
-        settings=recipe.inference,
-        looks=looks_due(plan or plan_looks(recipe, dataset), dataset),
-        macro=macro,
-        exploratory=exploratory,
-    )
+    looks = looks_due(plan or plan_looks(recipe, dataset), dataset)
+    macro = MacroContext(dataset.macro, dataset.inputs.macro_through, dataset.covered_folds) if recipe.macro else None
+    analysis = AnalysisPlan(study_claims(recipe, experiment.arms), looks, recipe.inference, macro)
+    gains = Gains(predicted, dataset.label_span)
+    return evaluate(gains, analysis, final_rulings(experiment, gains, analysis), exploratory)
+
+
+def final_rulings(experiment: Experiment, gains: Gains, plan: AnalysisPlan) -> dict[str, Ruling]:
+    """Judge the claims, fit the placebo calendars that the judge asks for, and repeat until it asks for none."""
+    placebo_gains: dict[tuple[str, int], list[float]] = defaultdict(list)
+    while True:
+        rulings = judge_claims(gains, plan, placebo_gains)
+        request = next((each.request for each in rulings.values() if each.request), None)
+        if request is None:
+            return rulings
+        claim, evidence = request.claim, request.evidence
+        folds = list(dict.fromkeys(gains.loss.fold[: evidence.dates]))
+        for refitted in experiment.under_calendars(claim.challenger, request.calendars, folds):
+            placebo_gains[claim.name, evidence.dates].append(gains.of_placebo(claim, evidence, refitted))
 
 
 def result_tables(
@@ -57,16 +66,16 @@ def result_tables(
     plan: LookPlan | None = None,
     exploratory: bool = False,
 ) -> dict[str, pa.Table]:
-    given = forecasts(experiment, outcomes)
-    loss = DailyLoss(given)
-    losses = {arm: loss.of(given.probabilities(arm)) for arm in given.by_seed}
+    predicted = forecasts(experiment, outcomes)
+    loss = DailyLoss(predicted)
+    losses = {arm: loss.of(predicted.probabilities(arm)) for arm in predicted.by_seed}
     frames = {
         "trials": trials_table(experiment, outcomes, run_ids),
-        "predictions": pd.concat(_predictions(given), ignore_index=True),
-        "scores": scores(given),
+        "predictions": pd.concat(_predictions(predicted), ignore_index=True),
+        "scores": scores(predicted),
         "gates": _gates(outcomes),
         "confidence_set": confidence_set(losses, experiment.dataset.label_span, experiment.recipe.inference.alpha),
-        **vars(judge(experiment, given, plan, exploratory)),
+        **vars(judge(experiment, predicted, plan, exploratory)),
     }
     return {name: as_stored(frame) for name, frame in frames.items()}
 
@@ -85,7 +94,7 @@ def as_stored(frame: pd.DataFrame) -> pa.Table:
 def trials_table(experiment: Experiment, outcomes: Outcomes, run_ids: dict[Trial, str]) -> pd.DataFrame:
     """Every pre-registered trial of the arms and folds in `outcomes`, with how far its settings got."""
     chosen, rows = set(selected(outcomes)), []
-    for arm, fold in dict.fromkeys((trial.arm, trial.fold) for trial in outcomes):
+    for arm, fold in by_arm_and_fold(outcomes):
         trials = experiment.trials(arm, fold)
         fitted = {trial.params for trial in trials if trial in outcomes}
         dropped = {trial.params for trial in trials if trial not in outcomes}
@@ -101,11 +110,11 @@ def trials_table(experiment: Experiment, outcomes: Outcomes, run_ids: dict[Trial
     return table.astype(dict.fromkeys(("seed", "epochs", "kept_epoch"), "Int64"))
 
 
-def _predictions(given: Forecasts) -> Iterable[pd.DataFrame]:
-    rows = pd.DataFrame({"fold": given.fold, "asset": given.asset, "date": given.date})
-    for arm in given.by_seed:
-        down, flat, up = given.probabilities(arm).T
-        frame = rows.assign(arm=arm, p_down=down, p_flat=flat, p_up=up, label=given.target - 1)
+def _predictions(predicted: Forecasts) -> Iterable[pd.DataFrame]:
+    rows = pd.DataFrame({"fold": predicted.fold, "asset": predicted.asset, "date": predicted.date})
+    for arm in predicted.by_seed:
+        down, flat, up = predicted.probabilities(arm).T
+        frame = rows.assign(arm=arm, p_down=down, p_flat=flat, p_up=up, label=predicted.target - 1)
         yield frame[["fold", "arm", "asset", "date", "p_down", "p_flat", "p_up", "label"]]
 
 

@@ -1,14 +1,18 @@
 """Forecasts with a known standing, made without training."""
 
+from types import SimpleNamespace
+
 import numpy as np
 
 from event_panel.arms.lineup import recipe_arms
 from event_panel.dataset.sequences import make_events
 from event_panel.inference.claims import study_claims
-from event_panel.inference.judge import MacroContext
+from event_panel.inference.evidence import Gains
+from event_panel.inference.judge import AnalysisPlan, MacroContext
 from event_panel.inference.looks import Looks
 from event_panel.inference.losses import Forecasts
 from event_panel.inference.verdicts import evaluate
+from event_panel.pipeline.scoring import final_rulings
 from event_panel.recipe import Recipe
 
 ARMS = ("majority", "control", "logistic", "trees", "transformer", "transformer_macro")
@@ -70,15 +74,10 @@ def never(*arguments):
 def judge(forecasts, placebo=never, calendar=100, looks=None, through=None, exploratory=False, **settings):
     given = recipe(**settings)
     covered = set(forecasts.fold) - set(forecasts.fold[forecasts.date > through] if through else ())
-    return evaluate(
-        forecasts,
-        study_claims(given, recipe_arms(given)),
-        horizon=4,
-        settings=given.inference,
-        looks=looks or looks_after(10_000),
-        macro=MacroContext(meetings(calendar), through, covered, placebo),
-        exploratory=exploratory,
-    )
+    claims, macro = study_claims(given, recipe_arms(given)), MacroContext(meetings(calendar), through, covered)
+    gains = Gains(forecasts, horizon=4)
+    plan = AnalysisPlan(claims, looks or looks_after(10_000), given.inference, macro)
+    return evaluate(gains, plan, final_rulings(SimpleNamespace(under_calendars=placebo), gains, plan), exploratory)
 
 
 def row(evaluation, claim):

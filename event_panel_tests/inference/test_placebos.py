@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from event_panel.dataset.sequences import canonical, make_events
-from event_panel.inference.placebos import placebo_calendar, placebos_needed, rank_among_placebos
+from event_panel.inference.placebos import Ranking, placebo_calendar, placebos_needed
 from event_panel_tests.inference.invented import meetings
 
 LAST = np.datetime64("2025-12-31")
@@ -83,5 +83,7 @@ def test_placebos_needed():
     [(19, [], 19, 0.05), (19, [4], 6, 2 / 7), (19, [18], 19, 0.1), (39, [0], 39, 0.05), (39, [0, 7], 8, 1 / 3)],
 )
 def test_the_ranking_stops_once_it_is_lost(count, better, run, p_value):
-    ranking = rank_among_placebos(1.0, lambda numbers: [float(n in better) for n in numbers], count, 0.05)
+    ranking = Ranking(1.0)
+    while numbers := ranking.next_batch(count, 0.05):
+        ranking = Ranking(1.0, (*ranking.gains, *(float(n in better) for n in numbers)))
     assert (len(ranking.gains), ranking.p_value) == (run, pytest.approx(p_value))
