@@ -38,19 +38,19 @@ def timed(action):
 def from_store(study):
     """From a built dataset to both tables."""
     dataset = study.runner.dataset
-    dataset.build()
-    return timed(lambda: effect_tables(dataset, dataset.inputs.last_day))
+    return timed(lambda: effect_tables(study.runner.recipe, dataset, dataset.inputs.last_day))
 
 
 def from_memory(study):
     """The same from prices and events that are read already, as the other package's are."""
     dataset = study.runner.dataset
     panel, last_day, reach = list(map(dataset.inputs.bars, dataset.assets)), dataset.inputs.last_day, max(HORIZONS)
-    types = occurrences(dataset, study_returns(dataset, last_day, reach), last_day)
+    spec = study.runner.recipe.effects
+    types = occurrences(spec, dataset, study_returns(spec, dataset, last_day), last_day)
 
     def measure():
         returns = daily_returns(panel, dataset.calendar, last_day, reach, "INDEX", True, ["INDEX"])
-        return effects_table(returns, types, dataset.recipe.effects, 0, 0.05), paths_table(returns, types, reach, 0.05)
+        return effects_table(returns, types, spec, 0, 0.05), paths_table(returns, types, reach, 0.05)
 
     return timed(measure)
 

@@ -12,7 +12,7 @@ import pandas as pd
 from benchmarks.measure import table
 from event_panel import Study
 from event_panel.dataset.returns import BEFORE, daily_returns
-from event_panel.inference.effects.calendar_time import open_windows, tested, windows_after
+from event_panel.inference.effects.calendar_time import event_windows, open_events, tested
 
 HORIZONS, ALPHA, SEED = (1, 5, 20, 60), 0.05, 13
 INDUSTRY, EVENTS, PLANTED = 10, 3000, 0.004
@@ -47,7 +47,7 @@ class Draws:
         """The returns with a drift after each row. It also lifts the mean that other stocks are compared with."""
         returns = self.returns
         opening = np.bincount(rows[returns.is_whole(rows, horizon)] + 1, minlength=len(returns.day))
-        drift = open_windows(opening, horizon) * (PLANTED / horizon)
+        drift = open_events(opening, horizon) * (PLANTED / horizon)
         in_mean = drift * returns.can_start
         others = np.bincount(returns.day, in_mean)[returns.day] - in_mean
         count = np.maximum(self.members[returns.day] - returns.can_start, 1)
@@ -60,7 +60,7 @@ class Draws:
 def p_values(returns, rows, horizon, is_macro):
     """Of the calendar-time test, of the difference between the two halves, and of a t-test over events."""
     is_early = returns.day[rows] < returns.days // 2
-    early, late = (windows_after(returns, rows[own], horizon, is_macro) for own in (is_early, ~is_early))
+    early, late = (event_windows(returns, rows[own], horizon, is_macro) for own in (is_early, ~is_early))
     summed = returns.summed(rows[returns.is_whole(rows, horizon)], horizon)[1]
     naive = abs(summed.mean()) > 1.96 * summed.std(ddof=1) / np.sqrt(len(summed))
     difference = early.estimate().less(late.estimate())
@@ -93,7 +93,7 @@ def power(draws, count):
     designs.append(("300 industries, each within 10 days", partial(draws.clustered, clusters=300, days=10), 20))
     for number, (name, draw, horizon) in enumerate(designs):
         drawn = (draw(np.random.default_rng([SEED, 100 + number, at])) for at in range(count))
-        estimates = (windows_after(draws.planted(rows, horizon), rows, horizon).estimate() for rows in drawn)
+        estimates = (event_windows(draws.planted(rows, horizon), rows, horizon).estimate() for rows in drawn)
         mean, low, high, _ = np.array([tested(each, ALPHA) for each in estimates]).T
         shares = (low > 0, (low <= PLANTED) & (high >= PLANTED))
         sizes = (mean.mean(), mean.std(), (high - low).mean() / 2)

@@ -11,7 +11,7 @@ from event_panel.core.text import counted
 from event_panel.dataset.dataset import Dataset
 from event_panel.dataset.returns import Returns, daily_returns
 from event_panel.dataset.sequences import first_session
-from event_panel.inference.effects.calendar_time import tested, windows_after
+from event_panel.inference.effects.calendar_time import event_windows, tested
 
 JUMP = 4.5  # times the median size of the last 60 moves: three deviations, if they were normal
 # The first and last of some sessions, counted from the first close that sees a stamp. A date without a time is known
@@ -57,7 +57,7 @@ def _late_jumps(returns: Returns, relative: Array, rows: Array) -> str | None:
     def ratio(first: int, last: int) -> tuple[float, float]:
         """How many times as common jumps are in these sessions, and the p-value of that."""
         length = last - first + 1
-        test = tested(windows_after(excess, rows + first - 1, length).estimate(), ALPHA)
+        test = tested(event_windows(excess, rows + first - 1, length).estimate(), ALPHA)
         return 1 + test.mean / length, test.p_value
 
     at_stamp = max(ratio(*span)[0] for span in AT_STAMP)

@@ -26,7 +26,7 @@ class LookPlan:
 
 @dataclass(frozen=True)
 class Looks:
-    """A plan as it stands with the data at hand."""
+    """The looks of a plan that are due with the data at hand."""
 
     ends: tuple[np.datetime64, ...]  # of the looks that are due: each takes in the test dates before its end
     shares: tuple[float, ...]  # of the planned test data, at each of those

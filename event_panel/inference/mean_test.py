@@ -1,10 +1,10 @@
-"""The test of a mean under serial correlation, by the equal-weighted cosine variance.
+"""A t-test of a mean with a HAC standard error (equal-weighted cosine).
 
 Lazarus, Lewis, Stock and Watson (2018), "HAR Inference: Recommendations for Practice".
 """
 
 import math
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,14 +13,13 @@ from event_panel.core.series import Array
 MIN_TERMS = 4
 
 
-@dataclass(frozen=True)
-class MeanTest:
-    """All but the mean are NaN where the series is too short to test."""
+class MeanTest(NamedTuple):
+    """A mean with its confidence interval and p-value, which are NaN where there is too little data for a test."""
 
     mean: float = math.nan
     low: float = math.nan
     high: float = math.nan
-    p_value: float = math.nan  # one-sided, against a mean of zero or less
+    p_value: float = math.nan
 
 
 def terms(dates: int, horizon: int) -> int:
@@ -29,11 +28,12 @@ def terms(dates: int, horizon: int) -> int:
 
 
 def dates_needed(horizon: int) -> int:
+    """The length of the shortest series that can be tested."""
     return max(math.ceil((MIN_TERMS / 0.4) ** 1.5), 2 * horizon * MIN_TERMS)
 
 
 def mean_test(series: Array, horizon: int, alpha: float) -> MeanTest:
-    """Test at level alpha. The interval has level 1 - 2 alpha, so `low` is above zero just when it rejects."""
+    """A one-sided test for a positive mean. The interval has level 1 - 2 alpha, so `low` > 0 just when it rejects."""
     from scipy.fft import dct
     from scipy.special import stdtr, stdtrit
 

@@ -14,8 +14,7 @@ from event_panel.inference.mean_test import dates_needed
 
 DIRECTION_METRICS = ("direction_accuracy", "direction_mcc")
 METRICS = ("log_loss", "brier", "macro_f1", "balanced_accuracy", "auroc", *DIRECTION_METRICS)
-
-REPETITIONS = 2000
+REPETITIONS = 2000  # of the bootstrap
 
 
 def scores(forecasts: Forecasts) -> pd.DataFrame:
@@ -29,12 +28,10 @@ def scores(forecasts: Forecasts) -> pd.DataFrame:
     for at, fold in enumerate(names):
         own = np.flatnonzero(code == at)
         target = forecasts.target[own]
-        moved = np.count_nonzero(target != 1)
+        counts = dict.fromkeys(METRICS, len(own)) | dict.fromkeys(DIRECTION_METRICS, np.count_nonzero(target != 1))
         for arm, probabilities in arms.items():
             values = _metrics(probabilities[own], target) | _direction_metrics(probabilities[own], target)
-            rows += [
-                (fold, arm, name, values[name], moved if name in DIRECTION_METRICS else len(own)) for name in METRICS
-            ]
+            rows += [(fold, arm, name, values[name], counts[name]) for name in METRICS]
     table = pd.DataFrame(rows, columns=["fold", "arm", "metric", "value", "rows"]).astype({"value": float})
     weights = table["rows"].where(table["value"].notna())
     sums = table.assign(value=table["value"] * weights, rows=weights).groupby(["arm", "metric"], sort=False)
@@ -79,15 +76,10 @@ def _auroc(score: Array, positive: Array) -> float:
 
 
 def confidence_set(losses: Mapping[str, Array], horizon: int, alpha: float) -> pd.DataFrame:
-    """From each arm's daily losses, best arm first. With too few dates no arm is ruled out."""
+    """Each arm's p-value and membership, from its daily losses, the best first. Too few dates rule out none."""
     arms = [arm for arm, series in losses.items() if len(series)]
-    table = pd.DataFrame(
-        {
-            "arm": pd.array(arms, dtype="str"),
-            "log_loss": np.array([losses[arm].mean() for arm in arms]),
-            "p_value": np.nan,
-        }
-    )
+    means = np.array([losses[arm].mean() for arm in arms])
+    table = pd.DataFrame({"arm": pd.array(arms, dtype="str"), "log_loss": means, "p_value": np.nan})
     if arms and len(losses[arms[0]]) >= dates_needed(horizon):
         table["p_value"] = _p_values(np.column_stack([losses[arm] for arm in arms]), horizon)
     table["included"] = ~(table["p_value"] <= alpha)

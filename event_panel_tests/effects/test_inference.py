@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 from event_panel.inference.effects import calendar_time
-from event_panel.inference.effects.calendar_time import asset_estimate, count_spells, market_estimate, open_windows
+from event_panel.inference.effects.calendar_time import asset_estimate, count_spells, market_estimate, open_events
 from event_panel_tests.effects.worlds import DATES, after, marks, world
 from event_panel_tests.support import cli
 
@@ -32,7 +32,7 @@ def test_a_shock_that_events_share_or_a_rising_market_is_seldom_taken_for_an_eff
     for seed in range(400):
         random = np.random.default_rng(seed)
         starts = opening(*random.integers(1900, size=30), each=random.integers(1, 20, 2000))
-        shared, market = open_windows(starts, length) * random.standard_t(5, 2000), random.normal(0.2, 1, 2000)
+        shared, market = open_events(starts, length) * random.standard_t(5, 2000), random.normal(0.2, 1, 2000)
         estimates = asset_estimate(shared, starts, length), market_estimate(market, np.ones(2000, bool), starts, length)
         found.append([calendar_time.tested(each, 0.05).p_value < 0.05 for each in estimates])
     assert np.mean(found, axis=0) == pytest.approx([0.05, 0.05], abs=0.033)  # three standard errors

@@ -13,7 +13,7 @@ from event_panel.dataset.events.expressions import ATTRIBUTES, Node
 from event_panel.dataset.events.timeline import Timeline, is_unknown
 from event_panel.dataset.returns import Returns, daily_returns
 from event_panel.dataset.samples import seen
-from event_panel.dataset.sequences import Events, first_session
+from event_panel.dataset.sequences import first_session
 from event_panel.recipe import Effects, Recipe
 from event_panel.sources.cells.headers import column_key
 
@@ -26,9 +26,6 @@ class Cut:
     name: str
     levels: Sequence[str]
     code: Array  # for each event its place among the levels, or -1 if that is unknown
-
-    def take(self, events: Array) -> "Cut":
-        return Cut(self.name, self.levels, self.code[events])
 
 
 @dataclass(frozen=True)
@@ -51,9 +48,8 @@ def require_effect_settings(recipe: Recipe, dataset: Dataset) -> None:
         faults.append(Fault(message, key=("effects", "benchmark")))
     for name in spec.regimes or ():
         if name not in names:
-            faults.append(
-                Fault(f"there is no macro event {name!r}. {suggest(name, names)}", key=("effects", "regimes"))
-            )
+            message = f"there is no macro event {name!r}. {suggest(name, names)}"
+            faults.append(Fault(message, key=("effects", "regimes")))
     for name in spec.attributes:
         if (count := len(_levels(dataset, name))) > MAX_LEVELS:
             message = f"{name} takes {count:,} values, and a cut may have {MAX_LEVELS}. Group them in the file"
@@ -80,22 +76,17 @@ def split_day(dataset: Dataset, last_day: np.datetime64) -> np.datetime64:
 
 def occurrences(spec: Effects, dataset: Dataset, returns: Returns, last_day: np.datetime64) -> list[Occurrences]:
     """The asset events and then the macro events that a close up to `last_day` sees, each by name."""
-    own = {at: dataset.events[asset] for at, asset in enumerate(dataset.assets)}
-    return [
-        *_by_type(spec, dataset, returns, last_day, own, is_macro=False),
-        *_by_type(spec, dataset, returns, last_day, {returns.panel: dataset.macro}, is_macro=True),
-    ]
+    return [each for is_macro in (False, True) for each in _by_type(spec, dataset, returns, last_day, is_macro)]
 
 
 def _by_type(
-    spec: Effects,
-    dataset: Dataset,
-    returns: Returns,
-    last_day: np.datetime64,
-    by_series: dict[int, Events],
-    is_macro: bool,
+    spec: Effects, dataset: Dataset, returns: Returns, last_day: np.datetime64, is_macro: bool
 ) -> list[Occurrences]:
     calendar = dataset.calendar
+    if is_macro:
+        by_series = {returns.panel: dataset.macro}
+    else:
+        by_series = {at: dataset.events[asset] for at, asset in enumerate(dataset.assets)}
     names = sorted({name for events in by_series.values() for name in events.names})
     code = np.concatenate([np.searchsorted(names, events.names)[events.code] for events in by_series.values()])
     series = np.repeat(list(by_series), list(map(len, by_series.values())))
@@ -114,7 +105,7 @@ def _by_type(
     rows, order = returns.rows(series, session), np.argsort(code, kind="stable")
     groups = np.split(order, np.searchsorted(code[order], np.arange(1, len(names))))
     return [
-        Occurrences(name, is_macro, rows[own], [cut.take(own) for cut in cuts if cut.levels])
+        Occurrences(name, is_macro, rows[own], [replace(cut, code=cut.code[own]) for cut in cuts if cut.levels])
         for name, own in zip(names, groups, strict=False)
         if len(own)
     ]
@@ -147,7 +138,7 @@ def _eras(starts: Sequence[object], dates: Array) -> Cut:
 
 
 def _macro_states(spec: Effects, dataset: Dataset, instants: Array) -> Cut:
-    """The latest of the regimes' events known before each instant. It is unknown beyond the calendar's end."""
+    """The latest of the events in `effects.regimes` that is known before each instant. Unknown after the calendar."""
     macro, covered = dataset.macro, dataset.inputs.macro_through
     levels = sorted(spec.regimes or (name for name in macro.names if name.endswith(RATE_MOVES)))
     moves = macro.take(np.isin(macro.event, levels))

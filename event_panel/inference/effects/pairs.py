@@ -7,8 +7,9 @@ import numpy as np
 
 from event_panel.core.series import Array
 from event_panel.dataset.returns import Returns
-from event_panel.inference.effects.calendar_time import LEAST_SPELLS, Tested, tested, windows_after
+from event_panel.inference.effects.calendar_time import LEAST_SPELLS, event_windows, tested
 from event_panel.inference.effects.occurrences import Occurrences
+from event_panel.inference.mean_test import MeanTest
 from event_panel.recipe import Effects
 
 SHORTLIST, MOST_PAIRS = 40, 10
@@ -17,7 +18,7 @@ SHORTLIST, MOST_PAIRS = 40, 10
 class Pair(NamedTuple):
     first: Occurrences
     second: Occurrences
-    earlier: dict[int, Tested]  # by horizon, the difference for which it was chosen
+    earlier: dict[int, MeanTest]  # by horizon, the difference for which it was chosen
 
 
 def follows(first: Array, second: Array, within: int) -> Array:
@@ -27,15 +28,15 @@ def follows(first: Array, second: Array, within: int) -> Array:
 
 
 def candidates(returns: Returns, types: Sequence[Occurrences], spec: Effects, split: int, alpha: float) -> list[Pair]:
-    """The pairs that differ most clearly in windows that end before the day `split`, the clearest first."""
+    """The pairs that differ most clearly in event windows that end before the day `split`, the clearest first."""
     scores = sorted(_rough_scores(returns, types, spec, split), reverse=True)[:SHORTLIST]
     pairs = []
     for _, first, second in scores:
         earlier = {}
         for horizon in spec.horizons:
-            rows = _ending_before(returns, types[second].rows, horizon, split)
+            rows = types[second].rows[_ends_before(returns, types[second].rows, horizon, split)]
             is_after = follows(np.sort(types[first].rows), rows, spec.within)
-            after, alone = (windows_after(returns, rows[own], horizon).estimate() for own in (is_after, ~is_after))
+            after, alone = (event_windows(returns, rows[own], horizon).estimate() for own in (is_after, ~is_after))
             earlier[horizon] = tested(after.less(alone), alpha)
         pairs.append(Pair(types[first], types[second], earlier))
     return sorted((pair for pair in pairs if _least_p(pair) <= alpha), key=_least_p)[:MOST_PAIRS]
@@ -45,8 +46,8 @@ def _least_p(pair: Pair) -> float:
     return float(np.nanmin([1, *(each.p_value for each in pair.earlier.values())]))
 
 
-def _ending_before(returns: Returns, rows: Array, horizon: int, split: int) -> Array:
-    return np.asarray(rows[returns.is_whole(rows, horizon) & (returns.day[rows] + horizon < split)])
+def _ends_before(returns: Returns, rows: Array, horizon: int, split: int) -> Array:
+    return np.asarray(returns.is_whole(rows, horizon) & (returns.day[rows] + horizon < split))
 
 
 def _rough_scores(
@@ -59,7 +60,7 @@ def _rough_scores(
         is_after = np.array([follows(first, rows, spec.within) for first in rising])
         best = np.zeros(len(types))
         for horizon in spec.horizons:
-            counts = returns.is_whole(rows, horizon) & (returns.day[rows] + horizon < split)
+            counts = _ends_before(returns, rows, horizon, split)
             summed, chosen = returns.summed(rows[counts], horizon)[1], is_after[:, counts]
             after, total = chosen.sum(axis=1), len(summed)
             enough = (after >= LEAST_SPELLS) & (total - after >= LEAST_SPELLS)

@@ -16,47 +16,39 @@ from event_panel.dataset.returns import BEFORE, Returns
 from event_panel.inference.effects import pairs
 from event_panel.inference.effects.calendar_time import (
     LEAST_SPELLS,
-    Tested,
-    Windows,
-    path_windows,
+    EventWindows,
+    event_windows,
+    path_event_windows,
     q_values,
     tested,
-    windows_after,
 )
 from event_panel.inference.effects.occurrences import Cut, Occurrences, occurrences, split_day, study_returns
+from event_panel.inference.mean_test import MeanTest
 from event_panel.recipe import Effects, Recipe
 
 BP = 1e4
 UNKNOWN = "unknown"  # the level of events that a cut cannot place. They take no part in its differences
 Row = dict[str, Any]
 
-
-def _fields(kind: pa.DataType, names: str) -> list[tuple[str, pa.DataType]]:
-    return [(name, kind) for name in names.split()]
-
-
-EFFECTS = pa.schema(
-    [
-        ("event", pa.string()),
-        ("horizon", pa.int64()),
-        *_fields(pa.string(), "cut level"),
-        ("events", pa.int64()),
-        *_fields(pa.float64(), "mean_bp low_bp high_bp p_value q_value"),
-        *_fields(pa.float64(), "difference_bp difference_low_bp difference_high_bp difference_p difference_q"),
-        *_fields(pa.float64(), "chosen_bp raw_bp"),
-        *_fields(pa.int64(), "spells left_out"),
-        *_fields(pa.string(), "scope reason"),
-    ]
-)
-PATHS = pa.schema(
-    [
-        ("event", pa.string()),
-        ("session", pa.int64()),
-        *_fields(pa.float64(), "mean_bp low_bp high_bp"),
-        ("events", pa.int64()),
-        ("scope", pa.string()),
-    ]
-)
+_TEXT, _COUNT, _NUMBER = pa.string(), pa.int64(), pa.float64()
+EFFECTS = {
+    "event": _TEXT,
+    "horizon": _COUNT,
+    **dict.fromkeys(["cut", "level"], _TEXT),
+    "events": _COUNT,
+    **dict.fromkeys(["mean_bp", "low_bp", "high_bp", "p_value", "q_value"], _NUMBER),
+    **dict.fromkeys(["difference_bp", "difference_low_bp", "difference_high_bp"], _NUMBER),
+    **dict.fromkeys(["difference_p", "difference_q", "chosen_bp", "raw_bp"], _NUMBER),
+    **dict.fromkeys(["spells", "left_out"], _COUNT),
+    **dict.fromkeys(["scope", "reason"], _TEXT),
+}
+PATHS = {
+    "event": _TEXT,
+    "session": _COUNT,
+    **dict.fromkeys(["mean_bp", "low_bp", "high_bp"], _NUMBER),
+    "events": _COUNT,
+    "scope": _TEXT,
+}
 EFFECT_TABLES = ("effects", "effect_paths")
 
 
@@ -93,10 +85,10 @@ def paths_table(returns: Returns, types: Sequence[Occurrences], reach: int, alph
     rows = []
     for own in types:
         count = int(returns.can_start[own.rows].sum())
-        path = {0: (Tested(0.0, 0.0, 0.0) if count else Tested(math.nan), count)}
-        for session, windows in path_windows(returns, own.rows, reach, own.is_macro):
+        path = {0: (MeanTest(0.0, 0.0, 0.0) if count else MeanTest(math.nan), count)}
+        for session, windows in path_event_windows(returns, own.rows, reach, own.is_macro):
             test = tested(windows.estimate(), alpha)
-            path[session] = test if session > 0 else Tested(-test.mean, -test.high, -test.low), windows.count
+            path[session] = test if session > 0 else MeanTest(-test.mean, -test.high, -test.low), windows.count
         rows += [
             _named(own) | {"session": session, "events": count} | _in_basis_points(test)
             for session, (test, count) in sorted(path.items())
@@ -107,7 +99,7 @@ def paths_table(returns: Returns, types: Sequence[Occurrences], reach: int, alph
 def _cut_rows(returns: Returns, own: Occurrences, cut: Cut, horizon: int, alpha: float) -> Iterator[Row]:
     """Each level's effect, and its difference from that of the other levels together."""
     groups = {int(code): own.rows[cut.code == code] for code in np.flatnonzero(np.bincount(cut.code + 1)) - 1}
-    windows = {code: windows_after(returns, rows, horizon, own.is_macro) for code, rows in groups.items()}
+    windows = {code: event_windows(returns, rows, horizon, own.is_macro) for code, rows in groups.items()}
     known = [code for code, each in windows.items() if code >= 0 and each.count]
     together = reduce(add, map(windows.__getitem__, known)) if len(known) > 1 else None
     for code in sorted(groups, key=lambda code: code < 0):
@@ -121,12 +113,12 @@ def _pair_rows(returns: Returns, pair: pairs.Pair, within: int, split: int, alph
     rows = pair.second.rows[returns.day[pair.second.rows] >= split]
     is_after = pairs.follows(np.sort(pair.first.rows), rows, within)
     for horizon, earlier in sorted(pair.earlier.items()):
-        after, alone = (windows_after(returns, rows[own], horizon) for own in (is_after, ~is_after))
+        after, alone = (event_windows(returns, rows[own], horizon) for own in (is_after, ~is_after))
         about = {"cut": "after", "level": pair.first.name, "chosen_bp": BP * earlier.mean}
         yield _row(rows[is_after], after, alone, alpha) | _named(pair.second) | about
 
 
-def _row(rows: Array, windows: Windows, others: Windows | None, alpha: float) -> Row:
+def _row(rows: Array, windows: EventWindows, others: EventWindows | None, alpha: float) -> Row:
     returns, estimate, count = windows.returns, windows.estimate(), windows.count
     test = tested(estimate, alpha)
     row = _in_basis_points(test) | {"horizon": windows.length, "p_value": test.p_value, "spells": estimate.spells}
@@ -154,12 +146,12 @@ def _named(own: Occurrences) -> Row:
     return {"event": own.name, "scope": "macro" if own.is_macro else "asset"}
 
 
-def _in_basis_points(test: Tested) -> Row:
+def _in_basis_points(test: MeanTest) -> Row:
     return {"mean_bp": BP * test.mean, "low_bp": BP * test.low, "high_bp": BP * test.high}
 
 
 def _add_q_values(rows: list[Row]) -> None:
-    """Over all effects and differences. The two rows of a cut with two levels share one test."""
+    """Correct over all effects and differences together. The two rows of a cut with two levels share one test."""
     differences = [math.nan if row.get("mirrors_last") else row.get("difference_p", math.nan) for row in rows]
     effects, between = q_values(np.array([row["p_value"] for row in rows] + differences)).reshape(2, -1)
     last = math.nan
@@ -169,7 +161,7 @@ def _add_q_values(rows: list[Row]) -> None:
             last = difference
 
 
-def _table(rows: list[Row], schema: pa.Schema) -> pa.Table:
+def _table(rows: list[Row], types: dict[str, pa.DataType]) -> pa.Table:
     """NaN becomes null."""
-    columns = [pa.array([row.get(field.name) for row in rows], field.type, from_pandas=True) for field in schema]
-    return pa.table(columns, schema=schema)
+    columns = {name: [row.get(name) for row in rows] for name in types}
+    return pa.table({name: pa.array(values, types[name], from_pandas=True) for name, values in columns.items()})
