@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from event_panel.core.errors import Refusal
     from event_panel.dataset.events import register_function
     from event_panel.orchestration.location import StudyComponent
-    from event_panel.simulation import simulate
+    from event_panel.simulation.files import simulate
     from event_panel.study import Study
 
 __all__ = [
@@ -29,7 +29,7 @@ _HOMES = {
     "register_classifier": "arms.registry",
     "register_encoder": "arms.registry",
     "register_function": "dataset.events",
-    "simulate": "simulation",
+    "simulate": "simulation.files",
 }
 
 

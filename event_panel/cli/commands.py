@@ -121,17 +121,18 @@ def power(options: Namespace) -> None:
 
 
 def simulate(options: Namespace) -> None:
-    from event_panel import simulation
+    from event_panel.simulation import files
 
     design = {name: getattr(options, name) for name in ("effect", "assets", "years", "market_wide")}
-    print(simulation.simulate(options.world, options.folder, options.seed, **design))
+    print(files.simulate(options.world, options.folder, options.seed, **design))
 
 
 def calibrate(options: Namespace) -> None:
     import pyarrow as pa
 
-    from event_panel.simulation import Design, calibration
+    from event_panel.simulation import calibration
     from event_panel.simulation.planting import SHAPES, Plant
+    from event_panel.simulation.worlds import Design
 
     if not options.worlds:
         raise Refusal("--worlds is 0. Give 1 or more")

@@ -21,14 +21,17 @@ from event_panel.inference.judge import SUPPORTED
 from event_panel.inference.looks import LookPlan
 from event_panel.pipeline.scoring import forecasts, judge
 from event_panel.recipe import Grid, Macro, Recipe, load_recipe
-from event_panel.simulation import Design, simulate
+from event_panel.simulation.files import simulate
 from event_panel.simulation.planting import Plant, planted
+from event_panel.simulation.worlds import Design
 
 FAMILY = "any but the primary"
 
 
 @dataclass(frozen=True)
 class Judged:
+    """The rows of one study's verdicts, in a form that the store can keep."""
+
     verdicts: tuple[dict[str, Any], ...]
 
 
@@ -44,17 +47,8 @@ class RealWorld:
         # With the logistic arm alone, `events` has the whole of alpha, which is the harder test of false support.
         arms = ("logistic",) if self.plant.shape == "noise" else ("logistic", "transformer", "transformer_macro")
         macro = self.recipe.macro or Macro.model_validate({"calendar": "us"})
-        recipe = self.recipe.model_copy(
-            update={
-                "events": {},
-                "claims": {},
-                "macro": macro,
-                "arms": arms,
-                "grid": Grid(),
-                "seeds": (0,),
-                "schedule": None,
-            }
-        )
+        cleared: dict[str, Any] = {"events": {}, "claims": {}, "schedule": None}
+        recipe = self.recipe.model_copy(update=cleared | {"macro": macro, "arms": arms, "grid": Grid(), "seeds": (0,)})
         return _dataset(recipe, self.home, workers)
 
 
@@ -72,8 +66,8 @@ def calibrate(worlds: Sequence[World], seeds: Iterable[int], store: Store, worke
     missing = [(key, job) for key, job in jobs.items() if store.get(Judged, key) is None]
     if any(isinstance(world, RealWorld) for world in worlds):
         workers = workers.local()  # a cluster cannot read this machine's prices
-    for key, judged in workers.map(run_world, missing, title="worlds", total=len(missing)):
-        store.put(key, judged)
+    for key, result in workers.map(run_world, missing, title="worlds", total=len(missing)):
+        store.put(key, result)
     rows = []
     for key, (world, seed) in jobs.items():
         verdicts = (store.get(Judged, key) or Judged(())).verdicts

@@ -22,7 +22,7 @@ from event_panel.simulation.worlds import (
     THRESHOLD,
     YEARS,
     Design,
-    World,
+    Panel,
     draw_world,
 )
 from event_panel.sources.exchanges import trading_calendar
@@ -84,7 +84,7 @@ def _sessions(years: int) -> Array:
     return days[(days >= first) & (days <= last)].astype(str).astype(object)
 
 
-def _tables(panel: World, days: Array) -> dict[str, pd.DataFrame]:
+def _tables(panel: Panel, days: Array) -> dict[str, pd.DataFrame]:
     names = np.array([f"SIM{number:04d}" for number in range(panel.close.shape[1])], dtype=object)
     prices = {
         "asset": np.repeat(names, len(days)),

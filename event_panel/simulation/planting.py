@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.random import Generator
@@ -28,7 +29,6 @@ LARGEST_BP = 5000
 TYPES = ("planted_a", "planted_b", "planted_c")
 NOISE_HALF_LIVES = (10, 30, 100)  # in sessions, one for each type
 NOISE_A_YEAR, USUAL_VOLATILITY = 8, 0.02
-
 RATE_MOVES = ("rate_hike", "rate_cut")
 
 
@@ -87,8 +87,6 @@ def draw_plant(
 
 def _noise_events(random: Generator, returns: Array) -> Array:
     """A day's chance of an event follows the volatility up to the close before."""
-    import pandas as pd
-
     event = np.full(len(returns), -1)
     squares = pd.Series(returns**2).shift(fill_value=USUAL_VOLATILITY**2)
     for code, half_life in enumerate(NOISE_HALF_LIVES):

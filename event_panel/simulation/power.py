@@ -24,8 +24,7 @@ from event_panel.simulation.calibration import Judged, judged
 from event_panel.simulation.planting import Plant, cycle_events, planted
 
 _WITHOUT_EVENTS = ("majority", "random", "trailing", CONTROL)
-
-BLOCK = 126  # sessions
+BLOCK = 126  # sessions of earlier returns that are drawn together
 FIRST_CLOSE = 100.0  # of an asset that has no price before the test windows
 
 
@@ -96,13 +95,12 @@ def _draw(recipe: Recipe, dataset: Dataset, claim: Claim, plant: Plant, seed: in
 
 
 def _recipe(recipe: Recipe, claim: Claim) -> Recipe:
-    """With the first seed and the first point of the grid. A claim about some events takes in the planted ones."""
+    """The recipe cut to its first seed and grid point. A claim about some events also covers the planted ones."""
     claims = dict(recipe.claims)
     if claim.name in claims and (without := claims[claim.name].without) and not claim.placebo_events:
         claims[claim.name] = claims[claim.name].model_copy(update={"without": (*without, "planted_*")})
-    grid = recipe.grid.model_copy(
-        update={name: values[:1] for name, values in recipe.grid if isinstance(values, tuple)}
-    )
+    first_point = {name: values[:1] for name, values in recipe.grid if isinstance(values, tuple)}
+    grid = recipe.grid.model_copy(update=first_point)
     return recipe.model_copy(update={"claims": claims, "grid": grid, "seeds": recipe.seeds[:1]})
 
 

@@ -27,8 +27,8 @@ SESSIONS_PER_MEETING = 32
 SWITCH_CHANCE, HOLD_CHANCE = 1 / 8, 0.3
 RARE_EVENTS, SESSIONS_PER_RARE_EVENT = ("programme_start", "programme_end"), 750
 DAILY_VOLATILITY, MARKET_SHARE = 0.016, 0.3
-# In sessions: about 43, 58 and 72 days, which lie between the features' windows of 30 and 91.
-COOCCURRENCE_WINDOWS = (30, 40, 50)
+# In sessions: about 43, 58 and 72 days, which lie between the features' lookbacks of 30 and 91.
+COOCCURRENCE_LOOKBACKS = (30, 40, 50)
 SESSIONS_PER_INDEPENDENT_EVENT = 20
 GARCH_REACTION, GARCH_MEMORY, GARCH_FREEDOM = 0.08, 0.91, 6
 
@@ -87,8 +87,8 @@ class Design:
 
 
 @dataclass(frozen=True)
-class World:
-    """Arrays are (sessions, assets)."""
+class Panel:
+    """One draw of a world. Arrays are (sessions, assets)."""
 
     close: Array
     event: Array  # index into EVENT_TYPES, or -1 for none
@@ -99,7 +99,7 @@ class World:
     oracle_gain: float  # of the signal over class frequencies, on this panel's own labels
 
 
-def draw_world(design: Design, sessions: int, seed: int) -> World:
+def draw_world(design: Design, sessions: int, seed: int) -> Panel:
     for_noise, for_events, for_macro = np.random.default_rng([seed, WORLDS.index(design.world)]).spawn(3)
     draw_noise = _garch_noise if design.world == "garch" else _noise
     noise, volatility = draw_noise(for_noise, sessions, design.assets)
@@ -119,15 +119,8 @@ def draw_world(design: Design, sessions: int, seed: int) -> World:
     planted, unplanted = np.cumsum(pushes, axis=0) - pushes, np.cumsum(noise, axis=0)
     state, push, wander = signal[:-HORIZON:EVERY], _forward(planted), _forward(unplanted)
     drift = _drift_for(design.effect, state, push, wander) if design.effect else 0.0
-    return World(
-        100 * np.exp(unplanted + drift * planted),
-        event,
-        for_events.standard_normal(event.shape),
-        announcements,
-        signal,
-        drift,
-        _oracle_gain(state, wander + drift * push),
-    )
+    close, size = 100 * np.exp(unplanted + drift * planted), for_events.standard_normal(event.shape)
+    return Panel(close, event, size, announcements, signal, drift, _oracle_gain(state, wander + drift * push))
 
 
 def _noise(random: Generator, sessions: int, assets: int) -> tuple[Array, Array]:
@@ -179,14 +172,15 @@ def _asset_events(random: Generator, sessions: int, assets: int) -> tuple[Array,
 
 
 def _cooccurring_events(random: Generator, sessions: int, assets: int) -> tuple[Array, Array]:
-    """Each day's event, and a signal that is +1 while exactly one of a and b lies in a recent window, else -1.
+    """Each day's event, and a signal that is +1 while exactly one of a and b lies within a lookback, else -1.
 
     Events are independent, and their order plays no part.
     """
     fires = random.random((sessions, assets)) < 1 / SESSIONS_PER_INDEPENDENT_EVENT
     event = np.where(fires, random.integers(3, size=fires.shape), -1)
-    window, today = random.choice(COOCCURRENCE_WINDOWS), np.arange(sessions)[:, None]
-    has_a, has_b = (today - np.maximum.accumulate(np.where(event == code, today, -window)) < window for code in (0, 1))
+    lookback, today = random.choice(COOCCURRENCE_LOOKBACKS), np.arange(sessions)[:, None]
+    last_a, last_b = (np.maximum.accumulate(np.where(event == code, today, -lookback)) for code in (0, 1))
+    has_a, has_b = today - last_a < lookback, today - last_b < lookback
     return event, np.where(has_a != has_b, 1, -1)
 
 
@@ -213,7 +207,7 @@ def _macro_calendar(random: Generator, sessions: int) -> tuple[list[Announcement
 
 
 def _forward(level: Array) -> Array:
-    """The change over each sampled day's label window."""
+    """The change over each sampled day's label horizon."""
     return (level[HORIZON:] - level[:-HORIZON])[::EVERY]
 
 

@@ -5,7 +5,7 @@ import pytest
 
 from event_panel.core.errors import Refusal
 from event_panel.recipe import load_recipe
-from event_panel.simulation import simulate
+from event_panel.simulation.files import simulate
 
 SMALL = {"assets": 3, "years": 4}
 

@@ -3,8 +3,7 @@ import pandas as pd
 import pytest
 from sklearn.metrics import mutual_info_score
 
-from event_panel.simulation import Design
-from event_panel.simulation.worlds import draw_world
+from event_panel.simulation.worlds import Design, draw_world
 
 
 def draw(world, seed=0, **options):
