@@ -4,12 +4,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from event_panel.arms import register_classifier as register_classifier
-    from event_panel.arms import register_encoder as register_encoder
+    from event_panel.arms.registry import register_classifier as register_classifier
+    from event_panel.arms.registry import register_encoder as register_encoder
     from event_panel.core.errors import Refusal as Refusal
     from event_panel.dataset.events import register_function as register_function
     from event_panel.orchestration.location import StudyComponent as StudyComponent
-    from event_panel.simulation import simulate as simulate
+    from event_panel.simulation.files import simulate as simulate
     from event_panel.study import Study as Study
 
 # Loaded on first use, so that `event-panel --help` imports nothing heavy.
@@ -17,10 +17,10 @@ _HOMES = {
     "Refusal": "core.errors",
     "Study": "study",
     "StudyComponent": "orchestration.location",
-    "register_classifier": "arms",
-    "register_encoder": "arms",
+    "register_classifier": "arms.registry",
+    "register_encoder": "arms.registry",
     "register_function": "dataset.events",
-    "simulate": "simulation",
+    "simulate": "simulation.files",
 }
 __all__ = list(_HOMES)
 

@@ -1,4 +1,4 @@
-"""Aggregated event features: what a sample saw, as one row of numbers."""
+"""What each sample saw, as a row of aggregated event features or as a padded row of its last events."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -22,9 +22,9 @@ from event_panel.core.series import Array
 from event_panel.dataset.folds import PARTS, Part
 from event_panel.dataset.samples import FoldData, Rows, Tokens, seen
 
-WINDOW_DAYS = (7, 30, 91, 365)
+LOOKBACK_DAYS = (7, 30, 91, 365)
 DECAY_DAYS = (3, 15, 90)
-# Keeps a close that lies exactly one window back on the same side of the border when the clocks change.
+# Keeps a close that lies exactly one lookback ago on the same side of the border when the clocks change.
 _MARGIN = np.timedelta64(12, "h")
 
 Column = tuple[str, Array]
@@ -76,31 +76,31 @@ def _feature_columns(data: FoldData, part: Part) -> Iterator[Column]:
 
 
 def _asset_columns(data: FoldData, rows: Rows) -> Iterator[Column]:
-    before = np.empty((len(WINDOW_DAYS), len(rows)), np.int64)
+    before = np.empty((len(LOOKBACK_DAYS), len(rows)), np.int64)
     for asset, own in rows_by_asset(rows):
         known_at = data.events.known_at[data.starts[asset] : data.starts[asset + 1]]
-        before[:, own] = seen(known_at, _window_starts(rows.taken_at[own]))
+        before[:, own] = seen(known_at, _lookback_starts(rows.taken_at[own]))
     return _columns("asset", data.events, data.starts[rows.asset], before, rows.own_seen, rows.taken_at)
 
 
 def _macro_columns(macro: Tokens, rows: Rows) -> Iterator[Column]:
     taken_at, first, day = np.unique(rows.taken_at, return_index=True, return_inverse=True)
-    before, visible = seen(macro.known_at, _window_starts(taken_at)), rows.macro_seen[first]
+    before, visible = seen(macro.known_at, _lookback_starts(taken_at)), rows.macro_seen[first]
     by_day = _columns("macro", macro, np.zeros_like(visible), before, visible, taken_at)
     return ((name, column[day]) for name, column in by_day)
 
 
-def _window_starts(taken_at: Array) -> Array:
-    return taken_at - np.array(WINDOW_DAYS)[:, None] * DAY - _MARGIN
+def _lookback_starts(taken_at: Array) -> Array:
+    return taken_at - np.array(LOOKBACK_DAYS)[:, None] * DAY - _MARGIN
 
 
 def _columns(
     scope: str, tokens: Tokens, start: Array, before: Array, visible: Array, taken_at: Array
 ) -> Iterator[Column]:
-    """Each row's history begins at `start`; it sees `visible` events, `before` of them outside a window."""
+    """Each row's history begins at `start`; it sees `visible` events, `before` of them before each lookback."""
     scale = ValueScale.fit(tokens)
     values = np.concatenate([np.zeros(1, np.float32), np.nan_to_num(scale.values(tokens))])
-    stop, window_starts = start + visible, start + before
+    stop, lookback_starts = start + visible, start + before
     by_type = numbers_by_type(tokens.code, len(tokens.names))
     states: dict[str, list[Array]] = defaultdict(list)
     for name, numbers in zip(tokens.names, by_type, strict=True):
@@ -108,8 +108,8 @@ def _columns(
     by_rule = {rule: np.sort(np.concatenate(own)) for rule, own in states.items() if len(own) > 1}
     for code, (name, numbers) in enumerate(zip(tokens.names, by_type, strict=True)):
         label, so_far = f"{scope}:{name}", count_by(numbers, stop)
-        for days, window_start in zip(WINDOW_DAYS, window_starts, strict=True):
-            yield f"{label}:count_{days}d", (so_far - count_by(numbers, window_start)).astype(np.float32)
+        for days, lookback_start in zip(LOOKBACK_DAYS, lookback_starts, strict=True):
+            yield f"{label}:count_{days}d", (so_far - count_by(numbers, lookback_start)).astype(np.float32)
         last = event_numbers(start, last_by(numbers, stop) - start)
         age = days_since(tokens, last, taken_at).astype(np.float32)
         for days in DECAY_DAYS:
@@ -120,3 +120,36 @@ def _columns(
         if (rule := name.partition(".")[0]) in by_rule:
             in_force = (last > 0) & (last == last_by(by_rule[rule], stop))
             yield f"{label}:in_force", in_force.astype(np.float32)
+
+
+def padded_tokens(data: FoldData, part: Part, length: int = 32) -> dict[str, Any]:
+    """The last `length` asset events and macro events of each sample, padded on the left.
+
+    Every tensor but `target` is (samples, length). `mask` is true for an event; `code` indexes
+    `data.events.names`, one past the end for a type that training never saw; `value` is scaled on training
+    data, 0 where `has_value` is false; `age` is in days before the sample. Padding holds zeros. The same
+    keys with `macro_` in front describe macro events. `target` is 0, 1 or 2 for down, flat or up.
+    """
+    import torch
+
+    rows = data.part(part)
+    back = np.arange(1 - length, 1)
+    own = event_numbers(data.starts[rows.asset][:, None], rows.own_seen[:, None] + back)
+    macro = np.maximum(rows.macro_seen[:, None] + back, 0)
+    arrays = {
+        **_padded(data.events, own, rows.taken_at),
+        **{f"macro_{key}": array for key, array in _padded(data.macro, macro, rows.taken_at).items()},
+        "target": rows.target.astype(np.int64),
+    }
+    return {key: torch.from_numpy(array) for key, array in arrays.items()}
+
+
+def _padded(tokens: Tokens, number: Array, taken_at: Array) -> dict[str, Array]:
+    value = np.insert(ValueScale.fit(tokens).values(tokens), 0, np.nan)[number]
+    return {
+        "mask": number > 0,
+        "code": np.insert(tokens.code.astype(np.int64), 0, 0)[number],
+        "value": np.nan_to_num(value),
+        "has_value": np.isfinite(value),
+        "age": np.where(number > 0, days_since(tokens, number, taken_at[:, None]), 0).astype(np.float32),
+    }

@@ -167,23 +167,26 @@ class Tracker:
     def _finished_runs(self, experiment_id: str) -> dict[str, str]:
         """Run ids by key. An open run of this store was left by a killed process, and is closed."""
         found: dict[str, str] = {}
-        token = None
-        while True:
-            page = self._client.search_runs([experiment_id], page_token=token)
-            for run in page:
-                if run.info.status == "FINISHED" and "key" in run.data.tags:
-                    found[run.data.tags["key"]] = run.info.run_id
-                elif run.info.status == "RUNNING" and run.data.tags.get("store") == self._store_tag:
-                    self._client.set_terminated(run.info.run_id, "KILLED")
-            if not (token := page.token):
-                return found
+        for run in self._runs(experiment_id):
+            if run.info.status == "FINISHED" and "key" in run.data.tags:
+                found[run.data.tags["key"]] = run.info.run_id
+            elif run.info.status == "RUNNING" and run.data.tags.get("store") == self._store_tag:
+                self._client.set_terminated(run.info.run_id, "KILLED")
+        return found
 
     @cached_property
     def _deleted(self) -> dict[str, str]:
         from mlflow.entities import ViewType
 
-        runs = self._client.search_runs([self.logged.experiment_id], "status = 'FINISHED'", ViewType.DELETED_ONLY)
+        runs = self._runs(self.logged.experiment_id, "status = 'FINISHED'", ViewType.DELETED_ONLY)
         return {run.data.tags.get("key"): run.info.run_id for run in runs}
+
+    def _runs(self, experiment_id: str, *conditions: Any) -> list[Any]:
+        """MLflow gives them in pages."""
+        runs = list(page := self._client.search_runs([experiment_id], *conditions))
+        while page.token:
+            runs += (page := self._client.search_runs([experiment_id], *conditions, page_token=page.token))
+        return runs
 
     def _write(self, key: str, run: Run) -> str:
         """Returns the run's id. A deleted run is restored, since the `trials` table holds its id."""

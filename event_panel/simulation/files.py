@@ -11,8 +11,20 @@ import yaml
 
 from event_panel.core.errors import Refusal
 from event_panel.core.series import Array
-from event_panel.simulation.drawing import EVENT_TYPES, World, draw_world
-from event_panel.simulation.worlds import ASSETS, EFFECT, EVERY, HORIZON, LAST_YEAR, LOOKS, THRESHOLD, YEARS, Design
+from event_panel.simulation.worlds import (
+    ASSETS,
+    EFFECT,
+    EVENT_TYPES,
+    EVERY,
+    HORIZON,
+    LAST_YEAR,
+    LOOKS,
+    THRESHOLD,
+    YEARS,
+    Design,
+    Panel,
+    draw_world,
+)
 from event_panel.sources.exchanges import trading_calendar
 
 PRICE_RULES = {
@@ -72,7 +84,7 @@ def _sessions(years: int) -> Array:
     return days[(days >= first) & (days <= last)].astype(str).astype(object)
 
 
-def _tables(panel: World, days: Array) -> dict[str, pd.DataFrame]:
+def _tables(panel: Panel, days: Array) -> dict[str, pd.DataFrame]:
     names = np.array([f"SIM{number:04d}" for number in range(panel.close.shape[1])], dtype=object)
     prices = {
         "asset": np.repeat(names, len(days)),

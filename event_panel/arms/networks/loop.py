@@ -1,6 +1,7 @@
-"""The one training loop."""
+"""The one training loop: AdamW, a running average of the weights, and early stopping on validation."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator
 from copy import deepcopy
 
@@ -8,14 +9,13 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
+from torch.optim.swa_utils import get_ema_multi_avg_fn
 
-from event_panel.arms.dates import blocks, within_date
-from event_panel.arms.networks.chunks import Batch, Chunks
-from event_panel.arms.networks.optimizer import Model, Optimizer
-from event_panel.arms.networks.tensors import FoldTensors, tensor
+from event_panel.arms.histories import blocks, within_date
+from event_panel.arms.networks.network import MacroLayer, Network
+from event_panel.arms.networks.tensors import Chunks, device, tensor
 from event_panel.core.errors import Fault, Refusal
 from event_panel.core.series import Array
-from event_panel.dataset.samples import FoldData
 from event_panel.recipe import Training
 
 STEPS_PER_EPOCH = 40
@@ -24,15 +24,15 @@ PLATEAU_STEPS = 240
 # The best of many epochs beats the start by luck alone. It is kept only if it does so by this many standard errors.
 MARGIN = 1.5
 
+WEIGHT_DECAY = 0.1
+FULL_RATE_WIDTH = 64
+AVERAGED_STEPS = 30
+
+Model = Network | MacroLayer
+
 
 def train(
-    network: Model,
-    inputs: FoldTensors,
-    chunks: Chunks,
-    validation: Chunks,
-    lambda_g: float,
-    seed: int,
-    training: Training,
+    network: Model, chunks: Chunks, validation: Chunks, lambda_g: float, seed: int, training: Training
 ) -> tuple[dict[str, list[float]], int]:
     """Leave the network at the averaged weights of the epoch that is kept. Returns the loss curves, and that epoch.
 
@@ -42,31 +42,24 @@ def train(
     best_added = torch.zeros_like(validation.samples.start)
     losses = [float(_losses(0, validation).mean())]
     curves = {"train_loss": [float(_losses(0, chunks).mean())], "validation_loss": losses}
-    steps = steps_per_epoch(chunks)
-    for epoch, (average, train_loss) in enumerate(
-        epochs(network, inputs, chunks, steps, lambda_g, seed, training), start=1
-    ):
+    for epoch, (average, train_loss) in enumerate(epochs(network, chunks, lambda_g, seed, training), start=1):
         curves["train_loss"].append(train_loss)
-        added = scores(average, inputs, validation)
+        added = scores(average, validation)
         losses.append(float(_losses(added, validation).mean()))
         if not math.isfinite(train_loss + losses[-1]):
-            raise Refusal(
-                Fault(
-                    f"training diverged in epoch {epoch} at {training.learning_rate}. Lower it",
-                    key=("training", "learning_rate"),
-                )
-            )
+            message = f"training diverged in epoch {epoch} at {training.learning_rate}. Lower it"
+            raise Refusal(Fault(message, key=("training", "learning_rate")))
         best_epoch = int(np.argmin(losses))
         if best_epoch == epoch:
             best, best_added = deepcopy(average.state_dict()), added
         # An effect that needs two events together shows only after a flat start.
-        if epoch - best_epoch >= training.patience and epoch * steps >= PLATEAU_STEPS:
+        if epoch - best_epoch >= training.patience and epoch * steps_per_epoch(chunks) >= PLATEAU_STEPS:
             break
-    if not _is_clear(best_added, validation, inputs.data):
+    if not _beats_chance(best_added, validation):
         network.load_state_dict(untrained)
         return curves, 0
     network.load_state_dict(best)
-    shift = _intercepts(scores(network, inputs, chunks), chunks)
+    shift = _intercepts(scores(network, chunks), chunks)
     network.readout.shift(shift)
     losses[best_epoch] = float(_losses(best_added + shift, validation).mean())
     return curves, best_epoch
@@ -85,12 +78,13 @@ def _intercepts(added: Tensor, chunks: Chunks) -> Tensor:
     return shift
 
 
-def _is_clear(added: Tensor, validation: Chunks, data: FoldData) -> bool:
-    """Whether what tells a date's assets apart gains more than MARGIN standard errors, measured between blocks of time.
+def _beats_chance(added: Tensor, validation: Chunks) -> bool:
+    """Whether the within-date part of the scores gains more than MARGIN standard errors, clustered by blocks of time.
 
-    What moves them all alike wins or loses with the drift of a few years, whether or not anything was learned.
+    The part that moves all assets alike wins or loses with the drift of a few years, even if nothing was learned.
     """
-    apart = tensor(within_date(added.cpu().numpy(), data.validation), added.device)
+    data = validation.inputs.data
+    apart = tensor(within_date(added.cpu().numpy(), data.validation))
     gains = _losses(0, validation) - _losses(apart, validation)
     spread = np.bincount(blocks(data, data.validation), gains - gains.mean())
     return bool(gains.sum() > MARGIN * np.sqrt(spread @ spread))
@@ -104,37 +98,72 @@ def steps_per_epoch(chunks: Chunks) -> int:
 
 
 def epochs(
-    network: Model, inputs: FoldTensors, chunks: Chunks, steps: int, lambda_g: float, seed: int, training: Training
+    network: Model, chunks: Chunks, lambda_g: float, seed: int, training: Training
 ) -> Iterator[tuple[Model, float]]:
     """After each pass over the chunks: a running average of the weights, and the pass's mean loss."""
-    optimizer = Optimizer(network, training.learning_rate)
+    optimizer, steps = Optimizer(network, training.learning_rate), steps_per_epoch(chunks)
     shuffle = np.random.default_rng(seed)
     network.train()
     for _ in range(training.epochs):
-        total = torch.zeros((), device=chunks.device)
+        total = torch.zeros((), device=device())
         for chosen in np.array_split(shuffle.permutation(len(chunks)), steps):
             batch = chunks.batch(chosen)
-            loss = F.cross_entropy(batch.samples.start + network(inputs, batch), batch.samples.target, reduction="sum")
+            loss = F.cross_entropy(batch.samples.start + network(batch), batch.samples.target, reduction="sum")
             # Dividing by the mean batch gives every sample the same weight, whatever its batch holds.
-            optimizer.step(loss * (steps / chunks.rows) + lambda_g * network.gates().sum())
+            optimizer.step(loss * (steps / chunks.rows) + lambda_g * network.embedding.gate_sizes().sum())
             total += loss.detach()
         yield optimizer.average(), total.item() / chunks.rows
 
 
 @torch.no_grad()
-def scores(network: Model, inputs: FoldTensors, chunks: Chunks) -> Tensor:
+def scores(network: Model, chunks: Chunks) -> Tensor:
     """What the network adds to every row, in order."""
     network.eval()
-    return torch.cat([chunks.samples.start[:0], *(network(inputs, batch) for batch in in_order(chunks))])
-
-
-def in_order(chunks: Chunks) -> Iterator[Batch]:
-    size = max(2048 // chunks.length, 1)
-    for first in range(0, len(chunks), size):
-        yield chunks.batch(np.arange(first, min(first + size, len(chunks))))
+    return torch.cat([chunks.samples.start[:0], *map(network, chunks.in_order())])
 
 
 def _losses(added: Tensor | float, chunks: Chunks) -> Array:
     """Each row's log loss."""
     samples = chunks.samples
     return F.cross_entropy((samples.start + added).double(), samples.target, reduction="none").cpu().numpy()
+
+
+class Optimizer:
+    """torch's AdamW, with a running average of the weights."""
+
+    def __init__(self, network: Model, learning_rate: float) -> None:
+        self._network, self._average, self._steps = network, deepcopy(network), 0
+        self._weights: list[Tensor] = list(network.parameters())
+        self._averaged: list[Tensor] = list(self._average.parameters())
+        alike = defaultdict(list)
+        for name, weight in network.named_parameters():
+            alike[_share_and_decay(name, weight, network.readout.scores.in_features)].append(weight)
+        groups = [
+            {"params": own, "lr": learning_rate * share, "weight_decay": decay} for (share, decay), own in alike.items()
+        ]
+        self._adamw = torch.optim.AdamW(groups, betas=(0.9, 0.99), fused=True)
+
+    def step(self, loss: Tensor) -> None:
+        loss.backward()
+        self._adamw.step()
+        self._adamw.zero_grad()
+        move_average = get_ema_multi_avg_fn(1 - 1 / min(1 + self._steps / 4, AVERAGED_STEPS))
+        move_average(self._averaged, self._weights, self._steps)
+        self._steps += 1
+
+    def average(self) -> Model:
+        """The network at the average of its recent weights. Later steps change it."""
+        for kept, buffer in zip(self._average.buffers(), self._network.buffers(), strict=True):
+            kept.copy_(buffer)
+        return self._average
+
+
+def _share_and_decay(name: str, weight: Tensor, width: int) -> tuple[float, float]:
+    """A weight's share of the learning rate, and its decay.
+
+    Adam moves every weight by about the rate, so a matrix of wider rows would move its output further.
+    """
+    if "weight" not in name or weight.ndim < 2:
+        return 1, 0
+    is_hidden = not name.startswith(("traits", "readout"))
+    return min(1, FULL_RATE_WIDTH / width) if is_hidden else 1, WEIGHT_DECAY
