@@ -13,7 +13,7 @@ def load(text, encoding="utf-8"):
     return load_recipe("r.yaml")
 
 
-def test_case_2_yaml_does_not_rewrite_the_recipe():
+def test_yaml_does_not_rewrite_the_recipe():
     recipe = load(BASE.replace("p.csv}", "p.csv, assets: [0700, ON, null, 1E3]}") + "grid: {lambda_g: [1e-4]}")
     assert recipe.prices.assets == ("0700", "ON", "null", "1E3")
     assert recipe.grid.lambda_g == (0.0001,)

@@ -31,7 +31,7 @@ def assert_probabilities(values, rows):
 
 @every_arm
 @pytest.mark.parametrize("others", [0, 1])
-def test_case_20_an_empty_history_gives_probabilities(name, others):
+def test_an_empty_history_gives_probabilities(name, others):
     calendar, label = weekdays(200), np.arange(200) % 3 - 1
     sequences = (
         {"empty": make_events([], [])} | {"full": make_events(["a"] * 20, calendar.close[::10])}
@@ -43,7 +43,7 @@ def test_case_20_an_empty_history_gives_probabilities(name, others):
 
 
 @every_arm
-def test_case_21_a_class_missing_from_training_keeps_its_column(name):
+def test_a_class_missing_from_training_keeps_its_column(name):
     data = world("last", assets=3, days=600)
     data = replace(data, train=replace(data.train, target=data.train.target.clip(1)))
     assert 0 in data.test.target
@@ -51,7 +51,7 @@ def test_case_21_a_class_missing_from_training_keeps_its_column(name):
 
 
 @every_arm
-def test_case_22_threads_and_earlier_fits_change_nothing(name):
+def test_threads_and_earlier_fits_change_nothing(name):
     data = world("last", assets=4, days=900, strength=2)
     torch.set_num_threads(1)
     alone = fit(name, data).test

@@ -33,7 +33,7 @@ def test_a_change_redoes_only_what_it_touches():
     assert written_by(study(prices, events=RULES).build) == {"bars": 3, "asset_events": 1, "sequences": 1, "labels": 1}
 
 
-def test_case_24_stale_partitions_never_pass_as_current():
+def test_stale_partitions_never_pass_as_current():
     trainable(walks(2)).build()
     changed = trainable(walks(2), label=TRAINABLE["label"] | {"horizon": 10})
     changed.pipeline.dataset.build(["A0"])

@@ -13,7 +13,7 @@ def fired(values, rule, **more):
     return [(numbers[day], event) for day, event in zip(days(frame["known_at"]), frame["event"], strict=True)]
 
 
-def test_case_19_a_crossing_does_not_fire_as_the_data_begins():
+def test_a_crossing_does_not_fire_as_the_data_begins():
     assert fired([9, 9, 11, 9, 9, 9], {"cross": ["lag(close, 2)", 10]}) == [(5, "e.up"), (6, "e.down")]
 
 
@@ -57,14 +57,14 @@ def test_an_event_is_known_at_the_close_even_on_a_half_day():
         ("abs(" * 150 + "close" + ")" * 150 + " > 1", "nests deeper"),
     ],
 )
-def test_case_17_an_expression_cannot_look_ahead_or_run_code(text, message):
+def test_an_expression_cannot_look_ahead_or_run_code(text, message):
     found = refusal(study(closes(A=[1, 2]), events={"e": {"when": text}}).build)
     assert message in found
     assert "study.yaml:" in found
     assert not Path("made").exists()
 
 
-def test_case_17_cutting_the_data_gives_the_same_first_events():
+def test_cutting_the_data_gives_the_same_first_events():
     prices = walks(3, 400)
     whole = study(prices, events=RULES).sequences
     cut = study(prices[prices["date"] <= "2010-12-15"], events=RULES).sequences
@@ -73,7 +73,7 @@ def test_case_17_cutting_the_data_gives_the_same_first_events():
     pd.testing.assert_frame_equal(cut, expected, check_exact=True)
 
 
-def test_case_18_two_folds_see_the_same_ema_events():
+def test_two_folds_see_the_same_ema_events():
     dataset = trainable(
         folds={"first_test": "2012-01-01", "test": "1y", "validation": "6m", "train": "1y"}
     ).pipeline.dataset

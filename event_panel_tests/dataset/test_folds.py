@@ -5,7 +5,7 @@ from event_panel.dataset.folds import Fold
 from event_panel_tests.support import closes, days, refusal, study, trainable, walks
 
 
-def test_case_16_labels_are_purged_at_both_borders():
+def test_labels_are_purged_at_both_borders():
     day = np.datetime64("2021-01-01") + np.arange(31)
     fold, number = Fold(day[0], day[10], day[20], day[30]), np.arange(1, 31)
     kept = {part: number[fold.holds(part, day[:30], day[:30] + 3)].tolist() for part in ("train", "validation", "test")}

@@ -52,7 +52,7 @@ def test_each_function_equals_its_slow_version(name, window):
 
 
 @pytest.mark.parametrize("name", [name for name, each in FUNCTIONS.items() if not each.fingerprint])
-def test_case_17_no_function_depends_on_later_rows(name):
+def test_no_function_depends_on_later_rows(name):
     for seed in range(10):
         random, values = np.random.default_rng(seed), prices(seed)
         values[random.integers(700, size=5)] = np.nan

@@ -14,22 +14,22 @@ def told(frame):
     return frame["label"].astype(object).where(frame["label"].notna(), frame["reason"]).tolist()
 
 
-def test_case_12_the_horizon_counts_trading_days():
+def test_the_horizon_counts_trading_days():
     frame = labels(closes("2021-03-05", A=[100, 101, 106]))
     assert (frame["label"][0], days(frame["end_date"])[0]) == (1, "2021-03-09")
 
 
-def test_case_13_a_halt_is_not_a_holiday():
+def test_a_halt_is_not_a_holiday():
     assert told(labels(closes(A=[100, None, 110]), horizon=1)) == ["no_end_price", "past_end_of_data"]
 
 
-def test_case_14_an_unknown_outcome_has_no_class():
+def test_an_unknown_outcome_has_no_class():
     assert told(labels(closes(A=[100, 101, 102, 103]))) == [0, 0, "past_end_of_data", "past_end_of_data"]
 
 
 @pytest.mark.parametrize("others", [{}, {"B": [1] * 9}])
 @pytest.mark.parametrize("end", ["2021-03-03", "2021-03-04"])
-def test_case_15_the_dead_keep_their_labels(end, others):
+def test_a_delisted_asset_keeps_its_labels(end, others):
     prices, spells = closes(A=[10, 8, 5], **others), f"asset,start,end,delisting_return\nA,2020-01-02,{end},"
     frame = labels(prices, universe=spells + "-1\n")
     assert (told(frame), frame["forward_return"].tolist()) == ([-1, -1, -1], [-0.5, -1, -1])

@@ -12,14 +12,14 @@ from event_panel_tests.support import trainable
 NOON, END = np.datetime64("2020-01-02T12:00", "us"), np.datetime64("2021-01-01", "us")
 
 
-def test_case_9_ties_have_one_order_and_one_hash():
+def test_ties_have_one_order_and_one_hash():
     events = [make_events(["b"], [NOON], [1.0]), make_events(["a"], [NOON]), make_events(["z"], [NOON], macro=True)]
     merged = [combine(combine(first, second), third) for first, second, third in permutations(events)]
     assert {tuple(each.event) for each in merged} == {("z", "a", "b")}
     assert len(set(map(sequence_hash, merged))) == 1
 
 
-def test_case_23_the_hash_is_the_documented_form_whatever_the_types():
+def test_the_hash_is_the_documented_form_whatever_the_types():
     def record(seconds, name, value):
         return struct.pack("<q", seconds * 10**6) + hashlib.sha256(f"asset:{name}".encode()).digest()[:8] + value
 

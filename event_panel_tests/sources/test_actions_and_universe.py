@@ -12,7 +12,7 @@ def raw(values, adjusted=False, **columns):
 
 
 @pytest.mark.parametrize("split", [[1, 1, 2, 1], [0, 0, 2, 0], ["", "", "2:1", ""]])
-def test_case_11_a_split_is_applied_once(split):
+def test_a_split_is_applied_once(split):
     made = raw([100, 102, 51, 52], split=split, volume=[10, 10, 20, 20])
     assert made.prices[["close", "raw_close", "volume"]].T.to_numpy().tolist() == [
         [100, 102, 102, 104],
@@ -23,14 +23,14 @@ def test_case_11_a_split_is_applied_once(split):
     assert made.findings.query("audit == 'price_jumps'").empty
 
 
-def test_case_11_a_split_without_a_record_is_a_finding_and_is_not_repaired():
+def test_a_split_without_a_record_is_a_finding_and_is_not_repaired():
     made = raw([100, 102, 51, 52], split=1)
     found = made.findings.query("audit == 'price_jumps'")
     assert (days(found["date"]), made.prices["close"].tolist()) == (["2021-03-03"], [100, 102, 51, 52])
     assert "2-for-1 split" in found["detail"].iloc[0]
 
 
-def test_case_11_a_file_that_contradicts_adjusted_is_refused():
+def test_a_file_that_contradicts_adjusted_is_refused():
     assert "p.csv:4: A has a split of 2" in refusal(raw([50, 51, 51, 52], split=[1, 1, 2, 1]).build)
     assert "Set prices.adjusted: false" in refusal(raw([100, 102, 51, 52], True, split=[1, 1, 2, 1]).build)
     assert "moves the other way" in refusal(raw([100, 102, 51, 52], split=[1, 1, 0.5, 1]).build)
@@ -59,7 +59,7 @@ REUSED = pd.concat([closes("2021-03-01", VELM=[80, 81]), closes("2022-06-01", VE
 SPELLS = "asset,start,end\nVELM,2020-01-02,2021-03-02\nVELM,2022-06-01\n"
 
 
-def test_case_4_a_reused_ticker_is_two_histories():
+def test_a_reused_ticker_is_two_histories():
     news = {"news.csv": "asset,known_at,x\nVELM,2021-02-01,1\nVELM,2022-05-20,2\n"}
     events = DROP | {"news": {"release": "news", "value": "x"}}
     made = study(REUSED, news, universe=SPELLS, events=events, streams={"news": {"path": "news.csv"}})
@@ -68,7 +68,7 @@ def test_case_4_a_reused_ticker_is_two_histories():
     assert made.labels["label"].isna().all()
 
 
-def test_case_4_without_a_universe_nothing_crosses_the_gap_and_it_is_a_finding():
+def test_without_a_universe_nothing_crosses_the_gap_and_it_is_a_finding():
     made = study(REUSED, events=DROP, label={"horizon": 316, "up": 0.05, "down": -0.05})
     assert made.sequences.empty
     assert made.labels["reason"][0] == "long_gap"

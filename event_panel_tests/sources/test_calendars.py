@@ -66,14 +66,14 @@ def test_a_file_that_starts_where_the_calendar_ends_adds_to_it(tmp_path):
         ("fomc_decision", "fomc_meeting"),
     ],
 )
-def test_case_43_a_slip_in_an_extension_is_refused(tmp_path, name, meant):
+def test_a_slip_in_an_extension_is_refused(tmp_path, name, meant):
     rows, settings = f"2026-10-28,{name},,s\n", {"calendar": "us", "covers_through": "2026-12-31"}
     message = refusal(lambda: announced(tmp_path, rows, **settings))
     assert f"m.csv:2: {name!r} would be a new type of event, and looks like a slip for {meant}" in message
     assert announced(tmp_path, rows, **settings, new_events=[name]).event[-1] == name
 
 
-def test_case_43_other_new_events_pass(tmp_path):
+def test_new_events_that_resemble_no_bundled_name_are_accepted(tmp_path):
     names = ["qt_taper", "ppi_release", "fomc_minutes", "ecb_rate_cut", "election"]
     rows = "".join(f"2026-11-0{at + 2},{name},,s\n" for at, name in enumerate(names))
     assert announced(tmp_path, rows, calendar=["us", "us_releases"]).event[-5:].tolist() == names

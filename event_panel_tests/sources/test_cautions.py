@@ -15,16 +15,16 @@ from event_panel_tests.sources.test_streams import stream
 from event_panel_tests.support import TRAINABLE, cli, sessions, trainable, walks
 
 
-def test_case_25_trusted_dates_are_in_the_risk_appendix():
+def test_trusted_dates_are_in_the_risk_appendix():
     found = stream(TWICE, trust_known_at=True).findings.query("audit == 'regimes'")
     assert "the stream s is taken as known on its dates" in found["detail"].item()
 
 
-def test_case_31_check_counts_rows_of_one_instant():
+def test_check_counts_rows_of_one_instant():
     assert "s: 1 row with the asset and instant of another" in repr(stream(TWICE).check())
 
 
-def test_case_33_check_and_run_name_a_doubtful_jump_until_it_is_settled():
+def test_check_and_run_name_a_doubtful_jump_until_it_is_settled():
     made = jumped(4, 1)
     for told in (repr(made.check()), "\n".join(before_run(made.pipeline))):
         assert f"A0 on {DAY}: the close moves -75% in a day" in told
@@ -32,7 +32,7 @@ def test_case_33_check_and_run_name_a_doubtful_jump_until_it_is_settled():
     assert "No faults" in repr(jumped(4, 1, jumps={"A0": {DAY: "real"}}).check())
 
 
-def test_case_44_check_says_that_a_beat_after_a_beat_is_missed():
+def test_check_says_that_a_beat_after_a_beat_is_missed():
     def told(step, rule):
         dates = pd.date_range("2021-03-02", periods=5, freq=step)
         return repr(stream(pd.DataFrame({"asset": "A", "known_at": dates, "x": [-1, 1, 1, 1, -1]}), rule).check())

@@ -19,13 +19,13 @@ def jumped(ratio, volume, **settings):
 
 
 @pytest.mark.parametrize("ratio", [4, 2, 1.5, 0.1])
-def test_case_33_a_split_with_lasting_volume_and_no_record_is_refused(ratio):
+def test_a_split_with_lasting_volume_and_no_record_is_refused(ratio):
     message = refusal(jumped(ratio, np.where(LATER, ratio, 1)).build)
     assert "p.csv:72: A0 goes from" in message
     assert f"prices.jumps: {{A0: {{{DAY}: {ratio}}}}}" in message
 
 
-def test_case_33_the_three_remedies():
+def test_a_jump_can_be_declared_a_split_real_or_left_out():
     def settled(meaning, day=DAY):
         return jumped(4, np.where(LATER, 4, 1), jumps={"A0": {day: meaning}})
 
@@ -54,11 +54,11 @@ def test_case_33_the_three_remedies():
         "volume within its own noise",
     ],
 )
-def test_case_33_any_other_jump_stays_a_finding(ratio, volume):
+def test_a_jump_that_does_not_look_like_a_split_is_only_a_finding(ratio, volume):
     assert days(jumped(ratio, volume).findings.query("audit == 'price_jumps'")["date"]) == [DAY]
 
 
-def test_case_35_opens_highs_and_lows_that_cannot_belong_to_the_close_are_unknown():
+def test_opens_highs_and_lows_that_cannot_belong_to_the_close_are_unknown():
     made = study(
         "date,open,high,low,close,adj close\n2021-03-01,50,51,49,350,50\n2021-03-02,5,51,49,50,50\n"
         "2021-03-03,51.2,51,49,50,50\n"
@@ -75,18 +75,18 @@ def test_case_35_opens_highs_and_lows_that_cannot_belong_to_the_close_are_unknow
 @pytest.mark.parametrize(
     ("before", "found"), [(49, "moves +43% in a day, and the close with its dividend +0%"), (70, "")]
 )
-def test_case_36_a_payout_counted_twice_is_a_finding(before, found):
+def test_a_payout_counted_twice_is_a_finding(before, found):
     prices = closes(A=[100, 100, 70, 70]).assign(adj_close=[before, before, 70, 70], dividend=[0, 0, 30, 0])
     details = study(prices).findings.query("audit == 'price_jumps'")["detail"]
     assert [found in each for each in details] == ([True] if found else [])
 
 
-def test_case_37_stocks_are_not_put_on_a_calendar_without_weekends():
+def test_stocks_are_not_put_on_a_calendar_without_weekends():
     assert "have no price on any weekend" in refusal(jumped(1, 1, exchange="24/7").build)
 
 
 @pytest.mark.parametrize("exchange", ["XBOM", "XSHG"])
-def test_case_39_prices_past_the_known_holidays(exchange):
+def test_prices_past_the_known_holidays_are_left_out_until_the_recipe_lists_more(exchange):
     end = sessions(exchange, *np.array(["2020-01-01", "2020-01-01"], "M8[D]")).last
     dates = pd.bdate_range(end - 10, end + 20)
     holiday, frame = dates[-3], pd.DataFrame({"date": dates.delete(-3), "close": 5.0})
@@ -97,7 +97,7 @@ def test_case_39_prices_past_the_known_holidays(exchange):
     assert days(made.labels.dropna(subset="label")[["date", "end_date"]].iloc[-1]) == days(dates[[-4, -1]])
 
 
-def test_case_40_a_revised_overlap_names_the_column_and_a_key_lets_the_later_file_win():
+def test_a_revised_overlap_names_the_column_and_a_key_lets_the_later_file_win():
     whole = walks(8, 6).assign(volume=1)
     first, later = whole[whole["date"] < "2010-01-08"], whole[whole["date"] > "2010-01-05"].assign(volume=2)
     files = {"p/march.csv": first, "p/april.csv": later}

@@ -31,7 +31,7 @@ def stored(frame, name, **settings):
         ("at,X_20210405,X_20210503\n2021-01-01,1,1\n2021-02-01,1,1\n2021-03-01,1,1\n", "give period: at in the place"),
     ],
 )
-def test_case_25_dates_that_describe_periods_are_refused_unless_trusted(text, remedy):
+def test_dates_that_describe_periods_are_refused_unless_trusted(text, remedy):
     settings = {"rule": {"release": "s"}, "known_at": "at", "asset": "A"}
     message = refusal(stream(text, **settings).build)
     assert "not when it became known" in message
@@ -42,7 +42,7 @@ def test_case_25_dates_that_describe_periods_are_refused_unless_trusted(text, re
 @pytest.mark.parametrize(
     "header", ["declared,ex_date", "date,pay_date", "reported,filed", "realtime_start,realtime_end"]
 )
-def test_case_25_an_announcement_may_be_followed_by_other_dates(header):
+def test_an_announcement_may_be_followed_by_other_dates(header):
     text = f"{header},x\n2021-03-02,2021-03-30,1\n2021-06-02,2021-06-29,1\n"
     assert len(stream(text, known_at=header.split(",")[0], asset="A").sequences) == 2
 
@@ -64,11 +64,11 @@ def test_case_25_an_announcement_may_be_followed_by_other_dates(header):
         ("18/03/2021 16:21", {"date_format": "%d/%m/%Y %H:%M"}),
     ],
 )
-def test_case_26_one_instant_in_many_spellings(cell, settings):
+def test_every_spelling_of_an_instant_gives_that_instant(cell, settings):
     assert times(stamped(cell, **settings)) == ["03-18 20:21"]
 
 
-def test_case_26_digits_that_read_both_ways_or_lie_outside_the_prices_are_refused():
+def test_digits_that_read_both_ways_or_lie_outside_the_prices_are_refused():
     assert "date_format to '%y%m%d%H%M' or to unix" in refusal(stamped("1612031621").build)
     assert times(stamped("1612031621", date_format="unix")) == ["01-30 18:33"]
     assert "all its rows are from 1976 to 1976, and the prices from 2021" in refusal(stamped("1976-05-31").build)
@@ -76,7 +76,7 @@ def test_case_26_digits_that_read_both_ways_or_lie_outside_the_prices_are_refuse
 
 
 @pytest.mark.parametrize("name", ["s.parquet", "s.xlsx"])
-def test_case_27_midnight_among_times_is_a_date(name):
+def test_midnight_among_times_is_a_date(name):
     frame = pd.DataFrame({"at": pd.to_datetime(["2021-03-02 16:05", "2021-04-20 00:00"])})
     assert times(stored(frame, name)) == ["03-02 21:05", "04-21 03:59"]
 
@@ -90,18 +90,18 @@ def test_case_27_midnight_among_times_is_a_date(name):
         ("2021-03-02T09:00+09:00", "2021-04-20T09:00+09:00"),
     ],
 )
-def test_case_28_a_midnight_shown_in_another_zone_is_a_date(cells):
+def test_a_midnight_shown_in_another_zone_is_a_date(cells):
     assert times(stamped(*cells)) == ["03-03 04:59", "04-21 03:59"]
 
 
-def test_case_28_times_that_only_happen_to_be_midnight_elsewhere_stay():
+def test_times_that_only_happen_to_be_midnight_elsewhere_stay():
     assert times(stamped("2021-03-01 19:00", "2021-03-02 16:05")) == ["03-02 00:00", "03-02 21:05"]
     assert times(stamped("2021-03-02 09:00", timezone="Asia/Tokyo")) == ["03-02 00:00"]
     zoned = "known_at,x\n2021-03-02T08:30-05:00,1\n2021-03-03T00:00-05:00,1\n"
     assert times(stream(zoned)) == ["03-02 13:30", "03-04 04:59"]
 
 
-def test_case_28_bars_at_utc_midnight_shown_local_keep_their_utc_day():
+def test_bars_at_utc_midnight_shown_local_keep_their_utc_day():
     text = "date,close\n2021-02-28 19:00-05:00,1\n2021-03-01 19:00-05:00,2\n"
     assert study(text).prices["date"].astype(str).tolist() == ["2021-03-01", "2021-03-02"]
 
@@ -111,18 +111,18 @@ def test_case_28_bars_at_utc_midnight_shown_local_keep_their_utc_day():
     "cells",
     [("7:00:00", "16:05:00"), ("7:00 AM", "4:05pm"), ("700", "1605"), ("70000", "160500"), ("12:00Z", "21:05Z")],
 )
-def test_case_29_a_column_of_times(key, cells):
+def test_a_column_of_times_beside_the_dates_is_read(key, cells):
     text = "asset,at,t,x\nA,20210302,{},1\nA,20210303,{},1\nA,20210304,,1\nA,20210308,0:00:00,1\n".format(*cells)
     assert times(stream(text, known_at="at", **key)) == ["03-02 12:00", "03-03 21:05", "03-05 04:59", "03-09 04:59"]
 
 
 @pytest.mark.parametrize("name", ["s.parquet", "s.xlsx"])
-def test_case_29_typed_times(name):
+def test_typed_times_in_parquet_and_workbooks_are_read(name):
     frame = pd.DataFrame({"at": pd.to_datetime(["2021-03-02"]), "t": [time(16, 5)]})
     assert times(stored(frame, name, columns={"time": "t"})) == ["03-02 21:05"]
 
 
-def test_case_29_vendors_flags_are_read_and_others_can_be_mapped():
+def test_vendors_flags_are_read_and_others_can_be_mapped():
     flags = ["BTO", "time-pre-market", "TAS", "time-after-hours", "V"]
     text = "asset,at,t,x\n" + "".join(f"A,2021-03-0{at + 1},{flag},1\n" for at, flag in enumerate(flags))
     assert "streams.s.flags: {'V': after_close}" in refusal(stream(text, known_at="at", session="t").build)
@@ -141,7 +141,7 @@ def values(made):
     return made.sequences.query("asset == 'A'")["value"].tolist()
 
 
-def test_case_30_a_revised_old_period_is_not_the_latest_value():
+def test_a_revised_old_period_is_not_the_latest_value():
     assert "s.csv:4: this row revises an older period" in refusal(
         stream(REVISED, CROSS, known_at="out", **NEW_YORK).build
     )
@@ -150,7 +150,7 @@ def test_case_30_a_revised_old_period_is_not_the_latest_value():
 
 
 @pytest.mark.parametrize("form", ["2021-0{}-01", "2021-0{}", "20210{}", "2021M0{}", "Q{} 2021"])
-def test_case_30_a_release_of_several_periods_is_one_event_about_the_latest(form):
+def test_a_release_of_several_periods_is_one_event_about_the_latest(form):
     text = VINTAGES
     for month in (1, 2, 3):
         text = text.replace(f"2021-0{month}-01", form.format(month))
@@ -158,7 +158,7 @@ def test_case_30_a_release_of_several_periods_is_one_event_about_the_latest(form
     assert values(stream(text, CROSS, known_at="out", period="date", **NEW_YORK)) == [3]
 
 
-def test_case_30_vintages_need_period_and_may_be_columns():
+def test_vintages_need_period_and_may_be_columns():
     assert "Set streams.s.period: date" in refusal(stream(VINTAGES, known_at="out", **NEW_YORK).build)
     wide = "DATE,X_20210305,X_20210406\n2021-01-01,9,9\n2021-02-01,5,8\n2021-03-01,.,3\n"
     made = stream(wide, period="DATE", **NEW_YORK)
@@ -168,17 +168,17 @@ def test_case_30_vintages_need_period_and_may_be_columns():
 TWICE = "asset,known_at,year,x\nA,2021-03-02,2020,7\nA,2021-03-02,2020,5\nA,2021-03-09,2021,1\n"
 
 
-def test_case_31_rows_of_one_instant_each_fire():
+def test_rows_of_one_instant_each_fire():
     assert values(stream(TWICE)) == [5, 7, 1]
 
 
 @pytest.mark.parametrize("settings", [{"period": "year"}, {"rule": CROSS}])
-def test_case_31_a_conflict_for_one_period_or_a_latest_value_is_refused_by_line(settings):
+def test_a_conflict_for_one_period_or_a_latest_value_is_refused_by_line(settings):
     assert "s.csv:3: x is 5 here and 7 on line 2" in refusal(stream(TWICE, **settings).build)
     assert stream(TWICE, **settings, keep="first").build().events
 
 
-def test_case_31_a_key_says_which_row_to_keep():
+def test_a_key_says_which_row_to_keep():
     assert [values(stream(TWICE, period="year", keep=keep)) for keep in ("first", "last", "all")] == [
         [7, 1],
         [5, 1],

@@ -176,7 +176,7 @@ def test_a_faulty_file_is_refused_by_line(content, message):
 NAMES = ["0042", "1E3", "NA", "NULL", "TRUE"]
 
 
-def test_case_1_tickers_stay_text():
+def test_tickers_stay_text():
     prices = closes(**{name: [at + 1.0] for at, name in enumerate(NAMES)})
     files = {f"p/{name}.csv": each.drop(columns="asset") for name, each in prices.groupby("asset")}
     for frame in (
@@ -187,7 +187,7 @@ def test_case_1_tickers_stay_text():
         assert frame[["asset", "close"]].to_numpy().tolist() == [[name, at + 1] for at, name in enumerate(NAMES)]
 
 
-def test_case_3_no_ticker_becomes_a_path(tmp_path):
+def test_no_ticker_becomes_a_path(tmp_path):
     prices = dict(zip(["../x", "QRX.A", "QRX.B", "QRX/C", "qrx.a"], [1, 2, 3, 4, 5], strict=True))
     made = study(closes(**{name: [close] for name, close in prices.items()}))
     made.build()
@@ -196,7 +196,7 @@ def test_case_3_no_ticker_becomes_a_path(tmp_path):
     assert not [path for path in tmp_path.rglob("*") if "x" in path.stem.lower()]
 
 
-def test_case_5_a_date_is_not_an_instant():
+def test_a_date_is_not_an_instant():
     berlin = read("date,close\n2024-03-27T23:00Z,1\n2024-04-01T22:00Z,2\n", exchange="XETR")
     assert days(berlin["date"]) == ["2024-03-28", "2024-04-02"]
     prices = walks(1, 99)
@@ -213,13 +213,13 @@ def test_case_5_a_date_is_not_an_instant():
     assert far.stdout.split() == ["sequence_hash", *made.hashes["sequence_hash"]]
 
 
-def test_case_7_two_rows_for_one_day_name_both_lines():
+def test_two_rows_for_one_day_name_both_lines():
     message = refusal(lambda: read("date,close\n2021-03-04,20.5\n2021-03-05,20.5\n2021-03-08,1\n2021-03-05,20.7\n"))
     assert "X.csv:5: X has two different rows for 2021-03-05: this one (close 20.7) and line 3 (close 20.5)" in message
     assert len(read("date,close\n2021-03-04,20.5\n2021-03-05,20.5\n")) == 2
 
 
-def test_case_10_prices_that_give_no_return_are_refused_by_line():
+def test_prices_that_give_no_return_are_refused_by_line():
     message = refusal(study(closes(A=[0.8, 0, -0.4, -0.2])).build)
     assert [line.split(":")[1] for line in message.splitlines()] == ["3", "4", "5"]
 

@@ -41,7 +41,7 @@ def read(text, **settings):
         (NEWER.replace(",4,,-0.5,Y", ",0,,-0.5,N"), {}),
     ],
 )
-def test_case_32_crsp_gives_assets_by_permno_with_its_returns_and_delistings(text, settings):
+def test_crsp_gives_assets_by_permno_with_its_returns_and_delistings(text, settings):
     made = read(text, **settings)
     assert made.prices["asset"].tolist() == ["1"] * 4 + ["2"] * 2
     assert made.prices["close"].tolist() == pytest.approx([100, 102, 102, 112.2, 10, 8])
@@ -49,13 +49,13 @@ def test_case_32_crsp_gives_assets_by_permno_with_its_returns_and_delistings(tex
     assert made.labels.query("asset == '2'")["forward_return"].tolist() == pytest.approx([-0.6, -0.5])
 
 
-def test_case_32_prices_without_returns_follow_their_factor():
+def test_prices_without_returns_follow_their_factor():
     text = "PERMNO,date,PRC,CFACPR\n1,20210301,100,2\n1,20210302,-51,1\n"
     prices = read(text, adjusted=False).prices
     assert (prices["close"].tolist(), prices["raw_close"].tolist()) == ([100, 102], [100, 51])
 
 
-def test_case_32_a_stream_with_both_names_follows_the_prices():
+def test_a_stream_with_both_names_follows_the_prices():
     files = {"p.csv": LEGACY, "s.csv": "ticker,permno,known_at\nALDA,1,2021-03-02\n"}
     made = study({"path": "p.csv"}, files, streams={"s": {"path": "s.csv"}}, events={"e": {"release": "s"}})
     assert made.sequences["asset"].tolist() == ["1"]
@@ -70,7 +70,7 @@ def returns(*values, header="ret"):
     return f"date,{header}\n" + "".join(f"2021-03-{day},{each}\n" for day, each in zip(dates, values, strict=False))
 
 
-def test_case_34_returns_compound_over_a_closed_day_in_any_unit():
+def test_returns_compound_over_a_closed_day_in_any_unit():
     values = np.array([0.1, -0.05, 0.002, 0.04, -0.01, 0.1, 0.0])
     expected = (100 * np.cumprod(1 + values) / 1.1)[[0, 1, 2, 3, 4, 6]]
     for unit, written in {None: values, "percent": 100 * values, "log": np.log1p(values)}.items():
@@ -79,17 +79,17 @@ def test_case_34_returns_compound_over_a_closed_day_in_any_unit():
     assert "Set prices.returns: fraction" in refusal(read(returns(*values, header="close")).build)
 
 
-def test_case_34_no_label_spans_a_missing_return():
+def test_no_label_spans_a_missing_return():
     made = read(returns(0.01, 0.01, "", 0.01, 0.01, "", 0.01, 0.01))
     assert days(made.labels.dropna(subset="label")["date"]) == ["2021-03-04", "2021-03-05"]
 
 
-def test_case_34_a_total_loss_ends_an_asset_and_nothing_follows_it():
+def test_a_total_loss_ends_an_asset_and_nothing_follows_it():
     assert read(returns("", 0.01, -1)).labels["forward_return"].tolist() == [-1, -1]
     assert "p.csv:3: p returns -1 on 2021-03-02" in refusal(read(returns(0.01, -1, 0.01)).build)
 
 
-def test_case_34_returns_with_their_losses_emptied_are_not_prices():
+def test_returns_with_their_losses_emptied_are_not_prices():
     frame = walks(1, 99)
     frame["close"] = frame["close"].pct_change().where(lambda each: each > 0)
     assert "Their losses are missing" in refusal(study(frame).build)

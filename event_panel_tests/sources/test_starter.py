@@ -56,7 +56,7 @@ def init(*arguments):
 
 @pytest.mark.parametrize(("scale", "unit"), [(1, "fraction"), (100, "percent")])
 @pytest.mark.parametrize("header", ["wide", "return", "close"])
-def test_case_34_init_recognises_returns(scale, unit, header):
+def test_init_recognises_returns(scale, unit, header):
     prices = walks(2, 60).pivot(index="date", columns="asset", values="close")
     returns = prices.pct_change() * scale
     (returns if header == "wide" else returns.stack().rename(header)).to_csv("r.csv")
@@ -68,7 +68,7 @@ def test_case_34_init_recognises_returns(scale, unit, header):
 
 
 @pytest.mark.parametrize("stocks", [2, 30])
-def test_case_37_init_follows_most_assets_and_names_the_rest(stocks):
+def test_init_follows_most_assets_and_names_the_rest(stocks):
     coin = pd.DataFrame({"asset": "COIN", "date": pd.date_range("2010-01-04", periods=90)})
     pd.concat([walks(stocks, 60), coin.assign(close=50 + coin.index % 9)]).to_csv("p.csv", index=False)
     said, recipe = init("p.csv")
@@ -89,7 +89,7 @@ def test_case_37_init_follows_most_assets_and_names_the_rest(stocks):
         ("VOD LN Equity", "XLON", "Europe/London", "dates", "uk"),
     ],
 )
-def test_case_38_init_finds_the_exchange_by_suffix_and_offset(name, exchange, zone, written, calendar):
+def test_init_finds_the_exchange_by_suffix_and_offset(name, exchange, zone, written, calendar):
     traded = pd.DatetimeIndex(sessions(22, "2023-03-15", exchange))
     local = traded.tz_localize(zone)
     dates = {"dates": traded, "local": local, "utc": local.tz_convert("UTC")}.get(written, local.tz_convert(None))
@@ -111,7 +111,7 @@ def test_case_38_init_finds_the_exchange_by_suffix_and_offset(name, exchange, zo
         (["stock_1", "stock_2"], ["stock_1", "stock_2"]),
     ],
 )
-def test_case_42_init_takes_a_vendors_words_off_file_names(names, assets):
+def test_init_takes_a_vendors_words_off_file_names(names, assets):
     Path("p").mkdir()
     for name in names:
         walks(1, 9).drop(columns="asset").to_csv(f"p/{name}.csv", index=False)
@@ -119,7 +119,7 @@ def test_case_42_init_takes_a_vendors_words_off_file_names(names, assets):
     assert sorted(set(Study("study.yaml").prices["asset"])) == assets
 
 
-def test_case_42_files_without_rows_are_left_out_and_named():
+def test_files_without_rows_are_left_out_and_named():
     Path("p").mkdir()
     walks(1, 9).to_csv("p/A.csv", index=False)
     Path("p/B.csv").write_text("date,close\n")

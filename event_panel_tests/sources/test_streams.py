@@ -41,7 +41,7 @@ def test_a_session_flag_places_a_release_before_the_open_or_after_the_close():
     ("header", "settings"),
     [("period_end", {}), ("period_end", {"known_at": "period_end"}), ("DATE", {"known_at": "DATE"})],
 )
-def test_case_6_a_period_is_not_a_time_of_knowledge(header, settings):
+def test_a_period_is_not_a_time_of_knowledge(header, settings):
     assert "streams.s.known_at" in refusal(stream(f"{header},x\n2021-03-31,1\n", **settings, **NEW_YORK).build)
 
 
@@ -59,7 +59,7 @@ def test_a_market_wide_stream_needs_a_zone_and_reaches_every_asset():
     assert stream(text, asset="B").sequences["asset"].tolist() == ["B"]
 
 
-def test_case_8_a_restatement_changes_no_earlier_sample():
+def test_a_restatement_changes_no_earlier_sample():
     first = "asset,period_end,known_at,x\nA,2021-03-31,2021-04-25,1.0\n"
     before = stream(first).explain("A", "2021-05-14")
     made = stream(first + "A,2021-03-31,2021-08-10,-0.5\n")
@@ -110,7 +110,7 @@ def test_macro_events_can_be_derived_from_a_market_wide_stream():
     assert made.sequences[["event", "scope"]].to_numpy().tolist() == [["fear.up", "macro"], ["fear.down", "macro"]] * 2
 
 
-def test_case_31_when_filters_a_release_and_each_passing_row_fires():
+def test_when_filters_a_release_and_each_passing_row_fires():
     text = "asset,known_at,kind,x\nA,2021-03-02,Earnings,1\nA,2021-03-09,Call,\nA,2021-03-16,Earnings,2\n"
     text += "A,2021-03-23,Earnings,-1\nA,2021-03-30,Earnings,\n"
     for condition, values in {"x > 0": [1, 2], "kind == 'Earnings' and x < lag(x)": [-1]}.items():
