@@ -24,7 +24,7 @@ from event_panel.sources import MacroTable, StreamTable
 from event_panel.sources.attributes import is_undated
 from event_panel.sources.cells.headers import column_key
 from event_panel.sources.exchanges import trading_calendar
-from event_panel.sources.streams import PERIOD
+from event_panel.sources.periods import PERIOD
 
 
 def read_inputs(recipe: Recipe, store: Store, workers: Workers) -> Inputs:

@@ -5,7 +5,7 @@ import numpy as np
 from event_panel.core.errors import Fault, Refusal
 from event_panel.core.series import Array
 from event_panel.sources.cells.table import capped
-from event_panel.sources.quotes import Quotes
+from event_panel.sources.observations import Observations
 
 SPIN_OFF = 0.3
 DISAGREEMENT = 0.05  # between two accounts of a day's return, in logs
@@ -15,7 +15,7 @@ class Contradiction(Refusal):
     """The file is not what the recipe's `adjusted` says."""
 
 
-def on_one_basis(rows: Quotes, adjusted: bool) -> dict[str, Array]:
+def on_one_basis(rows: Observations, adjusted: bool) -> dict[str, Array]:
     """The columns of `Bars` for one history."""
     given = rows.columns
     split = given.get("split")
@@ -36,15 +36,15 @@ def on_one_basis(rows: Quotes, adjusted: bool) -> dict[str, Array]:
     return columns | {name: values if factor is None else values * factor for name, values in ranges.items()}
 
 
-def spin_offs(rows: Quotes) -> dict[str, float]:
+def spin_offs(rows: Observations) -> dict[str, float]:
     """Dividends so large that they stand for shares of another company, at a value that the vendor chose."""
     if not {"dividend", "close"} <= set(rows.columns):
         return {}
     share = rows.columns["dividend"] / (rows.columns["close"] + rows.columns["dividend"])
-    return {str(rows.date[at]): float(share[at]) for at in np.flatnonzero(share > SPIN_OFF)}
+    return {str(rows.time[at]): float(share[at]) for at in np.flatnonzero(share > SPIN_OFF)}
 
 
-def disagreements(rows: Quotes) -> dict[str, str]:
+def disagreements(rows: Observations) -> dict[str, str]:
     """The days on which the adjusted close jumps and the close with its dividend and split does not."""
     given = rows.columns
     if not {"close", "adj_close"} <= set(given):
@@ -56,7 +56,7 @@ def disagreements(rows: Quotes) -> dict[str, str]:
         with_split = own + np.log(given["split"][1:])
         own = np.where(np.abs(with_split - adjusted) < np.abs(own - adjusted), with_split, own)
     return {
-        str(rows.date[at + 1]): (
+        str(rows.time[at + 1]): (
             f"the adjusted close moves {np.expm1(adjusted[at]):+.0%} in a day, and the close with its dividend "
             f"{np.expm1(own[at]):+.0%}, as when a payout is counted twice or not at all"
         )
@@ -64,14 +64,14 @@ def disagreements(rows: Quotes) -> dict[str, str]:
     }
 
 
-def _total_return(rows: Quotes) -> tuple[dict[str, Array], Array]:
+def _total_return(rows: Observations) -> tuple[dict[str, Array], Array]:
     """Built forwards from the first close, so that a later split or dividend changes nothing earlier."""
     given = rows.columns
     if "adj_close" in given and not ("close" in given and "split" in given):
         message = (
             "has an adjusted close and no record of splits, so it cannot be read as raw. Set prices.adjusted: true"
         )
-        raise Contradiction(Fault(message, rows.files[rows.file[0]]))
+        raise Contradiction(Fault(message, rows.file_of(0)))
     raw = given["close"]
     split, dividend = given.get("split", np.ones(len(raw))), given.get("dividend", np.zeros(len(raw)))
     remedy = "does not show it, so it would be applied twice. Set prices.adjusted: true, or mend the record"
@@ -100,9 +100,9 @@ def _shows(close: Array, split: Array, times: int) -> Array:
     return np.asarray(is_clear & (np.abs(move + times * size) < np.minimum(0.3 * np.abs(size), 0.2)))
 
 
-def _refuse_where(rows: Quotes, close: Array, wrong: Array, conclusion: str) -> None:
+def _refuse_where(rows: Observations, close: Array, wrong: Array, conclusion: str) -> None:
     def fault(at: int) -> Fault:
-        found = f"{rows.tickers[0]} has a split of {rows.columns['split'][at]:g} on {rows.date[at]}"
+        found = f"{rows.tickers[0]} has a split of {rows.columns['split'][at]:g} on {rows.time[at]}"
         return rows.fault(at, f"{found}, and its close ({close[at - 1]:g}, then {close[at]:g}) {conclusion}")
 
     if wrong.any():

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from datetime import date
 from difflib import get_close_matches
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -18,8 +19,11 @@ from event_panel.sources.bundled import BUNDLED, Bundled, shared_timezone
 from event_panel.sources.cells.dates import read_stamps
 from event_panel.sources.cells.formats import read_table
 from event_panel.sources.cells.numbers import Numbers, is_empty
-from event_panel.sources.files import required
+from event_panel.sources.cells.table import Table
+from event_panel.sources.files import read_each
 from event_panel.sources.known_at import placed
+
+KEY = ("macro",)
 
 
 @dataclass(frozen=True)
@@ -52,10 +56,10 @@ def read_macro(spec: Macro, folder: Path) -> MacroTable:
     """Every announcement of the bundled calendars and the study's own files, whenever the prices end."""
     faults = Faults()
     own: list[_Row] = []
-    with faults.gather():
-        for file in required(spec.path, folder, ("macro",)) if spec.path else ():
-            with faults.gather():
-                own += _rows(file, spec)
+    timezone = spec.timezone or shared_timezone(spec.calendar or ())
+    if spec.path:
+        with faults.gather():
+            own += chain(*read_each(spec, folder, KEY, lambda table: _rows(table, timezone), faults))
     bundled = _bundled_rows(spec)
     faults.extend(_slips(own, {row.event for rows in bundled.values() for row in rows}, spec))
     used = [row for calendar, rows in bundled.items() for row in _not_replaced(rows, calendar, own, spec)]
@@ -89,8 +93,7 @@ def covers_through(spec: Macro) -> date | None:
     return min(ends, default=None)
 
 
-def _rows(file: Path, spec: Macro) -> list[_Row]:
-    table = read_table(file, spec, ("macro",))
+def _rows(table: Table, timezone: str | None) -> list[_Row]:
     time, event, source = table.required("announced_at", "event", "source")
     stamps, names, sources = read_stamps(table, time), table.text(event).to_pylist(), table.text(source)
     table.flag(np.array([not name for name in names]), lambda row: "the event has no name. Give it one")
@@ -100,17 +103,16 @@ def _rows(file: Path, spec: Macro) -> list[_Row]:
     )
     valued = table.role("value")
     values = np.full(len(table), np.nan) if valued is None else Numbers(table).read(valued)
-    timezone = spec.timezone or shared_timezone(spec.calendar or ())
     instants = placed(table, stamps.without_false_times(timezone), timezone)
     table.faults.refuse()
-    places = [file] * len(table), table.lines.tolist(), stamps.day.tolist()
+    places = [table.file] * len(table), table.lines.tolist(), stamps.day.tolist()
     return list(map(_Row, instants, names, values.tolist(), sources.to_pylist(), *places))
 
 
 def _bundled_rows(spec: Macro) -> dict[Bundled, list[_Row]]:
     """Each calendar's rows. An event that two of them have takes its calendar's name, as in `uk_rate_cut`."""
     calendars = [BUNDLED[name] for name in spec.calendar or ()]
-    found = {each: _rows(each.file, Macro(path=each.file.name, timezone=each.timezone)) for each in calendars}
+    found = {each: _rows(read_table(each.file, Macro(path=each.file.name), KEY), each.timezone) for each in calendars}
     holders = Counter(event for rows in found.values() for event in {row.event for row in rows})
     return {
         calendar: [

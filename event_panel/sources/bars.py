@@ -13,8 +13,10 @@ from event_panel.sources import jumps, returns, universe
 from event_panel.sources.actions import disagreements, on_one_basis, spin_offs
 from event_panel.sources.cells.table import capped
 from event_panel.sources.exchanges import Sessions, sessions
-from event_panel.sources.overlaps import Overlaps, one_a_day
-from event_panel.sources.quotes import BREAK, Quotes, is_priced
+from event_panel.sources.observations import Observations
+from event_panel.sources.price_file import is_priced
+from event_panel.sources.repeats import one_a_day
+from event_panel.sources.returns import BREAK
 
 PAST_HOLIDAYS = "List later ones in prices.holidays"
 OUTSIDE = 1.02  # a close or an open may miss the day's range by this much, as auctions and rounding make it
@@ -23,28 +25,27 @@ OUTSIDE = 1.02  # a close or an open may miss the day's range by this much, as a
 @dataclass
 class Counts:
     left_out: Counter[str] = field(default_factory=Counter)
-    overlaps: Overlaps = field(default_factory=Overlaps)
+    conflicts: list[Fault] = field(default_factory=list)  # the first few days that have two different rows
     traded_when_closed: int = 0  # rows on closed days that do not just repeat the price before
     priced: int = 0
     missing_sessions: int = 0
     rests_on_weekends: bool = False  # although the exchange never closes
 
 
-def clean(rows: Quotes, spec: Prices, spells: list[universe.Spell] | None, counts: Counts) -> list[Bars]:
+def clean(rows: Observations, spec: Prices, spells: list[universe.Spell] | None, counts: Counts) -> list[Bars]:
     """One ticker's histories. `counts` is filled in, also before a refusal. `spells` is None without a universe."""
     if spec.start or spec.end:
         rows = rows.take(
-            (rows.date >= np.datetime64(spec.start or "1000")) & (rows.date <= np.datetime64(spec.end or "3000"))
+            (rows.time >= np.datetime64(spec.start or "1000")) & (rows.time <= np.datetime64(spec.end or "3000"))
         )
-    rows, counts.overlaps = one_a_day(rows, later_file_wins=bool(spec.overlap))
-    counts.left_out["an exact repeat of another row"] = counts.overlaps.repeats
-    counts.left_out["a later file revises it"] = counts.overlaps.revised
+    rows, repeated, counts.conflicts = one_a_day(rows, later_file_wins=bool(spec.overlap))
+    counts.left_out.update(repeated)
     rows, known = _within_calendar(rows, spec, counts)
     if known is None:
         counts.left_out["the asset: it has no price in these years"] += 1
         return []
-    session = known.calendar.index(rows.date)
-    is_open = known.calendar.date.take(session, mode="clip") == rows.date
+    session = known.calendar.index(rows.time)
+    is_open = known.calendar.date.take(session, mode="clip") == rows.time
     delisting = None
     if {"return", "delisting_return"} & set(rows.columns):
         rows, delisting, others = returns.split_off_delisting(rows)
@@ -63,7 +64,7 @@ def clean(rows: Quotes, spec: Prices, spells: list[universe.Spell] | None, count
     if not len(rows):
         return []
     counts.missing_sessions = int(session[-1] - session[0]) + 1 - len(rows)
-    counts.rests_on_weekends = spec.exchange == "24/7" and len(rows) > 20 and bool(np.is_busday(rows.date).all())
+    counts.rests_on_weekends = spec.exchange == "24/7" and len(rows) > 20 and bool(np.is_busday(rows.time).all())
     histories = _histories(rows, session, spec, spells, is_compounded)
     if delisting and histories[-1].delisting_return is None:
         histories[-1] = replace(histories[-1], delisted_on=delisting[0], delisting_return=delisting[1])
@@ -73,40 +74,40 @@ def clean(rows: Quotes, spec: Prices, spells: list[universe.Spell] | None, count
     return histories
 
 
-def _within_calendar(rows: Quotes, spec: Prices, counts: Counts) -> tuple[Quotes, Sessions | None]:
+def _within_calendar(rows: Observations, spec: Prices, counts: Counts) -> tuple[Observations, Sessions | None]:
     """The rows up to the last day whose holidays are known, and the sessions, if any row has a price."""
     if not (priced := is_priced(rows.columns)).any():
         return rows, None
-    first, last = rows.date[priced][[0, -1]]
+    first, last = rows.time[priced][[0, -1]]
     known = sessions(spec.exchange, first, last, spec.holidays)
     if first < known.first:
         message = (
             f"{rows.tickers[0]} has prices from {first}, and the holidays of {spec.exchange} are known from "
             f"{known.first}. Cut the panel with prices.start"
         )
-        raise Refusal(Fault(message, rows.files[rows.file[0]]))
+        raise Refusal(Fault(message, rows.file_of(0)))
     if last > known.last:
         reason = f"the holidays of {spec.exchange} are known to {known.last}. {PAST_HOLIDAYS}"
-        counts.left_out[reason] += int((priced & (rows.date > known.last)).sum())
-        rows = rows.take(rows.date <= known.last)
+        counts.left_out[reason] += int((priced & (rows.time > known.last)).sum())
+        rows = rows.take(rows.time <= known.last)
     return rows, known
 
 
-def _traded(rows: Quotes, price: Array, is_open: Array, counts: Counts) -> Array:
+def _traded(rows: Observations, price: Array, is_open: Array, counts: Counts) -> Array:
     """Whether each row has a price on a session. The others are counted."""
     priced = ~np.isnan(price)
     counts.priced = int(priced.sum())
     if not counts.priced:
         counts.left_out["the asset: it has no price in these years"] += 1
     elif not (priced & is_open).all():
-        first, last = rows.date[priced][[0, -1]]
-        counts.left_out["no price"] += int((~priced & is_open & (rows.date > first) & (rows.date < last)).sum())
+        first, last = rows.time[priced][[0, -1]]
+        counts.left_out["no price"] += int((~priced & is_open & (rows.time > first) & (rows.time < last)).sum())
         counts.left_out["the exchange was closed"] += int((priced & ~is_open).sum())
         counts.traded_when_closed = int((~is_open[priced] & (np.diff(price[priced], prepend=np.nan) != 0)).sum())
     return np.asarray(priced & is_open)
 
 
-def _in_domain(rows: Quotes, basis: str, counts: Counts) -> Quotes:
+def _in_domain(rows: Observations, basis: str, counts: Counts) -> Observations:
     columns, faults = dict(rows.columns), Faults()
     for name, values in rows.columns.items():
         if name in ("return", "price_factor"):
@@ -115,7 +116,7 @@ def _in_domain(rows: Quotes, basis: str, counts: Counts) -> Quotes:
         if wrong.any() and name in (basis, "split", "dividend"):
 
             def fault(at: int, name: str = name, values: Array = values) -> Fault:
-                what = f"the {name.replace('adj_', 'adjusted ')} of {rows.tickers[0]} on {rows.date[at]}"
+                what = f"the {name.replace('adj_', 'adjusted ')} of {rows.tickers[0]} on {rows.time[at]}"
                 return rows.fault(at, f"{what} is {values[at]:g}, from which no return follows. Correct or empty it")
 
             faults.extend(capped(np.flatnonzero(wrong), fault))
@@ -130,7 +131,7 @@ def _in_domain(rows: Quotes, basis: str, counts: Counts) -> Quotes:
     return replace(rows, columns=columns)
 
 
-def _in_range(rows: Quotes, counts: Counts) -> Quotes:
+def _in_range(rows: Observations, counts: Counts) -> Observations:
     """The rows without the opens, highs and lows that cannot belong to their close."""
     given = rows.columns
     close = given.get("close", given.get("adj_close"))
@@ -150,7 +151,7 @@ def _in_range(rows: Quotes, counts: Counts) -> Quotes:
     return replace(rows, columns=given | {name: np.where(wrong[name], np.nan, given[name]) for name in names})
 
 
-def _keep(rows: Quotes, kept: Array) -> Quotes:
+def _keep(rows: Observations, kept: Array) -> Observations:
     """A split, dividend or break on a row that is left out takes effect at the next bar."""
     result, stops = rows.take(kept), np.flatnonzero(kept) + 1
     for name, join in (("split", np.multiply), ("dividend", np.add), (BREAK, np.add)):
@@ -160,19 +161,19 @@ def _keep(rows: Quotes, kept: Array) -> Quotes:
 
 
 def _histories(
-    rows: Quotes, session: Array, spec: Prices, spells: list[universe.Spell] | None, is_compounded: bool
+    rows: Observations, session: Array, spec: Prices, spells: list[universe.Spell] | None, is_compounded: bool
 ) -> list[Bars]:
-    def make(name: str, own: Quotes) -> Bars:
+    def make(name: str, own: Observations) -> Bars:
         given, columns = own.columns, on_one_basis(own, spec.adjusted or is_compounded)
         if is_compounded and not spec.adjusted:
             columns |= {f"raw_{role}": given[role] for role in ("close", "volume") if role in given}
         bars = Bars(
             name,
-            own.date,
+            own.time,
             columns,
-            np.ones(len(own), bool) if spells is None else universe.membership(own.date, spells),
+            np.ones(len(own), bool) if spells is None else universe.membership(own.time, spells),
             spin_offs=spin_offs(own),
-            breaks=tuple(map(str, own.date[1:][given[BREAK][1:] > 0])) if BREAK in given else (),
+            breaks=tuple(map(str, own.time[1:][given[BREAK][1:] > 0])) if BREAK in given else (),
             doubts=disagreements(own) if spec.adjusted and not is_compounded else {},
         )
         bars = jumps.settled(bars, own, spec.jumps.get(ticker, {}))
@@ -184,9 +185,9 @@ def _histories(
     if spells is None:
         return [make(ticker, rows)]
     found = []
-    for number, part in enumerate(universe.histories(rows.date, session, spells), start=1):
+    for number, part in enumerate(universe.histories(rows.time, session, spells), start=1):
         bars = make(ticker if number == 1 else f"{ticker}#{number}", rows.take(part))
-        following = rows.date[part.stop] if part.stop < len(rows) else universe.ALWAYS[1]
+        following = rows.time[part.stop] if part.stop < len(rows) else universe.ALWAYS[1]
         spell = universe.delisting(bars.date[-1], following, spells)
         if spell and not (spec.end and spell.end > np.datetime64(spec.end)):
             bars = replace(bars, delisted_on=str(spell.end), delisting_return=spell.delisting_return)

@@ -10,7 +10,7 @@ from tempfile import NamedTemporaryFile
 import numpy as np
 
 from event_panel.core.errors import writing
-from event_panel.sources.quotes import Quotes
+from event_panel.sources.observations import Observations
 
 
 @dataclass(frozen=True)
@@ -21,8 +21,8 @@ class Parked:
     starts: dict[int, int]  # by bucket, where its rows begin
 
 
-def park(blocks: Iterable[Quotes], buckets: int, scratch: Path) -> Parked:
-    parts: dict[int, list[Quotes]] = {}
+def park(blocks: Iterable[Observations], buckets: int, scratch: Path) -> Parked:
+    parts: dict[int, list[Observations]] = {}
     for block in blocks:
         bucket = np.array([zlib.crc32(name.encode()) % buckets for name in block.tickers], np.uint16)[block.ticker]
         order, counts = np.argsort(bucket, kind="stable"), np.bincount(bucket)
@@ -40,7 +40,7 @@ def park(blocks: Iterable[Quotes], buckets: int, scratch: Path) -> Parked:
     return Parked(file.name, starts)
 
 
-def bucket_rows(parked: Iterable[Parked], number: int) -> list[Quotes]:
+def bucket_rows(parked: Iterable[Parked], number: int) -> list[Observations]:
     blocks = []
     for each in parked:
         if number in each.starts:

@@ -3,13 +3,18 @@
 import glob
 import re
 import unicodedata
+from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
+from typing import TypeVar
 
-from event_panel.core.errors import Fault, Key, Refusal, suggest
+from event_panel.core.errors import Fault, Faults, Key, Refusal, suggest
 from event_panel.recipe import Attributes, Macro, Prices, Recipe, Stream, Universe
 from event_panel.sources.bundled import BUNDLED
-from event_panel.sources.cells.formats import SUFFIXES
+from event_panel.sources.cells.formats import SUFFIXES, read_table
+from event_panel.sources.cells.table import Table
+
+Result = TypeVar("Result")
 
 
 def input_files(spec: Prices | Universe | Attributes | Stream | Macro, folder: Path) -> list[Path]:
@@ -63,6 +68,21 @@ def required(pattern: str, folder: Path, key: Key) -> list[Path]:
         if path.parent.is_dir():
             remedy += " " + suggest(path.name, sorted(child.name for child in path.parent.iterdir()))
     raise Refusal(Fault(f"{pattern!r} matches no file. {remedy}", key=(*key, "path")))
+
+
+def read_each(
+    spec: Universe | Attributes | Stream | Macro,
+    folder: Path,
+    key: Key,
+    read: Callable[[Table], Result],
+    faults: Faults,
+) -> list[Result]:
+    """What `read` makes of each file of a section. The faults of a file that is refused go to `faults`."""
+    results = []
+    for file in required(spec.path or "", folder, key):
+        with faults.gather():
+            results.append(read(read_table(file, spec, key)))
+    return results
 
 
 def stem(path: Path) -> str:

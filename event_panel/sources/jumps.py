@@ -9,7 +9,7 @@ import numpy as np
 from event_panel.core.errors import Fault, Refusal
 from event_panel.core.series import Array, Bars
 from event_panel.sources.cells.table import capped
-from event_panel.sources.quotes import Quotes
+from event_panel.sources.observations import Observations
 
 SPLITS = (1.5, 2, 3, 4, 5, 6, 7, 8, 10, 15, 20, 25, 30, 50)
 LARGE = 1.4  # a day's change, either way
@@ -25,7 +25,7 @@ def nearest_split(move: float) -> tuple[float, float]:
     return split, abs(abs(move) - np.log(split))
 
 
-def settled(bars: Bars, rows: Quotes, jumps: Jumps) -> Bars:
+def settled(bars: Bars, rows: Observations, jumps: Jumps) -> Bars:
     """The bars with the recipe's splits applied, and with a break in the place of each move that it leaves out."""
     for day, meaning in sorted(jumps.items()):
         at = int(np.searchsorted(bars.date, np.datetime64(day)))
@@ -44,7 +44,7 @@ def settled(bars: Bars, rows: Quotes, jumps: Jumps) -> Bars:
     return bars
 
 
-def refuse_unrecorded_splits(bars: Bars, rows: Quotes, jumps: Jumps) -> None:
+def refuse_unrecorded_splits(bars: Bars, rows: Observations, jumps: Jumps) -> None:
     """Refuses each jump by a split's ratio after which the volume stays changed to match."""
     if "volume" not in bars.columns:
         return

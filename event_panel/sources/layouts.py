@@ -9,10 +9,9 @@ import numpy as np
 from event_panel.core.series import Array
 from event_panel.recipe import Prices
 from event_panel.sources.cells.dates import looks_like_date
-from event_panel.sources.cells.headers import FIELDS, SPELLINGS, squeezed
+from event_panel.sources.cells.headers import BASES, FIELDS, SPELLINGS, squeezed
 from event_panel.sources.cells.numbers import Numbers
 from event_panel.sources.cells.table import Table
-from event_panel.sources.quotes import BASES
 from event_panel.sources.returns import USUAL_AT_MOST
 
 Groups = dict[str | None, dict[str, int]]  # each ticker's columns by role

@@ -17,6 +17,8 @@ from event_panel.sources.cells.headers import SPELLINGS, squeezed
 from event_panel.sources.cells.numbers import is_empty
 from event_panel.sources.cells.table import Table, distinct_texts
 
+PERIOD = "@period"  # the column of each row's period, in days since 1970. No rule can name it
+NO_PERIOD = np.datetime64("NaT", "D").astype(float)  # the least of all days
 # A date that another follows by weeks is no period if it is the announcement, or the other lies ahead by its nature.
 _PUBLISHED = re.compile(r"ann|declar|known|publi|releas|reported|fil(ed|ing)|accept|rdq|realtime|vintage|avail")
 _AHEAD = re.compile(r"^ex|pay|record|end|until|thru|matur|next|effect|due|settle|meeting|event")
@@ -55,15 +57,15 @@ def refuse_if_period(table: Table, column: int, stamps: Stamps) -> None:
     )
 
 
-def period_column(table: Table, spec: Stream, clock: int) -> tuple[int, Array] | None:
-    """The column of periods and its days: the recipe's, or else one whose header or dates show it to be one."""
+def read_periods(table: Table, spec: Stream, clock: int) -> tuple[str | None, Array]:
+    """The header and the PERIOD of the recipe's column of periods, or else of one whose header or dates show it."""
     if spec.period or spec.lag:
         column = clock if spec.lag else table.named(spec.period or "", "period")
-        return column, _read_periods(table, column)
+        return table.names[column], _period_starts(table, column).astype(float)
     for column, days in _date_columns(table, without=clock):
         if _word(table, column) in (*SPELLINGS["period"], *SPELLINGS["date"]) or _are_month_borders(days):
-            return column, days
-    return None
+            return table.names[column], days.astype(float)
+    return None, np.full(len(table), NO_PERIOD)
 
 
 def one_vintage_a_row(table: Table, spec: Stream) -> Table:
@@ -130,7 +132,7 @@ def _follows(later: Array, days: Array) -> bool:
     return bool(np.mean(wait >= 7) > 0.95 and 14 <= np.median(wait) < 200)
 
 
-def _read_periods(table: Table, column: int) -> Array:
+def _period_starts(table: Table, column: int) -> Array:
     """The day of each period: a date as written, or the start of a year, quarter or month."""
     import pandas as pd
 

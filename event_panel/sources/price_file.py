@@ -1,6 +1,7 @@
 """A price file of any layout -> dated rows for each ticker."""
 
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 import pyarrow as pa
@@ -12,17 +13,18 @@ from event_panel.recipe import Prices
 from event_panel.sources import returns
 from event_panel.sources.cells.dates import AmbiguousDates, Stamps, is_midnight, local_times, read_stamps
 from event_panel.sources.cells.formats import Piece, read_piece
+from event_panel.sources.cells.headers import BASES
 from event_panel.sources.cells.numbers import Numbers
-from event_panel.sources.cells.table import EmptyFile, Table, distinct_texts
+from event_panel.sources.cells.table import EmptyFile, Table
 from event_panel.sources.exchanges import sessions, timezone_of
 from event_panel.sources.files import ticker_in
 from event_panel.sources.layouts import Groups, is_crsp, layout
-from event_panel.sources.quotes import Quotes, is_priced
+from event_panel.sources.observations import Observations, tickers_in
 
 
 @dataclass(frozen=True)
 class PriceFile:
-    quotes: list[Quotes]
+    blocks: list[Observations]  # each has `close`, `adj_close` or `return`, and any other of FIELDS
     tickers: list[str]  # with those that the recipe leaves out
     named_by_file: bool
     stamps: Stamps | None  # some of its dates as written, and the order of day and month that they prove
@@ -36,7 +38,7 @@ def read_price_file(piece: Piece, spec: Prices, date_order: str | None = None) -
     numbers = Numbers(table)
     groups, asset = layout(table, spec, numbers)
     groups = _with_returns_found(groups, spec, numbers)
-    quotes, dates, written = [], {}, None
+    blocks, dates, written = [], {}, None
     for ticker, roles in groups.items():
         if ticker is not None and not spec.includes(ticker):
             continue
@@ -48,15 +50,17 @@ def read_price_file(piece: Piece, spec: Prices, date_order: str | None = None) -
             dates[roles["date"]] = _days(table, stamps, spec)
             written = written or stamps.take(np.arange(0, len(table), len(table) // 20 + 1))
         date = dates[roles["date"]]
-        tickers, codes = [ticker or ticker_in(piece.file, spec.file_names)], np.zeros(len(table), np.int32)
-        if asset is not None:
-            tickers, codes = distinct_texts(table.text(asset))
-            if "" in tickers:
-                table.flag(codes == tickers.index(""), lambda row: f"{table.names[asset]} is empty. Give the ticker")
-        rows = Quotes(tickers, codes, date, columns, [piece.file], np.zeros(len(table), np.int32), table.lines)
-        quotes.append(rows.take(~np.isnat(date)) if np.isnat(date).any() else rows)
-    tickers = [*filter(None, groups), *(name for each in quotes for name in each.tickers)]
-    return PriceFile(quotes, tickers, asset is None and None in groups, written, table.faults)
+        rows = Observations.of(
+            table, tickers_in(table, asset, ticker or ticker_in(piece.file, spec.file_names)), date, columns
+        )
+        blocks.append(rows.take(~np.isnat(date)) if np.isnat(date).any() else rows)
+    tickers = [*filter(None, groups), *(name for each in blocks for name in each.tickers)]
+    return PriceFile(blocks, tickers, asset is None and None in groups, written, table.faults)
+
+
+def is_priced(columns: dict[str, Array]) -> Array:
+    """Whether each row has a price or a return."""
+    return ~np.isnan(reduce(np.fmax, (columns[name] for name in BASES if name in columns)))
 
 
 def _with_returns_found(groups: Groups, spec: Prices, numbers: Numbers) -> Groups:

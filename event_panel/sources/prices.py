@@ -1,7 +1,7 @@
 """All of a study's price files -> each asset's bars."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +10,10 @@ from event_panel.core.series import Bars, Calendar
 from event_panel.core.workers import Workers
 from event_panel.recipe import Prices, Universe
 from event_panel.sources.actions import Contradiction
-from event_panel.sources.cells.table import SHOWN, capped
+from event_panel.sources.cells.table import capped
 from event_panel.sources.exchanges import trading_calendar
 from event_panel.sources.files import required
-from event_panel.sources.overlaps import Overlaps
+from event_panel.sources.repeats import CONFLICT
 from event_panel.sources.returns import NotPrices
 from event_panel.sources.tickers import Reading, Ticker, read_tickers
 from event_panel.sources.universe import ALWAYS, read_universe
@@ -89,7 +89,10 @@ def _gather_faults(spec: Prices, reading: Reading, faults: Faults) -> None:
     contradictions = [fault for each in refusals if isinstance(each, Contradiction) for fault in each.faults]
     others = [each for each in refusals if not isinstance(each, NotPrices | Contradiction)]
     faults.extend(fault for each in others for fault in each.faults)
-    faults.extend(_first_contradictions([ticker.counts.overlaps for ticker in reading.tickers]))
+    # The cap is on all the tickers together, since one revised download touches every one of them.
+    conflicts = [fault for ticker in reading.tickers for fault in ticker.counts.conflicts]
+    total = sum(ticker.counts.left_out[CONFLICT] for ticker in reading.tickers)
+    faults.extend(capped(range(total), conflicts.__getitem__))
     places: dict[str, Ticker] = {}
     for ticker in reading.tickers:
         for asset in ticker.kept:
@@ -106,11 +109,3 @@ def _gather_faults(spec: Prices, reading: Reading, faults: Faults) -> None:
         if asset not in reading.offered:
             message = f"{asset!r} is not in the price files. {suggest(asset, sorted(reading.offered))}"
             faults.append(Fault(message, key=("prices", *key)))
-
-
-def _first_contradictions(overlaps: list[Overlaps]) -> list[Fault]:
-    """A few faults for all the tickers, since one revised download touches every one of them."""
-    faults = [fault for each in overlaps for fault in each.faults][:SHOWN]
-    if more := sum(each.contradictions for each in overlaps) - len(faults):
-        faults[-1] = replace(faults[-1], message=f"{faults[-1].message} (and {more:,} more like it)")
-    return faults

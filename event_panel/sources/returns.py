@@ -5,13 +5,14 @@ from dataclasses import replace
 import numpy as np
 import pyarrow.compute as pc
 
-from event_panel.core.errors import Fault, Refusal
+from event_panel.core.errors import Fault, Faults, Refusal
 from event_panel.core.series import Array
 from event_panel.sources.cells.headers import squeezed
 from event_panel.sources.cells.numbers import Numbers
-from event_panel.sources.cells.table import Table, capped, mask
-from event_panel.sources.quotes import BREAK, Quotes
+from event_panel.sources.cells.table import Table, mask
+from event_panel.sources.observations import Observations
 
+BREAK = "break"  # a column that is above 0 where the move into that row is unknown
 USUAL_AT_MOST = 0.1  # the median size of a day's return
 BASE = 100.0  # the first close of a series without prices
 _MISSING_CODES = (-44, -55, -66, -77, -88, -99, -99.99, -999)  # CRSP's and Kenneth French's
@@ -37,12 +38,12 @@ def unit_if_returns(values: Array) -> str | None:
     return "fraction" if is_small and len(np.unique(size)) > len(size) / 2 else None
 
 
-def refuse_if_returns(rows: Quotes, prices: Array) -> None:
+def refuse_if_returns(rows: Observations, prices: Array) -> None:
     if not (prices < USUAL_AT_MOST).any() or not (unit := unit_if_returns(prices)):
         return
     has_losses = (prices < 0).any()
     remedy = f"Set prices.returns: {unit}" if has_losses else "Their losses are missing: export them again"
-    refusal = NotPrices(Fault(f"its closes are returns, and not prices. {remedy}", rows.files[rows.file[0]]))
+    refusal = NotPrices(Fault(f"its closes are returns, and not prices. {remedy}", rows.file_of(0)))
     refusal.unit = unit if has_losses else None
     raise refusal
 
@@ -86,7 +87,7 @@ def without_crsp_codes(table: Table, columns: dict[str, Array]) -> dict[str, Arr
     return columns
 
 
-def split_off_delisting(rows: Quotes) -> tuple[Quotes, tuple[str, float] | None, int]:
+def split_off_delisting(rows: Observations) -> tuple[Observations, tuple[str, float] | None, int]:
     """One ticker's rows without their delisting return; its day and size; and how many others were passed over."""
     columns = dict(rows.columns)
     recorded = columns.pop("delisting_return", np.full(len(rows), np.nan)).copy()
@@ -104,10 +105,10 @@ def split_off_delisting(rows: Quotes) -> tuple[Quotes, tuple[str, float] | None,
     # One that is repeated on every row was joined on by asset, and may be from after the file's end.
     if not len(given) or not len(traded) or given[-1] < traded[-1] or given[-1] - 1 in given:
         return rows, None, len(given)
-    return rows, (str(rows.date[given[-1]]), float(recorded[given[-1]])), len(given) - 1
+    return rows, (str(rows.time[given[-1]]), float(recorded[given[-1]])), len(given) - 1
 
 
-def compounded(rows: Quotes, is_open: Array) -> Quotes:
+def compounded(rows: Observations, is_open: Array) -> Observations:
     """One ticker's rows with an `adj_close` built forwards from their returns, or their close and its factor.
 
     A missing return comes from the two closes. Without closes it is unknown, and the next bar has a BREAK.
@@ -142,10 +143,9 @@ def compounded(rows: Quotes, is_open: Array) -> Quotes:
     return replace(rows, columns=columns)
 
 
-def _refuse_losses(rows: Quotes, returns: Array, wrong: Array) -> None:
-    def fault(at: int) -> Fault:
-        found = f"{rows.tickers[0]} returns {returns[at]:g} on {rows.date[at]}, which leaves nothing to go on with"
-        return rows.fault(at, f"{found}. Correct it, or set prices.returns to percent or log if it is no fraction")
+def _refuse_losses(rows: Observations, returns: Array, wrong: Array) -> None:
+    def describe(at: int) -> str:
+        found = f"{rows.tickers[0]} returns {returns[at]:g} on {rows.time[at]}, which leaves nothing to go on with"
+        return f"{found}. Correct it, or set prices.returns to percent or log if it is no fraction"
 
-    if wrong.any():
-        raise Refusal(*capped(np.flatnonzero(wrong), fault))
+    Faults(rows.faults(wrong, describe)).refuse()

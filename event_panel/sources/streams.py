@@ -1,7 +1,7 @@
 """Stream files -> rows stamped with the time they became known."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -14,17 +14,20 @@ import pyarrow.compute as pc
 from event_panel.core.errors import Fault, Faults, Key, Refusal, suggest
 from event_panel.core.series import Array, Calendar, StreamRows
 from event_panel.recipe import Stream
-from event_panel.sources import repeats
-from event_panel.sources.cells.formats import read_table
-from event_panel.sources.cells.headers import SPELLINGS, squeezed
+from event_panel.sources.cells.headers import SPELLINGS, column_key, squeezed
+from event_panel.sources.cells.numbers import Numbers, is_empty
+from event_panel.sources.cells.table import Table, distinct_texts, mask
 from event_panel.sources.exchanges import Holidays
-from event_panel.sources.files import required, stem
-from event_panel.sources.periods import one_vintage_a_row
-from event_panel.sources.repeats import Rows
-from event_panel.sources.stream_rows import FileRows, file_rows
+from event_panel.sources.files import matches, read_each, stem
+from event_panel.sources.known_at import known_at
+from event_panel.sources.observations import Observations, concatenated, tickers_in
+from event_panel.sources.periods import PERIOD, one_vintage_a_row, read_periods
+from event_panel.sources.repeats import stream_conflicts, without_repeats
 
 Spans = Mapping[str, tuple[np.datetime64, np.datetime64]]  # each asset's first and last day
-PERIOD = "@period"  # the column, in a stream of vintages, of each row's period in days. No rule can name it
+NO_PRICES = "its asset has no prices"
+Flaws = dict[str, list[str]]  # the faults of each column's cells
+_TRUE, _FALSE = ["true", "yes"], ["false", "no"]
 
 
 @dataclass(frozen=True)
@@ -64,93 +67,85 @@ def read_stream(
     name: str, spec: Stream, folder: Path, calendar: Calendar, spans: Spans, holidays: Holidays = ()
 ) -> StreamTable:
     """`spans` is empty where the prices could not be read. `holidays` are those that the recipe lists."""
-    key = ("streams", name)
-    files = _read_files(spec, key, folder, calendar, spans, holidays)
-    flaws: dict[str, list[str]] = {}
-    for each in files:
-        for column, faults in each.flaws.items():
-            flaws.setdefault(column, []).extend(faults)
-    market_wide = files[0].asset is None
-    assets, rows = _joined(files, spans, spec, flaws)
-    left_out = {}
-    if spans and len(rows) and not market_wide:
-        has_prices = np.array([asset in spans for asset in assets])[rows.asset]
-        if not has_prices.any():
-            first = assets[rows.asset[0]]
-            remedy = "Name them as the prices do; prices.file_names takes a vendor's words off the names of files"
-            raise Refusal(
-                Fault(f"none of its assets, such as {first!r}, has prices. {suggest(first, spans)} {remedy}", key=key)
-            )
-        if not has_prices.all():
-            left_out["its asset has no prices"] = int((~has_prices).sum())
-            rows = rows.take(np.flatnonzero(has_prices))
-    _refuse_other_years(rows, spans, key)
-    rows, repeated = repeats.ordered(rows, spec.keep)
-    period = next((each.period_header for each in files if each.period_header), None)
-    conflicts = _conflicts(rows, spec, period, ".".join(key))
-    columns = {column: values.to_numpy(zero_copy_only=False) for column, values in rows.columns.items()}
-    if spec.period and not spec.lag:
-        columns[PERIOD] = rows.period.astype(float)
-    left_out = {reason: count for reason, count in (left_out | repeated).items() if count}
-    return StreamTable(market_wide, assets[rows.asset], rows.known_at, columns, flaws, left_out, conflicts)
+    key, faults, flaws = ("streams", name), Faults(), Flaws()
+    names = map(stem, matches(spec.path, folder))
+    by_file_name = not (folder / spec.path).is_file() and (not spans or any(each in spans for each in names))
 
+    def read(table: Table) -> tuple[Observations, str | None]:
+        """One file's rows, and the header of its column of periods. The ticker is empty in a market-wide file."""
+        table = one_vintage_a_row(table, spec)
+        asset = asset_column(table, spans)
+        tickers = tickers_in(table, asset, spec.asset or (stem(table.file) if by_file_name else ""))
+        instants, clock = known_at(table, spec, calendar, holidays, market_wide=tickers[0] == [""])
+        table.faults.refuse()
+        header, period = read_periods(table, spec, clock[0])
+        table.faults.refuse()
+        columns = value_columns(table, (*clock, asset), flaws)
+        return Observations.of(table, tickers, instants, columns | {PERIOD: period}), header
 
-def _read_files(
-    spec: Stream, key: Key, folder: Path, calendar: Calendar, spans: Spans, holidays: Holidays
-) -> list[FileRows]:
-    faults, found = Faults(), []
-    files = required(spec.path, folder, key)
-    by_file_name = not (folder / spec.path).is_file() and (not spans or any(stem(file) in spans for file in files))
-    for file in files:
-        with faults.gather():
-            table = one_vintage_a_row(read_table(file, spec, key), spec)
-            ticker = spec.asset or (stem(file) if by_file_name else None)
-            found.append(file_rows(table, spec, calendar, holidays, ticker, spans))
-    if len({each.asset is None for each in found}) > 1:
+    files = read_each(spec, folder, key, read, faults)
+    blocks, period = [rows for rows, _ in files], next((header for _, header in files if header), None)
+    if len({each.tickers == [""] for each in blocks}) > 1:
         faults.append(Fault("only some of its files have an asset column. Make them two streams", key=key))
     faults.refuse()
-    return found
+    market_wide = blocks[0].tickers == [""]
+    written = rows = _by_history(_joined(blocks, spans, spec, flaws), spans)
+    if spans and not market_wide:
+        remedy = " Name them as the prices do; prices.file_names takes a vendor's words off the names of files"
+        rows = with_prices(written, spans, key, remedy)
+    _refuse_other_years(rows, spans, key)
+    left_out = {NO_PRICES: len(written) - len(rows)}
+    rows, repeated = without_repeats(rows, spec.keep)
+    conflicts = stream_conflicts(rows, spec, period, ".".join(key))
+    columns = {column: values for column, values in rows.columns.items() if column != PERIOD}
+    if spec.period and not spec.lag:
+        columns[PERIOD] = rows.columns[PERIOD]
+    left_out = {reason: count for reason, count in (left_out | repeated).items() if count}
+    assets = np.array(rows.tickers, object)[rows.ticker]
+    return StreamTable(market_wide, assets, rows.time, columns, flaws, left_out, conflicts)
 
 
-def _joined(files: list[FileRows], spans: Spans, spec: Stream, flaws: dict[str, list[str]]) -> tuple[Array, Rows]:
-    """The assets' names, sorted, and the rows of all the files. Adds to `flaws` where the files are unlike."""
-    columns = {}
-    for name in sorted({name for each in files for name in each.columns}):
-        pieces = [each.columns.get(name, pa.nulls(len(each.line), pa.float64())) for each in files]
-        kinds = {piece.type for piece in pieces if piece.null_count < len(piece)}
-        if len(kinds) > 1:
+def with_prices(rows: Observations, assets: Collection[str], key: Key, remedy: str = "") -> Observations:
+    """The rows of the assets that have prices. Refuses if no row is of such an asset."""
+    has_prices = np.array([ticker in assets for ticker in rows.tickers], bool)[rows.ticker]
+    if assets and len(rows) and not has_prices.any():
+        first = rows.tickers[rows.ticker[0]]
+        message = f"none of its assets, such as {first!r}, has prices. {suggest(first, assets)}{remedy}"
+        raise Refusal(Fault(message, key=key))
+    return rows if has_prices.all() else rows.take(has_prices)
+
+
+def _joined(blocks: list[Observations], spans: Spans, spec: Stream, flaws: Flaws) -> Observations:
+    """The rows of all the files, with PERIOD and then the columns by name. Text in one file makes a column text."""
+    for name in sorted({name for each in blocks for name, values in each.columns.items() if values.dtype == object}):
+        parts = [each.columns.get(name, np.full(len(each), np.nan)) for each in blocks]
+        if any(part.dtype != object and not np.isnan(part).all() for part in parts):
             flaws.setdefault(name, []).append(f"{spec.path}: {name} is text in some files only. Make them alike")
-        kind = pa.string() if pa.string() in kinds else pa.float64()
-        columns[name] = pa.concat_arrays([piece.cast(kind) for piece in pieces])
-    known_at, period, line = (
-        np.concatenate([getattr(each, name) for each in files]) for name in ("known_at", "period", "line")
-    )
-    tickers = pa.concat_arrays([pa.repeat("", len(each.line)) if each.asset is None else each.asset for each in files])
-    coded = _history_names(tickers, known_at, spans).dictionary_encode()
-    assets, rank = np.unique(coded.dictionary.to_numpy(zero_copy_only=False), return_inverse=True)
-    file = np.arange(len(files)).repeat([len(each.line) for each in files])
-    paths = [each.file for each in files]
-    return assets, Rows(rank[coded.indices.to_numpy()], known_at, period.view(np.int64), columns, paths, file, line)
+        for block, part in zip(blocks, parts, strict=True):
+            if part.dtype != object:
+                block.columns[name] = pa.array(part, from_pandas=True).cast(pa.string()).to_numpy(zero_copy_only=False)
+    rows = concatenated(blocks, spans)
+    return rows.select(PERIOD, *sorted(rows.columns))
 
 
-def _history_names(tickers: pa.Array, instants: Array, spans: Spans) -> pa.Array:
+def _by_history(rows: Observations, spans: Spans) -> Observations:
     """A reused ticker's rows go to its later history from the middle of the gap on."""
     reused = sorted((int(match[2]), match[1]) for asset in spans if (match := re.fullmatch(r"(.+)#(\d+)", asset)))
     for number, ticker in reused:
         earlier, later = ticker if number == 2 else f"{ticker}#{number - 1}", f"{ticker}#{number}"
         if earlier in spans:
             ended, began = spans[earlier][1], spans[later][0]
-            is_later = pc.and_(pc.equal(tickers, earlier), pa.array(instants >= ended + 1 + (began - ended) // 2))
-            tickers = pc.if_else(is_later, later, tickers)
-    return tickers
+            is_later = (rows.ticker == rows.tickers.index(earlier)) & (rows.time >= ended + 1 + (began - ended) // 2)
+            rows = replace(rows, ticker=np.where(is_later, rows.tickers.index(later), rows.ticker))
+    return rows
 
 
-def _refuse_other_years(rows: Rows, spans: Spans, key: Key) -> None:
+def _refuse_other_years(rows: Observations, spans: Spans, key: Key) -> None:
     """Rows that all lie outside the prices' years were misread, or are the wrong file."""
     if not spans or not len(rows):
         return
     years = np.array([*spans.values()]).astype("M8[Y]")
-    first, last = rows.known_at.min().astype("M8[Y]"), rows.known_at.max().astype("M8[Y]")
+    first, last = rows.time.min().astype("M8[Y]"), rows.time.max().astype("M8[Y]")
     if last < years.min() or first > years.max():
         message = (
             f"all its rows are from {first} to {last}, and the prices from {years.min()} to {years.max()}. "
@@ -159,26 +154,44 @@ def _refuse_other_years(rows: Rows, spans: Spans, key: Key) -> None:
         raise Refusal(Fault(message, key=key))
 
 
-def _conflicts(rows: Rows, spec: Stream, period: str | None, key: str) -> dict[str, list[str]]:
-    """Refuses rows that contradict each other whatever the rules. Returns those that leave no one latest value."""
-    choose = f"Keep one, or set {key}.keep to first or last"
-    give_period = f"Set {key}.period: {period}, and a column's value is that of the latest period then known"
-    is_declared = bool(spec.period or spec.lag)
-    is_sure = is_declared or squeezed(period or "") in SPELLINGS["period"]
-    has_ties = rows.again().any()
-    if period and not is_declared and spec.keep != "all" and len(several := repeats.several_periods(rows)):
-        releases = np.cumsum(~rows.at_once())
-        if not is_sure or len(np.unique(releases[several])) > releases[-1] / 2:
-            raise Refusal(rows.fault(several[0], f"one release gives several periods. {give_period}"))
-    if is_sure and has_ties and spec.keep != "all":
-        remedy = f"for the same period and time. {choose}, or to all if each row is an event"
-        for column in rows.columns:
-            Faults(repeats.conflicts(rows, column, remedy, among_known=False)).refuse()
-    remedy = f"for the same time, and a rule reads its latest value. {choose}"
-    found = {column: repeats.conflicts(rows, column, remedy, among_known=True) for column in rows.columns if has_ties}
-    if period and not is_declared and len(old := repeats.old_periods(rows)):
-        revised = rows.fault(
-            old[0], f"this row revises an older period, and would become the latest value. {give_period}"
-        )
-        found = {column: [revised] for column in rows.columns}
-    return {column: list(map(str, faults)) for column, faults in found.items() if faults}
+def asset_column(table: Table, assets: Collection[str]) -> int | None:
+    """Of several columns that name the asset, such as a ticker and a PERMNO, the one that the prices use."""
+    usual = table.role("asset")
+    named = [at for at, name in enumerate(table.names) if squeezed(name) in SPELLINGS["asset"]]
+    if usual is None or len(named) < 2 or "asset" in table.settings.columns:
+        return usual
+    return next(
+        (at for at in (usual, *named) if any(each in assets for each in distinct_texts(table.text(at))[0])), usual
+    )
+
+
+def value_columns(table: Table, used: Collection[int | None], flaws: Flaws) -> dict[str, Array]:
+    """The columns that are not `used` otherwise, by the names that rules give them. Their faults go to `flaws`."""
+    numbers = Numbers(table)
+    columns: dict[str, Array] = {}
+    for at, header in enumerate(table.names):
+        if at in used or not (name := column_key(header)):
+            continue
+        table.faults.clear()
+        if name in columns:
+            table.faults.append(Fault(f"two columns are called {header!r}. Rename one", table.file, table.header_line))
+        columns[name] = np.full(len(table), np.nan)
+        with table.faults.gather():
+            columns[name] = _values(table, numbers, at)
+        if table.faults:
+            flaws.setdefault(name, []).extend(dict.fromkeys(map(str, table.faults)))
+    return columns
+
+
+def _values(table: Table, numbers: Numbers, column: int) -> Array:
+    """Numbers if most cells are, 1 and 0 for true and false, and otherwise text."""
+    values, bad = numbers.attempt(column)
+    if bad.sum() <= np.count_nonzero(~np.isnan(values)):
+        numbers.flag(column, bad)
+        return np.where(np.isnan(values), np.nan, values)  # NaN has many bit patterns, and digests need one
+    cells = table.text(column)
+    lower = pc.utf8_lower(cells)
+    true, false = (mask(pc.is_in(lower, pa.array(words))) for words in (_TRUE, _FALSE))
+    if (true | false).any() and (true | false | is_empty(cells)).all():
+        return np.where(true | false, true, np.nan)
+    return np.asarray(pc.if_else(pc.equal(cells, ""), None, cells))

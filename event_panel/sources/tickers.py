@@ -1,7 +1,7 @@
 """Reads the price files side by side, and finishes each ticker once all of its rows are in."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from event_panel.core.errors import Fault, Refusal
-from event_panel.core.series import Bars
+from event_panel.core.series import Array, Bars
 from event_panel.core.workers import Workers
 from event_panel.recipe import Prices
 from event_panel.sources.bars import Counts, clean
@@ -21,8 +21,8 @@ from event_panel.sources.cells.formats import Piece
 from event_panel.sources.cells.pieces import pieces
 from event_panel.sources.cells.table import EmptyFile
 from event_panel.sources.files import ticker_in
+from event_panel.sources.observations import Observations, concatenated
 from event_panel.sources.price_file import PriceFile, read_price_file
-from event_panel.sources.quotes import Quotes, by_ticker
 from event_panel.sources.universe import Spell
 
 MOST_BUCKETS = 500
@@ -76,13 +76,13 @@ class _Tasks:
         except Refusal as refusal:
             return refusal.with_traceback(None)
         if content.named_by_file and piece.span is None and self.files_named[content.tickers[0]] == 1:
-            return _Read(replace(content, quotes=[]), finished=self.finish(content.quotes[0]))
+            return _Read(replace(content, blocks=[]), finished=self.finish(content.blocks[0]))
         if self.buckets:
-            return _Read(replace(content, quotes=[]), parked=park(content.quotes, self.buckets, self.scratch))
+            return _Read(replace(content, blocks=[]), parked=park(content.blocks, self.buckets, self.scratch))
         return _Read(content)
 
-    def finish(self, rows: Quotes) -> Ticker | None:
-        ticker = Ticker(rows.tickers[0], rows.files[rows.file[0]] if len(rows) else rows.files[0])
+    def finish(self, rows: Observations) -> Ticker | None:
+        ticker = Ticker(rows.tickers[0], rows.file_of(0) if len(rows) else rows.files[0])
         if not ticker.name or not self.spec.includes(ticker.name):
             return None
         try:
@@ -128,7 +128,7 @@ def read_tickers(
             results |= each(partial(tasks.read, orders.pop()), ambiguous, len(ambiguous))
         read = _sort_out([(piece, results.pop(at)) for at, piece in enumerate(parts)], reading)
         tickers = [own.finished for own in read]
-        blocks = [block for own in read for block in own.content.quotes]
+        blocks = [block for own in read for block in own.content.blocks]
         finish_bucket = partial(tasks.finish_bucket, [own.parked for own in read if own.parked])
         try:
             total = len({name for block in blocks for name in block.tickers})
@@ -156,3 +156,25 @@ def _sort_out(results: list[tuple[Piece, _Read | Refusal]], reading: Reading) ->
                 reading.refusals.append(refusal)
     reading.refusals += [Refusal(Fault("has more faults further on", file)) for file in faulty if faulty[file] > 1]
     return read
+
+
+def by_ticker(blocks: list[Observations]) -> Iterator[Observations]:
+    """Each ticker's rows from all the blocks, with the columns that its own files have. The blocks are used up."""
+    if not blocks:
+        return
+    roles = [list(each.columns) for each in blocks]
+    block = np.repeat(np.arange(len(blocks), dtype=np.int32), [len(each) for each in blocks])
+    whole = concatenated(blocks)
+    for number, rows in _groups(whole.ticker):
+        name, own, sources = whole.tickers[number], whole.take(rows), np.unique(block[rows]).tolist()
+        for role, what in (("adj_close", "an adjusted close"), ("return", "returns")):
+            if len({role in roles[at] for at in sources}) > 1:
+                some = ", ".join(sorted({blocks[at].files[0].name for at in sources})[:4])
+                raise Refusal(own.fault(0, f"only some files of {name} have {what} ({some}). Export them alike"))
+        yield replace(own, tickers=[name], columns={role: own.columns[role] for at in sources for role in roles[at]})
+
+
+def _groups(numbers: Array) -> Iterator[tuple[int, Array]]:
+    """Each number that occurs, and the rows that have it."""
+    groups = np.split(np.argsort(numbers, kind="stable"), np.cumsum(np.bincount(numbers))[:-1])
+    return ((number, rows) for number, rows in enumerate(groups) if len(rows))

@@ -1,7 +1,7 @@
 """Listings and index membership: who may be sampled when, and where one history ends and another begins."""
 
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import chain, pairwise
 from pathlib import Path
 
 import numpy as np
@@ -10,10 +10,9 @@ from event_panel.core.errors import Faults
 from event_panel.core.series import Array, stretches
 from event_panel.recipe import Universe
 from event_panel.sources.cells.dates import read_stamps
-from event_panel.sources.cells.formats import read_table
 from event_panel.sources.cells.numbers import Numbers
 from event_panel.sources.cells.table import Table
-from event_panel.sources.files import required
+from event_panel.sources.files import read_each
 
 ALWAYS = np.datetime64("0001-01-01"), np.datetime64("9999-12-31")
 
@@ -30,12 +29,11 @@ class Spell:
 def read_universe(spec: Universe, folder: Path) -> dict[str, list[Spell]]:
     """Each ticker's spells, by start."""
     faults = Faults()
-    spells: dict[str, set[Spell]] = {}
-    for file in required(spec.path, folder, ("universe",)):
-        with faults.gather():
-            for ticker, spell in _spells(read_table(file, spec, ("universe",))):
-                spells.setdefault(ticker, set()).add(spell)
+    files = read_each(spec, folder, ("universe",), _spells, faults)
     faults.refuse()
+    spells: dict[str, set[Spell]] = {}
+    for ticker, spell in chain(*files):
+        spells.setdefault(ticker, set()).add(spell)
     return {ticker: sorted(own, key=lambda each: (each.start, each.end)) for ticker, own in spells.items()}
 
 

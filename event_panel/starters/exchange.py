@@ -10,8 +10,7 @@ from event_panel.core.series import Array
 from event_panel.sources.cells.dates import MIDNIGHT, Stamps, is_midnight, local_times
 from event_panel.sources.exchanges import sessions, timezone_of
 from event_panel.sources.files import stem
-from event_panel.sources.price_file import PriceFile
-from event_panel.sources.quotes import is_priced
+from event_panel.sources.price_file import PriceFile, is_priced
 from event_panel.starters.sample import Sample
 
 # Each exchange with the endings that Yahoo, Reuters and Bloomberg give its tickers. An earlier one wins a tie.
@@ -57,7 +56,7 @@ def likely_exchanges(files: list[PriceFile]) -> list[str]:
     endings = {ticker: _by_ending(ticker) for file in files for ticker in file.tickers}
     for file in files:
         if file.named_by_file:  # prices.file_names may have taken the ending off
-            endings[file.tickers[0]] = endings[file.tickers[0]] or _by_ending(stem(file.quotes[0].files[0]))
+            endings[file.tickers[0]] = endings[file.tickers[0]] or _by_ending(stem(file.blocks[0].files[0]))
     for exchange, count in Counter(endings.values()).items():
         if exchange and 2 * count > len(endings):
             return [exchange]
@@ -96,10 +95,10 @@ def _is_in_zone(stamps: Stamps, exchange: str) -> bool:
 
 def _priced_days(files: list[PriceFile]) -> list[Array]:
     days: dict[str, list[Array]] = {}
-    for block in (block for file in files for block in file.quotes):
+    for block in (block for file in files for block in file.blocks):
         priced = is_priced(block.columns)
         for at in range(0, len(block.tickers), len(block.tickers) // MOST_ASSETS + 1):
-            days.setdefault(block.tickers[at], []).append(block.date[priced & (block.ticker == at)])
+            days.setdefault(block.tickers[at], []).append(block.time[priced & (block.ticker == at)])
     joined = (np.unique(np.concatenate(own)) for own in days.values())
     return [own for own in joined if len(own)]
 

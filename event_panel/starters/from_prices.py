@@ -71,7 +71,7 @@ def _first_guess(spec: Prices, sample: Sample, exchange: str | None) -> Prices:
     files = sample.files
     if not any(file.named_by_file for file in files):
         spec = spec.model_copy(update={"file_names": None})
-    given = [block.columns for file in files for block in file.quotes]
+    given = [block.columns for file in files for block in file.blocks]
     guess: dict[str, Any] = {
         "exchange": exchange or best_exchange(likely_exchanges(files) or [spec.exchange], sample),
         "adjusted": not (given and all(map(_seems_raw, given))),
@@ -107,7 +107,7 @@ def _findings(spec: Prices, universe: str | None, outcome: PriceSummary | Refusa
 def _summary(found: Findings, summary: PriceSummary, sample: list[PriceFile]) -> str:
     spec, days = found.prices, found.sessions
     kind = "prices are adjusted" if spec.adjusted else "prices are raw, with splits and dividends"
-    if spec.returns or any("return" in block.columns for file in sample for block in file.quotes):
+    if spec.returns or any("return" in block.columns for file in sample for block in file.blocks):
         unit = "in percent" if spec.returns == "percent" else "as fractions"
         kind = f"prices are compounded from returns, read {unit}"
     lines = [f"{len(summary.kept):,} assets on {spec.exchange}, {days[0]} to {days[-1]}; {kind}."]

@@ -23,7 +23,7 @@ class Sample:
         self._spec, self._scratch = spec, scratch
         self._pieces = list(self._first_pieces(files[:: len(files) // MOST_FILES + 1]))
         self.files = self._read(spec.exchange)
-        days = (len(np.unique(block.date)) for file in self.files for block in file.quotes)
+        days = (len(np.unique(block.time)) for file in self.files for block in file.blocks)
         if len(files) >= MOST_FILES and all(count < 30 for count in days):
             self._pieces = list(self._first_pieces(files[:-300:-1]))
             self.files = self._read(spec.exchange)

@@ -11,7 +11,7 @@ from event_panel.dataset.events.functions import QUANTILES, SINCE
 from event_panel.dataset.events.rules import CompiledRule
 from event_panel.dataset.events.timeline import Context, Sources, Timeline
 from event_panel.dataset.sequences import Events, ordered_events
-from event_panel.sources.streams import PERIOD
+from event_panel.sources.periods import PERIOD
 
 
 class AssetRules:

@@ -7,7 +7,7 @@ import numpy as np
 from event_panel.core.errors import Refusal
 from event_panel.core.series import Array
 from event_panel.dataset.events.operators import difference
-from event_panel.dataset.events.timeline import is_unknown
+from event_panel.sources.observations import is_unknown
 
 MAX_STATES = 100
 Firings = dict[str | None, Array]  # None for a rule without states

@@ -35,6 +35,7 @@ _SPELLINGS = {
 # For each role, best first: `Close` wins over `Last`.
 SPELLINGS = {role: words.split() for role, words in _SPELLINGS.items()}
 FIELDS = tuple(role for role in Prices.roles if role not in ("date", "asset"))
+BASES = ("adj_close", "close", "return")  # a price file needs one of them
 KNOWN = frozenset(word for words in SPELLINGS.values() for word in words)
 
 

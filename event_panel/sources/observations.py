@@ -1,0 +1,88 @@
+"""The one table that prices, streams and attributes are read into. Each row keeps its file and line, for faults."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from event_panel.core.errors import Fault
+from event_panel.core.series import Array
+from event_panel.sources.cells.table import Table, capped, distinct_texts
+
+Tickers = tuple[list[str], Array]  # the different tickers, and each row's index into them
+
+
+@dataclass(frozen=True)
+class Observations:
+    """Rows as the files give them, each about one ticker at one time."""
+
+    tickers: Sequence[str]
+    ticker: Array  # index into tickers
+    time: Array  # the day of a price, or the instant at which any other row became known
+    columns: dict[str, Array]  # float64 with NaN for unknown, or text with None
+    files: Sequence[Path]
+    file: Array  # index into files
+    line: Array
+
+    @classmethod
+    def of(cls, table: Table, tickers: Tickers, time: Array, columns: dict[str, Array]) -> Self:
+        return cls(*tickers, time, columns, [table.file], np.zeros(len(table), np.int32), table.lines)
+
+    def __len__(self) -> int:
+        return len(self.time)
+
+    def take(self, rows: Any) -> Self:
+        columns = {name: values[rows] for name, values in self.columns.items()}
+        places = {name: getattr(self, name)[rows] for name in ("ticker", "time", "file", "line")}
+        return replace(self, columns=columns, **places)
+
+    def select(self, *columns: str) -> Self:
+        return replace(self, columns={name: self.columns[name] for name in columns})
+
+    def file_of(self, row: int) -> Path:
+        return self.files[self.file[row]]
+
+    def fault(self, row: int, message: str) -> Fault:
+        return Fault(message, self.file_of(row), int(self.line[row]))
+
+    def faults(self, wrong: Array, describe: Callable[[int], str]) -> list[Fault]:
+        """A fault for each of the first few rows of a mask, and a count of the rest."""
+        return capped(np.flatnonzero(wrong), lambda row: self.fault(row, describe(row)))
+
+
+def tickers_in(table: Table, column: int | None, otherwise: str) -> Tickers:
+    """The tickers in a column or, without one, the same for all rows. Records a fault for each empty cell."""
+    if column is None:
+        return [otherwise], np.zeros(len(table), np.int32)
+    tickers, ticker = distinct_texts(table.text(column))
+    if "" in tickers:
+        table.flag(ticker == tickers.index(""), lambda row: f"{table.names[column]} is empty. Give the ticker")
+    return tickers, ticker
+
+
+def concatenated(blocks: Sequence[Observations], more_tickers: Iterable[str] = ()) -> Observations:
+    """The blocks' rows end to end, with the tickers sorted. The blocks' columns are taken from them, to save memory."""
+    tickers = sorted({name for each in blocks for name in each.tickers}.union(more_tickers))
+    files = list(dict.fromkeys(file for each in blocks for file in each.files))
+    ticker = _renumbered(tickers, [(each.tickers, each.ticker) for each in blocks])
+    file = _renumbered(files, [(each.files, each.file) for each in blocks])
+    time, line = (np.concatenate([getattr(each, name) for each in blocks]) for name in ("time", "line"))
+    columns = {
+        name: np.concatenate(
+            [each.columns.pop(name) if name in each.columns else np.full(len(each), np.nan) for each in blocks]
+        )
+        for name in dict.fromkeys(name for each in blocks for name in each.columns)
+    }
+    return Observations(tickers, ticker, time, columns, files, file, line)
+
+
+def _renumbered(names: Sequence[Any], parts: list[tuple[Sequence[Any], Array]]) -> Array:
+    """Each part has names of its own and indices into them. Returns all the indices as indices into `names`."""
+    number = {name: at for at, name in enumerate(names)}
+    return np.concatenate([np.array([number[name] for name in own], np.int32)[indices] for own, indices in parts])
+
+
+def is_unknown(values: Array) -> Array:
+    return np.asarray(np.equal(values, None) if values.dtype == object else np.isnan(values))  # type: ignore[call-overload]
