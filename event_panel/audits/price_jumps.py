@@ -9,7 +9,7 @@ import numpy as np
 from event_panel.audits.finding import Finding, day, remembered
 from event_panel.core.series import LONG_GAP, Array, Bars, Calendar
 from event_panel.dataset.dataset import Dataset
-from event_panel.sources.jumps import nearest_split
+from event_panel.sources.splits import nearest_split
 
 T = TypeVar("T")
 STALE_DAYS = 10

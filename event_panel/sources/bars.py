@@ -9,14 +9,13 @@ import numpy as np
 from event_panel.core.errors import Fault, Faults, Refusal
 from event_panel.core.series import Array, Bars
 from event_panel.recipe import Prices
-from event_panel.sources import jumps, returns, universe
-from event_panel.sources.actions import disagreements, on_one_basis, spin_offs
-from event_panel.sources.cells.table import capped
+from event_panel.sources import returns, universe
 from event_panel.sources.exchanges import Sessions, sessions
 from event_panel.sources.observations import Observations
 from event_panel.sources.price_file import is_priced
 from event_panel.sources.repeats import one_a_day
 from event_panel.sources.returns import BREAK
+from event_panel.sources.splits import adjusted_bars
 
 PAST_HOLIDAYS = "List later ones in prices.holidays"
 OUTSIDE = 1.02  # a close or an open may miss the day's range by this much, as auctions and rounding make it
@@ -108,18 +107,14 @@ def _traded(rows: Observations, price: Array, is_open: Array, counts: Counts) ->
 
 
 def _in_domain(rows: Observations, basis: str, counts: Counts) -> Observations:
+    """Refuses a negative split or dividend and a `basis` of zero or less. Other impossible values become unknown."""
     columns, faults = dict(rows.columns), Faults()
     for name, values in rows.columns.items():
         if name in ("return", "price_factor"):
             continue
         wrong = values < 0 if name in ("volume", "adj_volume", "split", "dividend") else values <= 0
         if wrong.any() and name in (basis, "split", "dividend"):
-
-            def fault(at: int, name: str = name, values: Array = values) -> Fault:
-                what = f"the {name.replace('adj_', 'adjusted ')} of {rows.tickers[0]} on {rows.time[at]}"
-                return rows.fault(at, f"{what} is {values[at]:g}, from which no return follows. Correct or empty it")
-
-            faults.extend(capped(np.flatnonzero(wrong), fault))
+            faults += _impossible(rows, name, wrong)
         elif wrong.any():
             counts.left_out[f"its {name} alone, which is not positive"] += int(wrong.sum())
             columns[name] = np.where(wrong, np.nan, values)
@@ -129,6 +124,14 @@ def _in_domain(rows: Observations, basis: str, counts: Counts) -> Observations:
     if "dividend" in columns:
         columns["dividend"] = np.nan_to_num(columns["dividend"])
     return replace(rows, columns=columns)
+
+
+def _impossible(rows: Observations, name: str, wrong: Array) -> list[Fault]:
+    def describe(at: int) -> str:
+        what = f"the {name.replace('adj_', 'adjusted ')} of {rows.tickers[0]} on {rows.time[at]}"
+        return f"{what} is {rows.columns[name][at]:g}, from which no return follows. Correct or empty it"
+
+    return rows.faults(wrong, describe)
 
 
 def _in_range(rows: Observations, counts: Counts) -> Observations:
@@ -163,30 +166,13 @@ def _keep(rows: Observations, kept: Array) -> Observations:
 def _histories(
     rows: Observations, session: Array, spec: Prices, spells: list[universe.Spell] | None, is_compounded: bool
 ) -> list[Bars]:
-    def make(name: str, own: Observations) -> Bars:
-        given, columns = own.columns, on_one_basis(own, spec.adjusted or is_compounded)
-        if is_compounded and not spec.adjusted:
-            columns |= {f"raw_{role}": given[role] for role in ("close", "volume") if role in given}
-        bars = Bars(
-            name,
-            own.time,
-            columns,
-            np.ones(len(own), bool) if spells is None else universe.membership(own.time, spells),
-            spin_offs=spin_offs(own),
-            breaks=tuple(map(str, own.time[1:][given[BREAK][1:] > 0])) if BREAK in given else (),
-            doubts=disagreements(own) if spec.adjusted and not is_compounded else {},
-        )
-        bars = jumps.settled(bars, own, spec.jumps.get(ticker, {}))
-        if not {"split", "adj_close"} & set(given):
-            jumps.refuse_unrecorded_splits(bars, own, spec.jumps.get(ticker, {}))
-        return bars
-
     ticker = rows.tickers[0]
     if spells is None:
-        return [make(ticker, rows)]
+        return [adjusted_bars(ticker, rows, np.ones(len(rows), bool), spec, is_compounded)]
     found = []
     for number, part in enumerate(universe.histories(rows.time, session, spells), start=1):
-        bars = make(ticker if number == 1 else f"{ticker}#{number}", rows.take(part))
+        name, own = ticker if number == 1 else f"{ticker}#{number}", rows.take(part)
+        bars = adjusted_bars(name, own, universe.membership(own.time, spells), spec, is_compounded)
         following = rows.time[part.stop] if part.stop < len(rows) else universe.ALWAYS[1]
         spell = universe.delisting(bars.date[-1], following, spells)
         if spell and not (spec.end and spell.end > np.datetime64(spec.end)):

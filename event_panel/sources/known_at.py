@@ -27,7 +27,7 @@ def known_at(
     column = _date_column(table, spec)
     stamps = read_stamps(table, column)
     if spec.lag:
-        stamps = Stamps(_after_lag(stamps.day, spec.lag, calendar.exchange, holidays))
+        stamps = Stamps.of_days(_after_lag(stamps.day, spec.lag, calendar.exchange, holidays))
     elif not spec.trust_known_at:
         refuse_if_period(table, column, stamps)
     timezone = spec.timezone or (None if market_wide else calendar.timezone)
@@ -87,8 +87,6 @@ def _after_lag(day: Array, lag: str, exchange: str, holidays: Holidays) -> Array
 
 def _with_times(stamps: Stamps, time: Array, offset: Array) -> Stamps:
     """The stamps with the times of another column. Where both have a time, the later counts."""
-    if stamps.time is None or stamps.offset is None:
-        return replace(stamps, time=time, offset=offset)
     is_own = np.isnat(time) | (stamps.time > time)
     return replace(stamps, time=np.where(is_own, stamps.time, time), offset=np.where(is_own, stamps.offset, offset))
 

@@ -31,7 +31,7 @@ def refuse_if_period(table: Table, column: int, stamps: Stamps) -> None:
     others = dict(_date_columns(table, without=column))
     later = [at for at, days in others.items() if _follows(days, stamps.day) and not _AHEAD.search(_word(table, at))]
     is_fred = table.names[0] == "DATE" and len(table.names) == 2 and column == 0  # its older files
-    has_clock = stamps.time is not None and (stamps.has_time & (stamps.time < _LAST_MINUTE)).any()
+    has_clock = (stamps.has_time & (stamps.time < _LAST_MINUTE)).any()
     if is_fred or _word(table, column) in (*SPELLINGS["period"], "datadate"):
         why = "is the period described"
     elif not has_clock and _are_month_borders(stamps.day):

@@ -50,9 +50,8 @@ def read_price_file(piece: Piece, spec: Prices, date_order: str | None = None) -
             dates[roles["date"]] = _days(table, stamps, spec)
             written = written or stamps.take(np.arange(0, len(table), len(table) // 20 + 1))
         date = dates[roles["date"]]
-        rows = Observations.of(
-            table, tickers_in(table, asset, ticker or ticker_in(piece.file, spec.file_names)), date, columns
-        )
+        named = tickers_in(table, asset, ticker or ticker_in(piece.file, spec.file_names))
+        rows = Observations.of(table, named, date, columns)
         blocks.append(rows.take(~np.isnat(date)) if np.isnat(date).any() else rows)
     tickers = [*filter(None, groups), *(name for each in blocks for name in each.tickers)]
     return PriceFile(blocks, tickers, asset is None and None in groups, written, table.faults)
@@ -104,14 +103,14 @@ def _stamps(table: Table, column: int, needed: Array | bool, order: str | None) 
     try:
         return read_stamps(table, column, needed, order)
     except AmbiguousDates as ambiguous:
-        for reading in ambiguous.readings:
-            _refuse_unless_daily(table, reading, least=13)
+        for days in ambiguous.candidates:
+            _refuse_unless_daily(table, days, least=13)
         raise
 
 
 def _days(table: Table, stamps: Stamps, spec: Prices) -> Array:
     day = stamps.day
-    if stamps.time is not None and stamps.has_time.any() and not np.isnat(day).all():
+    if stamps.has_time.any() and not np.isnat(day).all():
         if len(np.unique(day + stamps.time)) > 3 * len(np.unique(day)) and len(np.unique(stamps.time)) > 2:
             raise table.refusal("is not daily data: it has several times a day. Export one row for each trading day")
         day = _with_lost_offset(stamps, spec).days(timezone_of(spec.exchange))
@@ -121,7 +120,7 @@ def _days(table: Table, stamps: Stamps, spec: Prices) -> Array:
 
 def _with_lost_offset(stamps: Stamps, spec: Prices) -> Stamps:
     """Times without an offset are in UTC if that makes them the exchange's midnights, and fits its sessions better."""
-    if stamps.time is None or stamps.offset is None or not np.isnat(stamps.offset).all():
+    if not np.isnat(stamps.offset).all():
         return stamps
     is_given = ~np.isnat(stamps.day)
     written = stamps.day[is_given]

@@ -1,21 +1,22 @@
 """Reads the price files side by side, and finishes each ticker once all of its rows are in."""
 
+import pickle
+import zlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import NamedTemporaryFile, TemporaryDirectory
 from typing import Any
 
 import numpy as np
 
-from event_panel.core.errors import Fault, Refusal
+from event_panel.core.errors import Fault, Refusal, writing
 from event_panel.core.series import Array, Bars
 from event_panel.core.workers import Workers
 from event_panel.recipe import Prices
 from event_panel.sources.bars import Counts, clean
-from event_panel.sources.buckets import Parked, bucket_rows, park
 from event_panel.sources.cells.dates import AmbiguousDates
 from event_panel.sources.cells.formats import Piece
 from event_panel.sources.cells.pieces import pieces
@@ -26,6 +27,7 @@ from event_panel.sources.price_file import PriceFile, read_price_file
 from event_panel.sources.universe import Spell
 
 MOST_BUCKETS = 500
+Parked = dict[int, tuple[str, int]]  # for each bucket, the scratch file that has its rows and where they begin
 
 
 @dataclass
@@ -40,7 +42,7 @@ class Ticker:
 
 
 @dataclass
-class Reading:
+class ReadResult:
     tickers: list[Ticker] = field(default_factory=list)  # sorted
     offered: set[str] = field(default_factory=set)  # with those that the recipe leaves out
     refusals: list[Refusal] = field(default_factory=list)  # of files
@@ -48,15 +50,15 @@ class Reading:
 
 
 @dataclass(frozen=True)
-class _Read:
+class _PieceResult:
     content: PriceFile  # with the rows that wait in memory
     finished: Ticker | None = None
-    parked: Parked | None = None
+    parked: Parked = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class _Tasks:
-    """They change nothing here, since they may run in another process."""
+    """The work that is done in parallel. A task returns all that it finds, since it may run in another process."""
 
     spec: Prices
     files: Sequence[Path]
@@ -69,17 +71,17 @@ class _Tasks:
     def files_named(self) -> Counter[str]:
         return Counter(ticker_in(file, self.spec.file_names) for file in self.files)
 
-    def read(self, order: str | None, piece: Piece) -> _Read | Refusal:
+    def read(self, order: str | None, piece: Piece) -> _PieceResult | Refusal:
         """A file that is one asset's own is finished at once. Other rows wait for all files."""
         try:
             content = read_price_file(piece, self.spec, order)
         except Refusal as refusal:
             return refusal.with_traceback(None)
         if content.named_by_file and piece.span is None and self.files_named[content.tickers[0]] == 1:
-            return _Read(replace(content, blocks=[]), finished=self.finish(content.blocks[0]))
+            return _PieceResult(replace(content, blocks=[]), finished=self.finish(content.blocks[0]))
         if self.buckets:
-            return _Read(replace(content, blocks=[]), parked=park(content.blocks, self.buckets, self.scratch))
-        return _Read(content)
+            return _PieceResult(replace(content, blocks=[]), parked=_park(content.blocks, self.buckets, self.scratch))
+        return _PieceResult(content)
 
     def finish(self, rows: Observations) -> Ticker | None:
         ticker = Ticker(rows.tickers[0], rows.file_of(0) if len(rows) else rows.files[0])
@@ -97,7 +99,12 @@ class _Tasks:
         return ticker
 
     def finish_bucket(self, parked: list[Parked], number: int) -> list[Ticker | None]:
-        return [self.finish(rows) for rows in by_ticker(bucket_rows(parked, number))]
+        blocks = []
+        for path, start in (each[number] for each in parked if number in each):
+            with Path(path).open("rb") as file:
+                file.seek(start)
+                blocks += pickle.load(file)
+        return [self.finish(rows) for rows in _by_ticker(blocks)]
 
 
 def read_tickers(
@@ -106,59 +113,76 @@ def read_tickers(
     spells: dict[str, list[Spell]] | None,
     keep: Callable[[Bars], Any],
     workers: Workers,
-) -> Reading:
+) -> ReadResult:
     def each(task: Callable[[Any], Any], jobs: Iterable[tuple[Any, Any]], total: int) -> dict[Any, Any]:
         return dict(workers.map(task, jobs, title="prices", total=total, light=True))
 
-    reading = Reading()
+    found = ReadResult()
     with TemporaryDirectory() as scratch:
         parts: list[Piece] = []
         for file in files:
             try:
                 parts += pieces(file, spec, ("prices",), Path(scratch))
             except Refusal as refusal:
-                reading.refusals.append(refusal)
+                found.refusals.append(refusal)
         buckets = min(sum(piece.span is not None for piece in parts), MOST_BUCKETS)
         tasks = _Tasks(spec, files, spells, keep, Path(scratch), buckets)
         results = each(partial(tasks.read, None), enumerate(parts), len(parts))
         # A short file whose dates read both ways follows the other files, if they all agree.
-        stamps = [result.content.stamps for result in results.values() if isinstance(result, _Read)]
+        stamps = [result.content.stamps for result in results.values() if isinstance(result, _PieceResult)]
         if len(orders := {own.order for own in stamps if own and own.order}) == 1:
             ambiguous = [(at, parts[at]) for at, result in results.items() if isinstance(result, AmbiguousDates)]
             results |= each(partial(tasks.read, orders.pop()), ambiguous, len(ambiguous))
-        read = _sort_out([(piece, results.pop(at)) for at, piece in enumerate(parts)], reading)
+        read = _sort_out([(piece, results.pop(at)) for at, piece in enumerate(parts)], found)
         tickers = [own.finished for own in read]
         blocks = [block for own in read for block in own.content.blocks]
-        finish_bucket = partial(tasks.finish_bucket, [own.parked for own in read if own.parked])
+        finish_bucket = partial(tasks.finish_bucket, [own.parked for own in read])
         try:
             total = len({name for block in blocks for name in block.tickers})
-            tickers += each(tasks.finish, enumerate(by_ticker(blocks)), total).values()
+            tickers += each(tasks.finish, enumerate(_by_ticker(blocks)), total).values()
             for finished in each(finish_bucket, enumerate(range(buckets)), buckets).values():
                 tickers += finished
         except Refusal as refusal:
-            reading.refusals.append(refusal)
-    reading.tickers = sorted(filter(None, tickers), key=lambda ticker: ticker.name)
-    return reading
+            found.refusals.append(refusal)
+    found.tickers = sorted(filter(None, tickers), key=lambda ticker: ticker.name)
+    return found
 
 
-def _sort_out(results: list[tuple[Piece, _Read | Refusal]], reading: Reading) -> list[_Read]:
-    """The pieces that were read. The names, faults and empty files among all of them are added to `reading`."""
-    read = [result for _, result in results if isinstance(result, _Read)]
-    reading.offered.update(name for result in read for name in result.content.tickers)
+def _sort_out(results: list[tuple[Piece, _PieceResult | Refusal]], found: ReadResult) -> list[_PieceResult]:
+    """The pieces that were read. The names, faults and empty files among all of them are added to `found`."""
+    read = [result for _, result in results if isinstance(result, _PieceResult)]
+    found.offered.update(name for result in read for name in result.content.tickers)
     faulty: Counter[Path] = Counter()
     for piece, result in results:
-        refusal = Refusal(*result.content.faults) if isinstance(result, _Read) else result
+        refusal = Refusal(*result.content.faults) if isinstance(result, _PieceResult) else result
         if isinstance(refusal, EmptyFile) and read:
-            reading.empty_files.append(piece.file)
+            found.empty_files.append(piece.file)
         elif refusal.faults:
             faulty[piece.file] += 1
             if faulty[piece.file] == 1:
-                reading.refusals.append(refusal)
-    reading.refusals += [Refusal(Fault("has more faults further on", file)) for file in faulty if faulty[file] > 1]
+                found.refusals.append(refusal)
+    found.refusals += [Refusal(Fault("has more faults further on", file)) for file in faulty if faulty[file] > 1]
     return read
 
 
-def by_ticker(blocks: list[Observations]) -> Iterator[Observations]:
+def _park(blocks: list[Observations], buckets: int, scratch: Path) -> Parked:
+    """Writes a large file's rows to disk until all the files are read. A ticker's rows always go to the same bucket."""
+    parts: dict[int, list[Observations]] = {}
+    for block in blocks:
+        bucket = np.array([zlib.crc32(name.encode()) % buckets for name in block.tickers], np.uint16)[block.ticker]
+        for number, rows in _groups(bucket):
+            used, ticker = np.unique(block.ticker[rows], return_inverse=True)
+            part = replace(block.take(rows), tickers=[block.tickers[at] for at in used], ticker=ticker.astype(np.int32))
+            parts.setdefault(number, []).append(part)
+    parked = {}
+    with writing(scratch), NamedTemporaryFile(dir=scratch, delete=False) as file:
+        for number, own in parts.items():
+            parked[number] = file.name, file.tell()
+            pickle.dump(own, file)
+    return parked
+
+
+def _by_ticker(blocks: list[Observations]) -> Iterator[Observations]:
     """Each ticker's rows from all the blocks, with the columns that its own files have. The blocks are used up."""
     if not blocks:
         return

@@ -60,7 +60,7 @@ def likely_exchanges(files: list[PriceFile]) -> list[str]:
     for exchange, count in Counter(endings.values()).items():
         if exchange and 2 * count > len(endings):
             return [exchange]
-    zoned = [file.stamps for file in files if file.stamps and file.stamps.time is not None]
+    zoned = [file.stamps for file in files if file.stamps and not np.isnat(file.stamps.time).all()]
     return [each for each in EXCHANGES if 2 * sum(_is_in_zone(stamps, each) for stamps in zoned) > len(files)]
 
 
@@ -84,7 +84,6 @@ def _by_ending(ticker: str) -> str | None:
 
 def _is_in_zone(stamps: Stamps, exchange: str) -> bool:
     """Whether the stamps bear the exchange's offset, or are its midnights in UTC. Midnight in UTC says nothing."""
-    assert stamps.time is not None and stamps.offset is not None
     offset = np.where(np.isnat(stamps.offset), MIDNIGHT, stamps.offset)
     instants = stamps.day + stamps.time - offset
     if is_midnight(instants).all():

@@ -15,15 +15,14 @@ from event_panel.core.errors import Fault, Refusal, writing
 from event_panel.core.series import Array, Bars
 from event_panel.core.workers import Workers
 from event_panel.recipe import Prices, Universe
-from event_panel.sources.actions import Contradiction
 from event_panel.sources.bars import PAST_HOLIDAYS
 from event_panel.sources.bundled import calendar_for
 from event_panel.sources.files import matches, required, stem, ticker_in
 from event_panel.sources.price_file import PriceFile
-from event_panel.sources.prices import NO_ROWS, PriceSummary, read_prices
+from event_panel.sources.prices import NO_ROWS, PriceSummary, WrongExchange, read_prices
 from event_panel.sources.returns import NotPrices
+from event_panel.sources.splits import Contradiction
 from event_panel.sources.universe import read_universe
-from event_panel.sources.wrong_exchange import WrongExchange
 from event_panel.starters.exchange import EXCHANGES, best_exchange, likely_exchanges
 from event_panel.starters.file_names import file_name_pattern
 from event_panel.starters.recipe_text import Findings, macro_note, recipe_text

@@ -5,6 +5,7 @@ half is read once.
 """
 
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import date, datetime, timedelta
 from functools import lru_cache
@@ -15,7 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from event_panel.core.series import Array
-from event_panel.sources.cells.table import mask
+from event_panel.sources.cells.table import distinct_texts, mask
 
 MONTH_FIRST, DAY_FIRST = "%m/%d/%Y", "%d/%m/%Y"
 UNIX = "unix"  # as a date_format
@@ -116,17 +117,20 @@ def _words(cells: pa.Array, form: str | None) -> Array:
         rows = slice(None) if is_timed.all() else is_timed
         parts[rows] = _with_clock(pc.list_element(halves, 0), pc.list_element(halves, 1), form)
     if (is_left := np.isnat(parts["month_first"]) & np.isnat(parts["day_first"])).any():
-        coded = cells.filter(is_left).dictionary_encode()
-        found = b"".join(map(_whole, coded.dictionary.to_pylist(), repeat(form)))
-        parts[is_left] = np.frombuffer(found, PARTS).take(coded.indices.to_numpy())
+        parts[is_left] = _each_distinct(_whole, cells.filter(is_left), form)
     return parts
+
+
+def _each_distinct(read: Callable[[str, str | None], bytes], cells: pa.Array, form: str | None) -> Array:
+    """The PARTS of each cell. `read` gives the bytes of a text's PARTS, and is called once for each different text."""
+    texts, place = distinct_texts(cells)
+    return np.frombuffer(b"".join(map(read, texts, repeat(form))), PARTS).take(place)
 
 
 def _with_clock(heads: pa.Array, tails: pa.Array, form: str | None) -> Array:
     """Each head is a day and an hour, and each tail the rest of its clock."""
-    heads, tails = heads.dictionary_encode(), tails.dictionary_encode()
-    found = b"".join(map(_day_and_hour, heads.dictionary.to_pylist(), repeat(form)))
-    parts, place = np.frombuffer(found, PARTS).take(heads.indices.to_numpy()), tails.indices.to_numpy()
+    parts, tails = _each_distinct(_day_and_hour, heads, form), tails.dictionary_encode()
+    place = tails.indices.to_numpy()
     minute, second, half, utc, sign, hours, minutes = pc.extract_regex(tails.dictionary, _AFTER_THE_HOUR).flatten()
 
     def span(texts: pa.Array, unit: np.timedelta64) -> Array:
@@ -137,11 +141,10 @@ def _with_clock(heads: pa.Array, tails: pa.Array, form: str | None) -> Array:
         return mask(pc.not_equal(texts, ""))
 
     afternoon = mask(pc.equal(pc.ascii_upper(half), "PM")) * 12 * _HOUR
-    hour = (
-        np.where(is_given(half)[place], parts["time"] % (12 * _HOUR), parts["time"]) if is_given(half).any() else None
-    )
+    if is_given(half).any():
+        parts["time"] = np.where(is_given(half)[place], parts["time"] % (12 * _HOUR), parts["time"])
     after_hour = span(minute, _MINUTE) + span(second, _SECOND) + afternoon
-    parts["time"] = (parts["time"] if hour is None else hour) + after_hour[place]
+    parts["time"] += after_hour[place]
     offset = (span(hours, _HOUR) + span(minutes, _MINUTE)) * np.where(mask(pc.equal(sign, "-")), -1, 1)
     parts["offset"] = np.where(is_given(utc) | is_given(sign), offset, np.timedelta64("NaT", "us"))[place]
     parts[np.isnat(parts["time"])] = _nothing(1)

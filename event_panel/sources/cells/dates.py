@@ -14,7 +14,7 @@ from event_panel.core.errors import Refusal
 from event_panel.core.series import Array
 from event_panel.sources.cells.date_spellings import DAY_FIRST, MONTH_FIRST, UNIX, UnixOrDate, spelt
 from event_panel.sources.cells.numbers import is_empty
-from event_panel.sources.cells.table import Table
+from event_panel.sources.cells.table import Table, distinct_texts
 
 DAY = np.timedelta64(1, "D")
 LAST_MOMENT = DAY - np.timedelta64(1, "us")
@@ -28,7 +28,9 @@ _SHAPE = re.compile(
 
 
 class AmbiguousDates(Refusal):
-    readings: tuple[Array, Array]
+    """Dates that can be read with the month first and with the day first."""
+
+    candidates: tuple[Array, Array]
 
 
 @dataclass(frozen=True)
@@ -36,30 +38,32 @@ class Stamps:
     """A column as written. NaT in `day` is an empty or faulty cell; in the others, a part not given."""
 
     day: Array
-    time: Array | None = None
-    offset: Array | None = None
+    time: Array
+    offset: Array
     order: str | None = None  # MONTH_FIRST or DAY_FIRST, where the cells proved it
 
+    @classmethod
+    def of_days(cls, day: Array) -> Self:
+        nothing = np.broadcast_to(np.timedelta64("NaT", "us"), day.shape)
+        return cls(day, nothing, nothing)
+
     def take(self, rows: Array) -> Self:
-        parts = {name: getattr(self, name) for name in ("day", "time", "offset")}
-        return replace(self, **{name: values[rows] for name, values in parts.items() if values is not None})
+        return replace(self, day=self.day[rows], time=self.time[rows], offset=self.offset[rows])
 
     @property
     def has_time(self) -> Array:
-        """Midnight is how programs write a date."""
-        return np.zeros(len(self.day), bool) if self.time is None else np.asarray(self.time > MIDNIGHT)
+        """Whether each row has a time of day. Midnight does not count, since programs write a date that way."""
+        return np.asarray(self.time > MIDNIGHT)
 
     @property
     def needs_zone(self) -> bool:
         """Whether some row has no offset, or all are dates, whose offsets say nothing."""
-        is_given = ~np.isnat(self.day)
-        if self.offset is None or not self.has_time.any():
-            return bool(is_given.any())
-        return bool((is_given & np.isnat(self.offset)).any())
+        is_local = np.isnat(self.offset) | (not self.has_time.any())
+        return bool((is_local & ~np.isnat(self.day)).any())
 
     def days(self, timezone: str) -> Array:
         """The day of each bar: as written, or for an instant its day in the zone. Midnights in UTC are UTC's days."""
-        if self.time is None or self.offset is None or not (is_instant := self.has_time & ~np.isnat(self.offset)).any():
+        if not (is_instant := self.has_time & ~np.isnat(self.offset)).any():
             return self.day
         instants = self.day + self.time - self.offset
         zone = "UTC" if is_midnight(instants[is_instant]).all() else timezone
@@ -67,7 +71,7 @@ class Stamps:
 
     def without_false_times(self, timezone: str | None) -> Self:
         """These stamps, with a date in the place of each midnight that was moved to another zone."""
-        if self.time is None or self.offset is None or not (has_time := self.has_time).any():
+        if not (has_time := self.has_time).any():
             return self
         day, wall, is_zoned = self.day, self.day + self.time, has_time & ~np.isnat(self.offset)
         is_date = np.zeros(len(day), bool)
@@ -82,8 +86,6 @@ class Stamps:
 
     def instants(self, timezone: str | None) -> Array:
         """When each row was known. A date is known at its end: in the zone, or else at its own offset."""
-        if self.time is None or self.offset is None:
-            return in_utc(self.day + LAST_MOMENT, timezone or "UTC")
         wall = self.day + np.where(self.has_time, self.time, LAST_MOMENT)
         instants = wall - self.offset
         if timezone:
@@ -151,8 +153,7 @@ def read_times(table: Table, column: int) -> tuple[Array, Array]:
     if pa.types.is_duration(cells.type):
         time = cells.to_numpy(zero_copy_only=False).astype("m8[us]")
         return np.where(time < DAY, time, np.timedelta64("NaT")), np.full_like(time, "NaT")
-    coded = table.text(column).dictionary_encode()
-    texts = coded.dictionary.to_pylist()
+    texts, place = distinct_texts(table.text(column))
     width = 6 if any(re.fullmatch(r"\d{5,6}(\.0)?", text) for text in texts) else 4
     has_clocks = any(re.fullmatch(r"\d{3,6}(\.0)?", text) for text in texts)
 
@@ -164,8 +165,7 @@ def read_times(table: Table, column: int) -> tuple[Array, Array]:
         return re.sub(r"^(?:\d{4}-\d\d-\d\d[T ]|0 days )", "", text)
 
     parts = spelt(pa.array([f"2000-01-01 {clock(text)}" for text in texts], pa.string()), "%Y-%m-%d")
-    parts = parts.take(coded.indices.to_numpy())
-    return parts["time"], parts["offset"]
+    return parts["time"][place], parts["offset"][place]
 
 
 def _typed(table: Table, column: int) -> Stamps | None:
@@ -181,7 +181,7 @@ def _typed(table: Table, column: int) -> Stamps | None:
     if cells is None or not (pa.types.is_date(cells.type) or pa.types.is_timestamp(cells.type)):
         return None
     if pa.types.is_date(cells.type):
-        return Stamps(cells.cast(pa.date32()).to_numpy(zero_copy_only=False))
+        return Stamps.of_days(cells.cast(pa.date32()).to_numpy(zero_copy_only=False))
     instants = cells.to_numpy(zero_copy_only=False).astype("M8[us]")
     local = (wall or pc.local_timestamp(cells)).to_numpy(zero_copy_only=False).astype("M8[us]")
     day = local.astype("M8[D]")
@@ -215,6 +215,6 @@ def _spelt(table: Table, column: int, order: str | None) -> Stamps:
                 f"first. Set {key} to '{MONTH_FIRST}' or '{DAY_FIRST}'"
             ).faults
         )
-        ambiguous.readings = month_first, day_first
+        ambiguous.candidates = month_first, day_first
         raise ambiguous
     return Stamps(day_first if (proved or order) == DAY_FIRST else month_first, parts["time"], parts["offset"], proved)

@@ -54,14 +54,14 @@ def read_table(file: Path, settings: FileSettings, key: Key) -> Table:
 
 def read_piece(piece: Piece, settings: FileSettings, key: Key) -> Table:
     table, name = Table(piece.file, settings, key, None, [], [], np.empty(0, int), Faults()), piece.file.name.lower()
-    with reading(piece.file):
+    with refusing_damage(piece.file):
         if name.endswith(WORKBOOK):
             return _without_blanks(_workbook(table))
         return _without_blanks(_parquet(table, piece) if name.endswith(PARQUET) else _delimited(table, piece))
 
 
 @contextmanager
-def reading(file: Path) -> Iterator[None]:
+def refusing_damage(file: Path) -> Iterator[None]:
     """Turn a damaged or unreadable file into a refusal."""
     try:
         yield

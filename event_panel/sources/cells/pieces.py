@@ -8,7 +8,7 @@ from event_panel.core.errors import Key, writing
 from event_panel.core.parquet import open_parquet
 from event_panel.recipe.inputs import FileSettings
 from event_panel.sources.cells import limits
-from event_panel.sources.cells.formats import PARQUET, WORKBOOK, Piece, parquet_bytes, read_piece, reading
+from event_panel.sources.cells.formats import PARQUET, WORKBOOK, Piece, parquet_bytes, read_piece, refusing_damage
 
 PIECE_BYTES = 8 * limits.MB
 MOST_COLUMNS = 200  # in a wider file the cost is per column, and pieces would multiply it
@@ -18,7 +18,7 @@ _START = 1 << 16  # bytes that hold the header
 def pieces(file: Path, settings: FileSettings, key: Key, scratch: Path) -> list[Piece]:
     """The file's pieces in order; one, if it is small. A gzip file is unpacked under `scratch`."""
     name = file.name.lower()
-    with reading(file):
+    with refusing_damage(file):
         if name.endswith(WORKBOOK) or file.stat().st_size < PIECE_BYTES / 2:
             return [Piece(file)]
         if name.endswith(PARQUET):
