@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -16,19 +17,17 @@ from event_panel.core.series import Array, Bars
 from event_panel.core.workers import Workers
 from event_panel.recipe import Prices, Universe
 from event_panel.sources.bars import PAST_HOLIDAYS
-from event_panel.sources.bundled import calendar_for
 from event_panel.sources.files import matches, required, stem, ticker_in
 from event_panel.sources.price_file import PriceFile
 from event_panel.sources.prices import NO_ROWS, PriceSummary, WrongExchange, read_prices
 from event_panel.sources.returns import NotPrices
 from event_panel.sources.splits import Contradiction
 from event_panel.sources.universe import read_universe
-from event_panel.starters.exchange import EXCHANGES, best_exchange, likely_exchanges
-from event_panel.starters.file_names import file_name_pattern
-from event_panel.starters.recipe_text import Findings, macro_note, recipe_text
-from event_panel.starters.sample import Sample
+from event_panel.starters.exchange import EXCHANGES, Sample, best_exchange, likely_exchanges
+from event_panel.starters.recipe_text import Findings, recipe_text
 
 _UNIVERSE = re.compile(r"member|universe|constituent|listing", re.IGNORECASE)
+_TICKER = r"[A-Z0-9^][A-Z0-9.=^-]*"
 
 
 @dataclass(frozen=True)
@@ -38,7 +37,7 @@ class Starter:
 
 
 def write_starter(prices: str, output: Path, universe: str | None, exchange: str | None, workers: Workers) -> Starter:
-    """The recipe is written even if the files have faults, since it is where they are settled."""
+    """Writes the recipe even if the files have faults, since its keys are how most faults are resolved."""
     if output.exists():
         raise Refusal(Fault("already exists. Name another file with -o", output))
     here = Path.cwd()
@@ -81,7 +80,7 @@ def _first_guess(spec: Prices, sample: Sample, exchange: str | None) -> Prices:
 
 
 def _corrections(spec: Prices, outcome: PriceSummary | Refusal, sample: Sample | None) -> dict[str, Any]:
-    """The keys to change after a reading of all the files. `sample` is None if the user chose the exchange."""
+    """The keys to change after all the files were read. `sample` is None if the user chose the exchange."""
     if isinstance(outcome, PriceSummary | WrongExchange) and outcome.strays and not spec.exclude:
         return {"exclude": tuple(outcome.strays)}
     if isinstance(outcome, WrongExchange) and sample:
@@ -94,13 +93,12 @@ def _corrections(spec: Prices, outcome: PriceSummary | Refusal, sample: Sample |
 
 
 def _findings(spec: Prices, universe: str | None, outcome: PriceSummary | Refusal, file: Path) -> Findings:
-    first_name = file.name, ticker_in(file, spec.file_names)
     if isinstance(outcome, Refusal):
-        return Findings(spec, universe, np.empty(0, "M8[D]"), False, first_name)
+        return Findings(spec, universe, np.empty(0, "M8[D]"), False, file)
     days, sessions = np.concatenate([span for span, _ in outcome.kept.values()]), outcome.calendar.date
     has_volume = any(has_volume for _, has_volume in outcome.kept.values())
     sessions = sessions[(sessions >= days.min()) & (sessions <= days.max())]
-    return Findings(spec, universe, sessions, has_volume, first_name)
+    return Findings(spec, universe, sessions, has_volume, file)
 
 
 def _summary(found: Findings, summary: PriceSummary, sample: list[PriceFile]) -> str:
@@ -116,7 +114,7 @@ def _summary(found: Findings, summary: PriceSummary, sample: list[PriceFile]) ->
         lines.append(f"Left out, since they have no rows: {', '.join(empty)}.")
     if past := [row["reason"] for row in summary.left_out if row["reason"].endswith(PAST_HOLIDAYS)]:
         lines.append(f"Later prices are left out, since {past[0]}.")
-    if note := macro_note(calendar_for(spec.exchange), days):
+    if note := found.macro_note:
         lines.append(note)
     return "\n".join(lines)
 
@@ -128,7 +126,7 @@ def _span(bars: Bars) -> tuple[Array, bool]:
 
 
 def _located(prices: str, universe: str | None, here: Path) -> tuple[str, str | None]:
-    """A folder may hold a membership file, beside the prices or beside their own folder."""
+    """The paths of the prices and the universe, whose file may lie beside the prices or beside their folder."""
     folder = here / Path(prices).expanduser()
     if not folder.is_dir():
         return prices, universe
@@ -142,17 +140,45 @@ def _located(prices: str, universe: str | None, here: Path) -> tuple[str, str | 
     return prices, universe or (str(Path(lists[0])) if len(lists) == 1 else None)
 
 
-def _file_names(files: Sequence[Path], universe: Universe | None, here: Path) -> str | None:
-    """Names that the universe lists are tickers as they are."""
-    with suppress(Refusal):  # reported when all are read
-        if universe and not read_universe(universe, here).keys().isdisjoint(map(stem, files)):
-            return None
-    return file_name_pattern(files)
-
-
 def _seems_raw(given: dict[str, Array]) -> bool:
-    """A first guess, which a split in the data overrules. yfinance adjusts, and writes 0 for no split."""
+    """Whether the closes look unadjusted. Those with 0 for no split are from yfinance, which adjusts them."""
     if "adj_close" in given or "close" not in given:
         return False
     has_actions = bool({"dividend", "split", "return", "price_factor"} & set(given))
     return has_actions and not (given.get("split", np.ones(1)) == 0).any()
+
+
+def _file_names(files: Sequence[Path], universe: Universe | None, here: Path) -> str | None:
+    """The value for prices.file_names that takes a vendor's words off the names, and leaves distinct tickers."""
+    names = [stem(file) for file in files]
+    with suppress(Refusal):  # reported when all are read
+        if universe and not read_universe(universe, here).keys().isdisjoint(names):
+            return None  # names that the universe lists are tickers as they are
+    for pattern in _patterns(names):
+        tickers = [ticker_in(file, pattern) for file in files]
+        has_words = re.search(r"[a-z*]", pattern.replace("{asset}", ""))
+        if has_words and len(set(tickers)) == len(files) and all(re.search(r"[^\d]|\d{4}", each) for each in tickers):
+            return pattern
+    return None
+
+
+def _patterns(names: list[str]) -> list[str]:
+    patterns = []
+    # One word in capitals among words that are not, as in "ALDA Historical Data" and "daily_adjusted_ALDA".
+    if match := re.fullmatch(rf"([^A-Z]*[a-z][ _-])?{_TICKER}([ _].*[a-z].*)?", names[0]):
+        before, after = match[1] or "", match[2] or ""
+        if all(re.fullmatch(f"{re.escape(before)}{_TICKER}{re.escape(after)}", name) for name in names):
+            patterns.append(f"{before}{{asset}}{after}")
+    if all(re.fullmatch(rf"{_TICKER}( .*[a-z].*)?", name) for name in names) and any(" " in name for name in names):
+        patterns.append("{asset} *")
+    if len(names) > 1:  # the words that all the names share
+        words = [re.split(r"([ _]+)", name) for name in names]
+        first, last = _shared(words), _shared([each[::-1] for each in words])[::-1]
+        patterns.append(f"{''.join(first)}{{asset}}{''.join(last)}")
+    return patterns
+
+
+def _shared(names: list[list[str]]) -> list[str]:
+    """The words and separators that all the names begin with."""
+    columns = zip(*names, strict=False)
+    return [words[0] for words in takewhile(lambda words: len(set(words)) == 1, columns)]

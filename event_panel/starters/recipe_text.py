@@ -12,6 +12,7 @@ import numpy as np
 from event_panel.core.series import Array
 from event_panel.recipe import Prices
 from event_panel.sources.bundled import Bundled, calendar_for, outrun_note
+from event_panel.sources.files import ticker_in
 
 HORIZON = 20
 TEMPLATE = """\
@@ -50,7 +51,17 @@ class Findings:
     universe: str | None
     sessions: Array  # from the first day with a member to the last; none if the files could not be read
     has_volume: bool
-    first_name: tuple[str, str]  # a file's name, and its ticker by prices.file_names
+    first_file: Path
+
+    @property
+    def calendar(self) -> Bundled:
+        return calendar_for(self.prices.exchange)
+
+    @property
+    def macro_note(self) -> str:
+        """What follows from prices that run past the macro calendar. It is empty if they do not."""
+        covered = np.datetime64(self.calendar.covers_through)
+        return outrun_note(covered, self.sessions[-1]) if (self.sessions > covered).any() else ""
 
 
 def recipe_text(found: Findings, output: Path) -> str:
@@ -59,7 +70,8 @@ def recipe_text(found: Findings, output: Path) -> str:
         is_near = full.resolve().is_relative_to(folder.parent) and folder.parent != Path(folder.root)
         return _quoted(os.path.relpath(full.resolve(), folder) if is_near else str(full))
 
-    days, calendar = found.sessions, calendar_for(found.prices.exchange)
+    days, calendar = found.sessions, found.calendar
+    note = textwrap.wrap(found.macro_note, 118, initial_indent="# ", subsequent_indent="# ")
     name = re.sub(r"[^A-Za-z0-9]+", "_", output.stem).strip("_")[:56]
     spike = '  volume_spike: {when: "volume > 3 * lag(sma(volume, 60))", value: "ret(close)"}\n'
     universe = "# universe: {path: members.csv}  # asset, start, end, delisting_return"
@@ -68,7 +80,7 @@ def recipe_text(found: Findings, output: Path) -> str:
         prices="\n".join([f"  path: {quoted(found.prices.path or '')}", *_price_keys(found)]),
         universe=f"universe: {{path: {quoted(found.universe)}}}" if found.universe else universe,
         volume=spike if found.has_volume else "",
-        macro=_macro(calendar, days),
+        macro="\n".join([*note, f"macro: {{calendar: {calendar.name}}}  # {calendar.holds}"]),
         horizon=HORIZON,
         every=1 if 0 < len(days) <= 750 else 5,
         folds=_folds(days, calendar),
@@ -76,7 +88,7 @@ def recipe_text(found: Findings, output: Path) -> str:
 
 
 def _price_keys(found: Findings) -> list[str]:
-    spec, (file, ticker) = found.prices, found.first_name
+    spec, file = found.prices, found.first_file
     lines = [
         f"exchange: {spec.exchange}  # gives the trading days and closing times",
         f"adjusted: {str(spec.adjusted).lower()}  # false: raw prices, with splits and dividends or with returns",
@@ -84,7 +96,8 @@ def _price_keys(found: Findings) -> list[str]:
     if spec.returns:
         lines.append(f"returns: {spec.returns}  # the files hold daily returns: fraction, percent or log")
     if spec.file_names:
-        lines.append(f"file_names: {_quoted(spec.file_names)}  # so {_quoted(file)} holds {_quoted(ticker)}")
+        ticker = ticker_in(file, spec.file_names)
+        lines.append(f"file_names: {_quoted(spec.file_names)}  # so {_quoted(file.name)} holds {_quoted(ticker)}")
     if spec.exclude:
         lines.append(f"exclude: {_quoted(spec.exclude)}  # these do not keep the sessions of {spec.exchange}")
     lines.append("# columns: {date: HEADER, close: HEADER}, date_format, decimal: only where a file is ambiguous")
@@ -95,21 +108,8 @@ def _quoted(value: object) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
-def _macro(calendar: Bundled, days: Array) -> str:
-    line = f"macro: {{calendar: {calendar.name}}}  # {calendar.holds}"
-    note = macro_note(calendar, days)
-    return "\n".join([*textwrap.wrap(note or "", 118, initial_indent="# ", subsequent_indent="# "), line])
-
-
-def macro_note(calendar: Bundled, days: Array) -> str | None:
-    """What it means that the prices outrun the calendar, if they do."""
-    if not len(days) or days[-1] <= np.datetime64(calendar.covers_through):
-        return None
-    return outrun_note(calendar.covers_through, days[-1])
-
-
 def _folds(days: Array, calendar: Bundled) -> str:
-    """Test windows over about the last 40% of what the macro calendar covers, in whole years where there are enough."""
+    """Test periods over about the last 40% of what the macro calendar covers, in whole years where there are enough."""
     for last in _fold_ends(days, calendar):
         first, end = (int(day.astype("M8[M]").astype(int)) for day in (days[0], last))
         if span := next((each for each in (24, 12, 6, 3, 2) if end - first >= (7 if each > 2 else 3) * each + 1), 0):
