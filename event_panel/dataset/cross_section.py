@@ -7,9 +7,9 @@ import numpy as np
 from event_panel.core.series import Array
 from event_panel.dataset.events import AssetRules, CompiledRule
 from event_panel.dataset.events.expressions import Node
+from event_panel.dataset.events.firing import earlier_places
 from event_panel.dataset.events.functions import QUANTILES, SINCE
 from event_panel.dataset.events.operators import tied
-from event_panel.dataset.events.quantiles import earlier_places
 from event_panel.dataset.events.rules import in_order
 from event_panel.dataset.inputs import Inputs
 

@@ -105,7 +105,7 @@ def _latest_periods(rows: StreamRows) -> Array:
 
 
 def passing_rows(rule: CompiledRule, stream: str, rows: StreamRows) -> Array:
-    """For each instant at which a stream settles a `when` rule's condition, whether it is true."""
+    """Whether a `when` rule's condition is true, at each of a stream's instants at which it is known."""
     passes = Timeline(np.unique(rows.known_at), {stream: rows}).series(rule.inputs[0])
     return np.abs(passes[~np.isnan(passes)]) > 0
 

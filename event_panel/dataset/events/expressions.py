@@ -14,7 +14,7 @@ import numpy as np
 from event_panel.core.errors import Refusal, suggest
 from event_panel.core.plugins import load_plugins
 from event_panel.dataset.events.functions import ACROSS_ASSETS, FUNCTIONS, SINCE
-from event_panel.dataset.events.operators import ARITHMETIC, COMPARISONS, LOGIC, same_text
+from event_panel.dataset.events.operators import OPERATORS, negation, same_text
 
 MAX_LENGTH = 5000
 MAX_DEPTH = 100
@@ -47,21 +47,6 @@ class Node:
 
 Resolver = Callable[[str | None, str], Node]
 
-_SYMBOLS: dict[type, str] = {
-    ast.Add: "+",
-    ast.Sub: "-",
-    ast.Mult: "*",
-    ast.Div: "/",
-    ast.Pow: "**",
-    ast.Lt: "<",
-    ast.LtE: "<=",
-    ast.Gt: ">",
-    ast.GtE: ">=",
-    ast.Eq: "==",
-    ast.NotEq: "!=",
-    ast.And: "and",
-    ast.Or: "or",
-}
 _QUOTED_OR_DOTTED = re.compile(r"""("[^"]*"|'[^']*')|\b([^\W\d]\w*)\.(\w+)""")
 _ALLOWED = "An expression holds + - * / **, comparisons, and/or/not, columns, numbers and trailing functions"
 
@@ -105,14 +90,14 @@ def _node(tree: ast.expr, resolve: Resolver, depth: int) -> Node:
             return _numeric(inner(operand))
         case ast.UnaryOp(ast.Not(), operand):
             value = condition(inner(operand))
-            return Node(f"(not {value.text})", "condition", operation=LOGIC["not"], inputs=(value,))
-        case ast.BinOp(left, operator, right) if type(operator) in _SYMBOLS:
-            return _binary(_SYMBOLS[type(operator)], inner(left), inner(right))
+            return Node(f"(not {value.text})", "condition", operation=negation, inputs=(value,))
+        case ast.BinOp(left, operator, right) if type(operator) in OPERATORS:
+            return _binary(operator, inner(left), inner(right))
         case ast.BoolOp(operator, values) if len(values) <= MAX_DEPTH:
-            return _chain(_SYMBOLS[type(operator)], [inner(value) for value in values])
-        case ast.Compare(left, operators, others) if len(others) < 3 and {*map(type, operators)} <= {*_SYMBOLS}:
+            return _chain(operator, [inner(value) for value in values])
+        case ast.Compare(left, operators, others) if len(others) < 3 and {*map(type, operators)} <= {*OPERATORS}:
             pairs = zip(operators, pairwise(map(inner, (left, *others))), strict=True)
-            return _chain("and", [_binary(_SYMBOLS[type(operator)], *sides) for operator, sides in pairs])
+            return _chain(ast.And(), [_binary(operator, *sides) for operator, sides in pairs])
         case ast.Call(ast.Name(name), arguments, []) if name == SINCE:
             return _since(arguments)
         case ast.Call(ast.Name(name), arguments, []) if name in ACROSS_ASSETS:
@@ -138,21 +123,19 @@ def condition(node: Node) -> Node:
     return node
 
 
-def _chain(symbol: str, nodes: list[Node]) -> Node:
-    return reduce(lambda left, right: _binary(symbol, left, right), nodes)
+def _chain(operator: ast.boolop, nodes: list[Node]) -> Node:
+    return reduce(lambda left, right: _binary(operator, left, right), nodes)
 
 
-def _binary(symbol: str, left: Node, right: Node) -> Node:
+def _binary(operator: ast.operator | ast.cmpop | ast.boolop, left: Node, right: Node) -> Node:
+    symbol, operation = OPERATORS[type(operator)]
     text, sides = f"({left.text} {symbol} {right.text})", (left, right)
-    if symbol in LOGIC:
-        return Node(text, "condition", operation=LOGIC[symbol], inputs=tuple(map(condition, sides)))
     if left.type == right.type == "text" and symbol in ("==", "!="):
         same = Node(f"({left.text} == {right.text})", "condition", operation=same_text, inputs=sides)
-        return same if symbol == "==" else Node(text, "condition", operation=LOGIC["not"], inputs=(same,))
-    numbers = tuple(map(_numeric, sides))
-    if symbol in COMPARISONS:
-        return Node(text, "condition", operation=COMPARISONS[symbol], inputs=numbers)
-    return Node(text, "number", operation=ARITHMETIC[symbol], inputs=numbers)
+        return same if symbol == "==" else Node(text, "condition", operation=negation, inputs=(same,))
+    checked = condition if isinstance(operator, ast.boolop) else _numeric
+    kind: Type = "number" if isinstance(operator, ast.operator) else "condition"
+    return Node(text, kind, operation=operation, inputs=tuple(map(checked, sides)))
 
 
 def _since(arguments: list[ast.expr]) -> Node:

@@ -3,6 +3,7 @@
 A condition is 1.0, 0.0 or NaN.
 """
 
+import ast
 from collections.abc import Callable
 from typing import Any
 
@@ -46,23 +47,23 @@ def truth(values: Any) -> Array:
     return np.asarray(np.abs(np.sign(values)))
 
 
-ARITHMETIC: dict[str, Callable[..., Array]] = {
-    "+": np.add,
-    "-": difference,
-    "*": np.multiply,
-    "/": lambda left, right: finite(np.divide(left, right)),
-    "**": lambda left, right: finite(np.power(left, right) + 0 * left * right),
-}
-COMPARISONS: dict[str, Callable[..., Array]] = {
-    "<": _comparison(np.less),
-    "<=": _comparison(np.less_equal),
-    ">": _comparison(np.greater),
-    ">=": _comparison(np.greater_equal),
-    "==": _comparison(np.equal),
-    "!=": _comparison(np.not_equal),
-}
-LOGIC: dict[str, Callable[..., Array]] = {
-    "and": lambda left, right: np.minimum(truth(left), truth(right)),
-    "or": lambda left, right: np.maximum(truth(left), truth(right)),
-    "not": lambda value: 1 - truth(value),
+def negation(values: Any) -> Array:
+    return 1 - truth(values)
+
+
+# Each binary operator's symbol and function, by its class in Python's syntax tree.
+OPERATORS: dict[type, tuple[str, Callable[..., Array]]] = {
+    ast.Add: ("+", np.add),
+    ast.Sub: ("-", difference),
+    ast.Mult: ("*", np.multiply),
+    ast.Div: ("/", lambda left, right: finite(np.divide(left, right))),
+    ast.Pow: ("**", lambda left, right: finite(np.power(left, right) + 0 * left * right)),
+    ast.Lt: ("<", _comparison(np.less)),
+    ast.LtE: ("<=", _comparison(np.less_equal)),
+    ast.Gt: (">", _comparison(np.greater)),
+    ast.GtE: (">=", _comparison(np.greater_equal)),
+    ast.Eq: ("==", _comparison(np.equal)),
+    ast.NotEq: ("!=", _comparison(np.not_equal)),
+    ast.And: ("and", lambda left, right: np.minimum(truth(left), truth(right))),
+    ast.Or: ("or", lambda left, right: np.maximum(truth(left), truth(right))),
 }

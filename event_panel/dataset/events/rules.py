@@ -14,7 +14,6 @@ from event_panel.core.text import matching
 from event_panel.dataset.events import firing
 from event_panel.dataset.events.expressions import ATTRIBUTES, Node, Type, condition, parse
 from event_panel.dataset.events.functions import ACROSS_ASSETS, QUANTILES
-from event_panel.dataset.events.quantiles import earlier_places
 from event_panel.dataset.events.timeline import Timeline
 from event_panel.recipe import Rule
 from event_panel.sources.cells.headers import column_key
@@ -30,7 +29,7 @@ class Vocabulary:
     streams: Mapping[str, Mapping[str, Type] | None]  # None for a stream that could not be read
     market_wide: Collection[str] = ()  # of the streams
     attributes: Mapping[str, Type] | None = field(default_factory=dict)
-    would_back_fill: bool = False  # whether reading an attribute would
+    would_back_fill: bool = False  # whether a rule that read an attribute would put today's values into the past
 
     def is_attribute(self, name: str) -> bool:
         return name not in self.prices and (self.attributes is None or column_key(name) in self.attributes)
@@ -140,7 +139,7 @@ class CompiledRule:
     def _places(self, timeline: Timeline) -> Array:
         if self.place:
             return timeline.series(self.place)
-        return earlier_places(timeline.known_at, self.passing_values(timeline), self.spec.quantiles or 0)
+        return firing.earlier_places(timeline.known_at, self.passing_values(timeline), self.spec.quantiles or 0)
 
 
 def rule_of(event: str, rules: Mapping[str, Rule]) -> str:
@@ -172,7 +171,7 @@ def compile_rules(rules: Mapping[str, Rule], vocabulary: Vocabulary, key: Key) -
     faults = Faults()
     compiled = tuple(_compile(rules[name], vocabulary, (*key, name), faults) for name in sorted(rules))
     for rule in compiled:
-        with faults.gather(), _at(rule.key):
+        with _gathered(faults, rule.key):
             _check_contexts(rule, rules, is_macro=not vocabulary.prices)
     faults.refuse()
     in_order(compiled)
@@ -190,16 +189,16 @@ def _compile(spec: Rule, vocabulary: Vocabulary, key: Key, faults: Faults) -> Co
 
     inputs: list[Node] = []
     value = None
-    with faults.gather(), _at((*key, spec.kind)):
+    with _gathered(faults, (*key, spec.kind)):
         if spec.release is not None:
             vocabulary.stream(spec.release)
         else:
             inputs = [parse(text, resolve) for text in spec.cross or [getattr(spec, spec.kind)]]
             _check_inputs(spec, inputs)
-    with faults.gather(), _at((*key, "when")):
+    with _gathered(faults, (*key, "when")):
         if spec.when is not None and spec.release in vocabulary.streams:
             inputs = [condition(parse(spec.when, resolve))]
-    with faults.gather(), _at((*key, "value")):
+    with _gathered(faults, (*key, "value")):
         if spec.value is not None and (spec.release is None or spec.release in vocabulary.streams):
             value = parse(spec.value, resolve)
             if value.type == "text":
@@ -234,8 +233,9 @@ def _check_inputs(spec: Rule, inputs: list[Node]) -> None:
 
 
 @contextmanager
-def _at(key: Key) -> Iterator[None]:
+def _gathered(faults: Faults, key: Key) -> Iterator[None]:
+    """Keeps the faults of a refusal in the block, as faults of this key of the recipe."""
     try:
         yield
     except Refusal as refusal:
-        raise Refusal(*(replace(fault, key=key) for fault in refusal.faults)) from None
+        faults.extend(replace(fault, key=key) for fault in refusal.faults)
