@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from event_panel.arms.base import CONTROL, Arm
 from event_panel.arms.lineup import FREQUENCIES, arm_delayed, arm_without, ladder, takes_asset_events
 from event_panel.inference import wording
-from event_panel.recipe import Recipe
-from event_panel.recipe.inference import LossPart, OwnClaim
+from event_panel.recipe import LossPart, OwnClaim, Recipe
 
 MACRO = "macro"  # the primary claim, unless the recipe marks one of its own
 EVERY_EVENT = ("*",)

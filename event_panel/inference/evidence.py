@@ -11,7 +11,7 @@ from event_panel.inference.claims import Claim
 from event_panel.inference.forecasts import Forecasts
 from event_panel.inference.losses import SAME, DailyLoss
 from event_panel.inference.mean_test import MeanTest, mean_test
-from event_panel.recipe.inference import LossPart
+from event_panel.recipe import LossPart
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import numpy as np
 from event_panel.arms.dates import MIN_ASSETS
 from event_panel.core.series import Array
 from event_panel.inference.forecasts import Forecasts
-from event_panel.recipe.inference import LossPart
+from event_panel.recipe import LossPart
 
 # Daily losses closer than this differ by rounding alone.
 SAME = 1e-6

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from event_panel.core.text import counted
-from event_panel.recipe.inference import OwnClaim
+from event_panel.recipe import OwnClaim
 
 _CONTROL = "past volatility, returns and outcomes"
 LADDER = {

@@ -1,12 +1,10 @@
 """The recipe: one strict, frozen description of a study."""
 
-from event_panel.recipe.effects import Effects
-from event_panel.recipe.inference import Inference
+from event_panel.recipe.analysis import Effects, Grid, Inference, LossPart, OwnClaim, Training
 from event_panel.recipe.inputs import Attributes, Macro, Prices, Stream, Universe
 from event_panel.recipe.load import load_recipe, salvage_recipe
 from event_panel.recipe.rules import Rule
 from event_panel.recipe.schema import Folds, Label, Recipe, Samples
-from event_panel.recipe.training import Grid, Training
 
 __all__ = [
     "Attributes",
@@ -15,7 +13,9 @@ __all__ = [
     "Grid",
     "Inference",
     "Label",
+    "LossPart",
     "Macro",
+    "OwnClaim",
     "Prices",
     "Recipe",
     "Rule",

@@ -59,7 +59,7 @@ Calendars = Annotated[tuple[Literal["us", "us_releases", "euro_area", "uk"], ...
 
 
 class FileSettings(Section):
-    """Keys that settle an ambiguous file."""
+    """The keys that say how to read an ambiguous file."""
 
     roles: ClassVar[tuple[str, ...]]
 

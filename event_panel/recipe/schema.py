@@ -10,12 +10,10 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, NonNegativeInt, PrivateAttr, ValidationInfo, model_validator
 
 from event_panel.core.errors import Fault, Key, Refusal
-from event_panel.recipe.effects import Effects
-from event_panel.recipe.inference import Inference, OwnClaims
+from event_panel.recipe.analysis import Effects, Grid, Inference, OwnClaims, Training
 from event_panel.recipe.inputs import Attributes, Macro, Prices, Stream, Universe, Zone
 from event_panel.recipe.rules import Rule, RuleName
 from event_panel.recipe.section import Day, Distinct, Section
-from event_panel.recipe.training import Grid, Training
 
 MAX_RULES = 500
 MAX_FITS_PER_ARM = 2000
