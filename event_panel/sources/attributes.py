@@ -13,9 +13,9 @@ from event_panel.sources.cells.dates import read_stamps
 from event_panel.sources.cells.headers import squeezed
 from event_panel.sources.cells.table import Table, distinct_texts, mask
 from event_panel.sources.files import read_each
-from event_panel.sources.observations import Observations, concatenated
+from event_panel.sources.observations import Observations, concatenated, is_text
 from event_panel.sources.repeats import REPEAT, same_as_before, sort_order
-from event_panel.sources.streams import NO_PRICES, Flaws, StreamTable, asset_column, value_columns, with_prices
+from event_panel.sources.streams import Flaws, StreamTable, asset_column, value_columns, with_prices
 
 KEY = ("attributes",)
 START_HEADERS = ("start", "startdate", "from")
@@ -27,16 +27,16 @@ def read_attributes(spec: Attributes, folder: Path, assets: Collection[str]) -> 
     faults, flaws = Faults(), Flaws()
     blocks = read_each(spec, folder, KEY, lambda table: _rows(table, assets, flaws), faults)
     faults.refuse()
-    if len({frozenset((name, values.dtype) for name, values in each.columns.items()) for each in blocks}) > 1:
+    if len({frozenset((name, is_text(values)) for name, values in each.columns.items()) for each in blocks}) > 1:
         raise Refusal(Fault("its files differ in their columns, or in which hold text. Make them alike", key=KEY))
     written = concatenated(blocks)
     distinct = _distinct(written)
-    priced = with_prices(distinct, assets, KEY)
-    counts = {NO_PRICES: len(distinct) - len(priced), REPEAT: len(written) - len(distinct)}
+    priced, counts = with_prices(distinct, assets, KEY)
+    counts[REPEAT] = len(written) - len(distinct)
     left_out = {reason: count for reason, count in counts.items() if count}
     rows = concatenated([*_later_histories(distinct, assets), priced])
     rows = rows.take(sort_order(rows))
-    return StreamTable(False, np.array(rows.tickers, object)[rows.ticker], rows.time, rows.columns, flaws, left_out)
+    return StreamTable(False, np.array(rows.tickers, object)[rows.ticker], rows.time, rows.arrays(), flaws, left_out)
 
 
 def is_undated(attributes: StreamTable) -> bool:

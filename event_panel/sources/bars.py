@@ -171,7 +171,7 @@ def _histories(
         return [adjusted_bars(ticker, rows, np.ones(len(rows), bool), spec, is_compounded)]
     found = []
     for number, part in enumerate(universe.histories(rows.time, session, spells), start=1):
-        name, own = ticker if number == 1 else f"{ticker}#{number}", rows.take(part)
+        name, own = ticker if number == 1 else f"{ticker}#{number}", rows.take(np.arange(part.start, part.stop))
         bars = adjusted_bars(name, own, universe.membership(own.time, spells), spec, is_compounded)
         following = rows.time[part.stop] if part.stop < len(rows) else universe.ALWAYS[1]
         spell = universe.delisting(bars.date[-1], following, spells)

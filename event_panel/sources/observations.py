@@ -3,14 +3,17 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
+import pyarrow as pa
 
 from event_panel.core.errors import Fault
 from event_panel.core.series import Array
 from event_panel.sources.cells.table import Table, capped, distinct_texts
 
+# Numbers are in NumPy, with NaN for unknown. Text stays in Arrow, where it is cheaper to move.
+Column: TypeAlias = Array | pa.Array
 Tickers = tuple[list[str], Array]  # the different tickers, and each row's index into them
 
 
@@ -21,25 +24,31 @@ class Observations:
     tickers: Sequence[str]
     ticker: Array  # index into tickers
     time: Array  # the day of a price, or the instant at which any other row became known
-    columns: dict[str, Array]  # float64 with NaN for unknown, or text with None
+    columns: dict[str, Column]
     files: Sequence[Path]
     file: Array  # index into files
     line: Array
 
     @classmethod
-    def of(cls, table: Table, tickers: Tickers, time: Array, columns: dict[str, Array]) -> Self:
+    def of(cls, table: Table, tickers: Tickers, time: Array, columns: dict[str, Column]) -> Self:
         return cls(*tickers, time, columns, [table.file], np.zeros(len(table), np.int32), table.lines)
 
     def __len__(self) -> int:
         return len(self.time)
 
-    def take(self, rows: Any) -> Self:
-        columns = {name: values[rows] for name, values in self.columns.items()}
-        places = {name: getattr(self, name)[rows] for name in ("ticker", "time", "file", "line")}
+    def take(self, rows: Array) -> Self:
+        """The rows at these indices, or of this mask."""
+        rows = np.flatnonzero(rows) if rows.dtype == bool else rows
+        columns = {name: values.take(rows) for name, values in self.columns.items()}
+        places = {name: getattr(self, name).take(rows) for name in ("ticker", "time", "file", "line")}
         return replace(self, columns=columns, **places)
 
     def select(self, *columns: str) -> Self:
         return replace(self, columns={name: self.columns[name] for name in columns})
+
+    def arrays(self) -> dict[str, Array]:
+        """The columns in NumPy, where text is an array of objects with None for unknown."""
+        return {name: np.asarray(values) for name, values in self.columns.items()}
 
     def file_of(self, row: int) -> Path:
         return self.files[self.file[row]]
@@ -63,18 +72,22 @@ def tickers_in(table: Table, column: int | None, otherwise: str) -> Tickers:
 
 
 def concatenated(blocks: Sequence[Observations], more_tickers: Iterable[str] = ()) -> Observations:
-    """The blocks' rows end to end, with the tickers sorted. The blocks' columns are taken from them, to save memory."""
+    """The blocks' rows end to end, with the tickers sorted. A column that is text in any block becomes text.
+
+    The columns are removed from the blocks, to save memory.
+    """
     tickers = sorted({name for each in blocks for name in each.tickers}.union(more_tickers))
     files = list(dict.fromkeys(file for each in blocks for file in each.files))
     ticker = _renumbered(tickers, [(each.tickers, each.ticker) for each in blocks])
     file = _renumbered(files, [(each.files, each.file) for each in blocks])
     time, line = (np.concatenate([getattr(each, name) for each in blocks]) for name in ("time", "line"))
-    columns = {
-        name: np.concatenate(
-            [each.columns.pop(name) if name in each.columns else np.full(len(each), np.nan) for each in blocks]
-        )
-        for name in dict.fromkeys(name for each in blocks for name in each.columns)
-    }
+    columns = {}
+    for name in dict.fromkeys([name for each in blocks for name in each.columns]):
+        parts = [each.columns.pop(name) if name in each.columns else np.full(len(each), np.nan) for each in blocks]
+        if any(map(is_text, parts)):
+            columns[name] = pa.concat_arrays([pa.array(part, from_pandas=True).cast(pa.string()) for part in parts])
+        else:
+            columns[name] = np.concatenate(parts)
     return Observations(tickers, ticker, time, columns, files, file, line)
 
 
@@ -84,5 +97,5 @@ def _renumbered(names: Sequence[Any], parts: list[tuple[Sequence[Any], Array]]) 
     return np.concatenate([np.array([number[name] for name in own], np.int32)[indices] for own, indices in parts])
 
 
-def is_unknown(values: Array) -> Array:
-    return np.asarray(np.equal(values, None) if values.dtype == object else np.isnan(values))  # type: ignore[call-overload]
+def is_text(values: Column) -> bool:
+    return isinstance(values, pa.Array)

@@ -10,8 +10,8 @@ from event_panel.core.errors import Fault, Faults, Refusal
 from event_panel.core.series import Array
 from event_panel.recipe import Stream
 from event_panel.sources.cells.headers import SPELLINGS, squeezed
-from event_panel.sources.cells.table import SHOWN, capped
-from event_panel.sources.observations import Observations, is_unknown
+from event_panel.sources.cells.table import SHOWN, capped, mask
+from event_panel.sources.observations import Column, Observations, is_text
 from event_panel.sources.periods import NO_PERIOD, PERIOD
 
 REPEAT = "an exact repeat of another row"
@@ -20,17 +20,21 @@ CONFLICT = "another row of the same day differs"
 
 def same_as_before(rows: Observations, *columns: str) -> Array:
     """Whether each row has the ticker and the time of the row before it, and its values in these columns."""
-    is_same = np.zeros(len(rows), bool)
-    is_same[1:] = (rows.ticker[1:] == rows.ticker[:-1]) & (rows.time[1:] == rows.time[:-1])
+    is_same = _is_tied(rows.ticker, rows.time)
     for name in columns:
         later = np.flatnonzero(is_same)
         is_same[later] = ~_differs(rows.columns[name], later, later - 1)
     return is_same
 
 
-def _differs(values: Array, one: Array | int, other: Array | int) -> Array:
-    first, second = np.asarray(values[one]), np.asarray(values[other])
-    return np.asarray((first != second) & ~(is_unknown(first) & is_unknown(second)))
+def _is_tied(ticker: Array, time: Array) -> Array:
+    return np.append(False, (ticker[1:] == ticker[:-1]) & (time[1:] == time[:-1]))[: len(time)]
+
+
+def _differs(values: Column, one: Array | int, other: Array | int) -> Array:
+    """Whether the values in two sets of rows differ. Two unknown values do not."""
+    first, second = np.asarray(values.take(one)), np.asarray(values.take(other))
+    return first != second if is_text(values) else (first != second) & ~(np.isnan(first) & np.isnan(second))
 
 
 def sort_order(rows: Observations) -> Array:
@@ -38,7 +42,7 @@ def sort_order(rows: Observations) -> Array:
     by_time = np.argsort(rows.time.view(np.int64), kind="stable")
     order = by_time[pc.sort_indices(pa.array(rows.ticker[by_time])).to_numpy()]
     # The sort by values is needed only among ties, and is slow.
-    is_tied = same_as_before(rows.select().take(order))
+    is_tied = _is_tied(rows.ticker[order], rows.time[order])
     tied = np.flatnonzero(is_tied | np.roll(is_tied, -1))
     ties = rows.take(order[tied])
     keys = {"@ticker": ties.ticker, "@time": ties.time} | ties.columns
@@ -122,9 +126,12 @@ def stream_conflicts(rows: Observations, spec: Stream, period: str | None, key: 
         message = f"this row revises an older period, and would become the latest value. {give_period}"
         return {name: [str(old.fault(0, message))] for name in columns}
     remedy = f"for the same time, and a rule reads its latest value. {choose}"
-    known = {name: ties.select(PERIOD, name).take(~is_unknown(ties.columns[name])) for name in columns}
-    found = {name: _column_conflicts(own, name, remedy) for name, own in known.items()}
+    found = {name: _column_conflicts(_where_known(ties, name), name, remedy) for name in columns}
     return {name: list(map(str, faults)) for name, faults in found.items() if faults}
+
+
+def _where_known(rows: Observations, column: str) -> Observations:
+    return rows.select(PERIOD, column).take(mask(pa.array(rows.columns[column], from_pandas=True).is_valid()))
 
 
 def _column_conflicts(rows: Observations, column: str, remedy: str) -> list[Fault]:
@@ -135,7 +142,7 @@ def _column_conflicts(rows: Observations, column: str, remedy: str) -> list[Faul
         place = f"line {rows.line[first]}"
         if rows.file[first] != rows.file[second]:
             place += f" of {rows.file_of(first).name}"
-        here, there = (_shown(rows.columns[column][row]) for row in (second, first))
+        here, there = map(_shown, np.asarray(rows.columns[column].take([second, first])))
         return rows.fault(second, f"{column} is {here} here and {there} on {place}, {remedy}")
 
     return capped(np.flatnonzero(same_as_before(rows, PERIOD) & ~same_as_before(rows, PERIOD, column)), fault)

@@ -155,7 +155,10 @@ def _with_declared_jumps(bars: Bars, rows: Observations, jumps: Jumps) -> Bars:
 
 def _refuse_unrecorded_splits(bars: Bars, rows: Observations, jumps: Jumps) -> None:
     """Refuses each jump by a split's ratio after which the volume stays changed to match."""
-    move = np.append(np.nan, np.log(bars.close[1:] / bars.close[:-1]))
+    change = bars.close[1:] / bars.close[:-1]
+    if change.max(initial=1) < LARGE and change.min(initial=1) > 1 / LARGE:
+        return
+    move = np.append(np.nan, np.log(change))
     is_split = np.abs(move) > np.log(LARGE)
     for at in np.flatnonzero(is_split).tolist():
         is_split[at] = bars.date[at].item() not in jumps and _is_split(move, bars.columns["volume"], at)

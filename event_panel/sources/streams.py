@@ -20,13 +20,13 @@ from event_panel.sources.cells.table import Table, distinct_texts, mask
 from event_panel.sources.exchanges import Holidays
 from event_panel.sources.files import matches, read_each, stem
 from event_panel.sources.known_at import known_at
-from event_panel.sources.observations import Observations, concatenated, tickers_in
+from event_panel.sources.observations import Column, Observations, concatenated, is_text, tickers_in
 from event_panel.sources.periods import PERIOD, one_vintage_a_row, read_periods
 from event_panel.sources.repeats import stream_conflicts, without_repeats
 
 Spans = Mapping[str, tuple[np.datetime64, np.datetime64]]  # each asset's first and last day
-NO_PRICES = "its asset has no prices"
 Flaws = dict[str, list[str]]  # the faults of each column's cells
+MARKET = [""]  # the tickers of a market-wide file
 _TRUE, _FALSE = ["true", "yes"], ["false", "no"]
 
 
@@ -67,63 +67,72 @@ def read_stream(
     name: str, spec: Stream, folder: Path, calendar: Calendar, spans: Spans, holidays: Holidays = ()
 ) -> StreamTable:
     """`spans` is empty where the prices could not be read. `holidays` are those that the recipe lists."""
-    key, faults, flaws = ("streams", name), Faults(), Flaws()
+    key, flaws = ("streams", name), Flaws()
+    blocks, period = _read_files(spec, key, folder, calendar, spans, holidays, flaws)
+    market_wide = blocks[0].tickers == MARKET
+    rows = _by_history(_joined(blocks, spans, spec, flaws), spans)
+    left_out: dict[str, int] = {}
+    if spans and not market_wide:
+        remedy = " Name them as the prices do; prices.file_names takes a vendor's words off the names of files"
+        rows, left_out = with_prices(rows, spans, key, remedy)
+    _refuse_other_years(rows, spans, key)
+    rows, repeated = without_repeats(rows, spec.keep)
+    conflicts = stream_conflicts(rows, spec, period, ".".join(key))
+    columns = rows.arrays()
+    periods = columns.pop(PERIOD)
+    if spec.period and not spec.lag:
+        columns[PERIOD] = periods
+    left_out = {reason: count for reason, count in (left_out | repeated).items() if count}
+    assets = np.array(rows.tickers, object)[rows.ticker]
+    return StreamTable(market_wide, assets, rows.time, columns, flaws, left_out, conflicts)
+
+
+def _read_files(
+    spec: Stream, key: Key, folder: Path, calendar: Calendar, spans: Spans, holidays: Holidays, flaws: Flaws
+) -> tuple[list[Observations], str | None]:
+    """Each file's rows, and the header of the column of periods, if there is one."""
     names = map(stem, matches(spec.path, folder))
     by_file_name = not (folder / spec.path).is_file() and (not spans or any(each in spans for each in names))
 
     def read(table: Table) -> tuple[Observations, str | None]:
-        """One file's rows, and the header of its column of periods. The ticker is empty in a market-wide file."""
         table = one_vintage_a_row(table, spec)
-        asset = asset_column(table, spans)
-        tickers = tickers_in(table, asset, spec.asset or (stem(table.file) if by_file_name else ""))
-        instants, clock = known_at(table, spec, calendar, holidays, market_wide=tickers[0] == [""])
+        asset, ticker = asset_column(table, spans), spec.asset or (stem(table.file) if by_file_name else "")
+        tickers = tickers_in(table, asset, ticker)
+        instants, clock = known_at(table, spec, calendar, holidays, market_wide=asset is None and not ticker)
         table.faults.refuse()
         header, period = read_periods(table, spec, clock[0])
         table.faults.refuse()
         columns = value_columns(table, (*clock, asset), flaws)
         return Observations.of(table, tickers, instants, columns | {PERIOD: period}), header
 
+    faults = Faults()
     files = read_each(spec, folder, key, read, faults)
-    blocks, period = [rows for rows, _ in files], next((header for _, header in files if header), None)
-    if len({each.tickers == [""] for each in blocks}) > 1:
+    if len({rows.tickers == MARKET for rows, _ in files}) > 1:
         faults.append(Fault("only some of its files have an asset column. Make them two streams", key=key))
     faults.refuse()
-    market_wide = blocks[0].tickers == [""]
-    written = rows = _by_history(_joined(blocks, spans, spec, flaws), spans)
-    if spans and not market_wide:
-        remedy = " Name them as the prices do; prices.file_names takes a vendor's words off the names of files"
-        rows = with_prices(written, spans, key, remedy)
-    _refuse_other_years(rows, spans, key)
-    left_out = {NO_PRICES: len(written) - len(rows)}
-    rows, repeated = without_repeats(rows, spec.keep)
-    conflicts = stream_conflicts(rows, spec, period, ".".join(key))
-    columns = {column: values for column, values in rows.columns.items() if column != PERIOD}
-    if spec.period and not spec.lag:
-        columns[PERIOD] = rows.columns[PERIOD]
-    left_out = {reason: count for reason, count in (left_out | repeated).items() if count}
-    assets = np.array(rows.tickers, object)[rows.ticker]
-    return StreamTable(market_wide, assets, rows.time, columns, flaws, left_out, conflicts)
+    return [rows for rows, _ in files], next((header for _, header in files if header), None)
 
 
-def with_prices(rows: Observations, assets: Collection[str], key: Key, remedy: str = "") -> Observations:
-    """The rows of the assets that have prices. Refuses if no row is of such an asset."""
-    has_prices = np.array([ticker in assets for ticker in rows.tickers], bool)[rows.ticker]
+def with_prices(
+    rows: Observations, assets: Collection[str], key: Key, remedy: str = ""
+) -> tuple[Observations, dict[str, int]]:
+    """The rows of the assets that have prices, and the count of the others. Refuses if all are of other assets."""
+    known = set(assets)
+    has_prices = np.array([ticker in known for ticker in rows.tickers], bool)[rows.ticker]
     if assets and len(rows) and not has_prices.any():
         first = rows.tickers[rows.ticker[0]]
         message = f"none of its assets, such as {first!r}, has prices. {suggest(first, assets)}{remedy}"
         raise Refusal(Fault(message, key=key))
-    return rows if has_prices.all() else rows.take(has_prices)
+    left_out = {"its asset has no prices": int((~has_prices).sum())}
+    return rows if has_prices.all() else rows.take(has_prices), left_out
 
 
 def _joined(blocks: list[Observations], spans: Spans, spec: Stream, flaws: Flaws) -> Observations:
-    """The rows of all the files, with PERIOD and then the columns by name. Text in one file makes a column text."""
-    for name in sorted({name for each in blocks for name, values in each.columns.items() if values.dtype == object}):
-        parts = [each.columns.get(name, np.full(len(each), np.nan)) for each in blocks]
-        if any(part.dtype != object and not np.isnan(part).all() for part in parts):
+    """The rows of all the files, with PERIOD and then the columns by name. Adds to `flaws` where the files differ."""
+    for name in sorted({name for each in blocks for name, values in each.columns.items() if is_text(values)}):
+        parts = [each.columns[name] for each in blocks if name in each.columns]
+        if any(not is_text(part) and not np.isnan(part).all() for part in parts):
             flaws.setdefault(name, []).append(f"{spec.path}: {name} is text in some files only. Make them alike")
-        for block, part in zip(blocks, parts, strict=True):
-            if part.dtype != object:
-                block.columns[name] = pa.array(part, from_pandas=True).cast(pa.string()).to_numpy(zero_copy_only=False)
     rows = concatenated(blocks, spans)
     return rows.select(PERIOD, *sorted(rows.columns))
 
@@ -165,10 +174,10 @@ def asset_column(table: Table, assets: Collection[str]) -> int | None:
     )
 
 
-def value_columns(table: Table, used: Collection[int | None], flaws: Flaws) -> dict[str, Array]:
+def value_columns(table: Table, used: Collection[int | None], flaws: Flaws) -> dict[str, Column]:
     """The columns that are not `used` otherwise, by the names that rules give them. Their faults go to `flaws`."""
     numbers = Numbers(table)
-    columns: dict[str, Array] = {}
+    columns: dict[str, Column] = {}
     for at, header in enumerate(table.names):
         if at in used or not (name := column_key(header)):
             continue
@@ -183,7 +192,7 @@ def value_columns(table: Table, used: Collection[int | None], flaws: Flaws) -> d
     return columns
 
 
-def _values(table: Table, numbers: Numbers, column: int) -> Array:
+def _values(table: Table, numbers: Numbers, column: int) -> Column:
     """Numbers if most cells are, 1 and 0 for true and false, and otherwise text."""
     values, bad = numbers.attempt(column)
     if bad.sum() <= np.count_nonzero(~np.isnan(values)):
@@ -194,4 +203,4 @@ def _values(table: Table, numbers: Numbers, column: int) -> Array:
     true, false = (mask(pc.is_in(lower, pa.array(words))) for words in (_TRUE, _FALSE))
     if (true | false).any() and (true | false | is_empty(cells)).all():
         return np.where(true | false, true, np.nan)
-    return np.asarray(pc.if_else(pc.equal(cells, ""), None, cells))
+    return pc.if_else(pc.equal(cells, ""), None, cells)

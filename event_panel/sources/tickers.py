@@ -32,6 +32,8 @@ Parked = dict[int, tuple[str, int]]  # for each bucket, the scratch file that ha
 
 @dataclass
 class Ticker:
+    """What became of one ticker's rows."""
+
     name: str
     file: Path
     counts: Counts = field(default_factory=Counts)
@@ -43,6 +45,8 @@ class Ticker:
 
 @dataclass
 class ReadResult:
+    """What became of all the price files."""
+
     tickers: list[Ticker] = field(default_factory=list)  # sorted
     offered: set[str] = field(default_factory=set)  # with those that the recipe leaves out
     refusals: list[Refusal] = field(default_factory=list)  # of files
@@ -171,8 +175,9 @@ def _park(blocks: list[Observations], buckets: int, scratch: Path) -> Parked:
     for block in blocks:
         bucket = np.array([zlib.crc32(name.encode()) % buckets for name in block.tickers], np.uint16)[block.ticker]
         for number, rows in _groups(bucket):
-            used, ticker = np.unique(block.ticker[rows], return_inverse=True)
-            part = replace(block.take(rows), tickers=[block.tickers[at] for at in used], ticker=ticker.astype(np.int32))
+            part = block.take(rows)
+            used, ticker = np.unique(part.ticker, return_inverse=True)
+            part = replace(part, tickers=[block.tickers[at] for at in used], ticker=ticker.astype(np.int32))
             parts.setdefault(number, []).append(part)
     parked = {}
     with writing(scratch), NamedTemporaryFile(dir=scratch, delete=False) as file:

@@ -7,7 +7,7 @@ import numpy as np
 from event_panel.core.errors import Refusal
 from event_panel.core.series import Array
 from event_panel.dataset.events.operators import difference, tied
-from event_panel.sources.observations import is_unknown
+from event_panel.dataset.events.timeline import is_unknown
 
 MAX_STATES = 100
 ROWS_A_BIN = 4  # the earlier rows needed for each quantile, before any row is binned

@@ -7,7 +7,6 @@ import numpy as np
 
 from event_panel.core.series import Array, StreamRows
 from event_panel.dataset.events.expressions import Node
-from event_panel.sources.observations import is_unknown
 from event_panel.sources.periods import PERIOD
 
 Sources = Mapping[str | None, StreamRows]  # by stream; the asset's bars are under None
@@ -52,3 +51,7 @@ class Timeline:
         latest = np.searchsorted(rows.known_at[known], self.known_at, side="right")
         nothing = np.array([None if values.dtype == object else np.nan], values.dtype)
         return np.concatenate([nothing, values[known]])[latest]
+
+
+def is_unknown(values: Array) -> Array:
+    return np.asarray(np.equal(values, None) if values.dtype == object else np.isnan(values))  # type: ignore[call-overload]

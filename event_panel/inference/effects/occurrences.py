@@ -10,12 +10,11 @@ from event_panel.core.errors import Fault, Faults, suggest
 from event_panel.core.series import Array
 from event_panel.dataset.dataset import Dataset
 from event_panel.dataset.events.expressions import ATTRIBUTES, Node
-from event_panel.dataset.events.timeline import Timeline
+from event_panel.dataset.events.timeline import Timeline, is_unknown
 from event_panel.dataset.returns import Returns, daily_returns
 from event_panel.dataset.samples import seen
 from event_panel.dataset.sequences import Events, first_session
 from event_panel.sources.cells.headers import column_key
-from event_panel.sources.observations import is_unknown
 
 MAX_LEVELS = 200
 RATE_MOVES = ("rate_cut", "rate_hike")  # with several calendars, each has its calendar's name in front
