@@ -8,7 +8,7 @@ import numpy as np
 from event_panel.audits import Audit, Finding
 from event_panel.core.series import LONG_GAP, Array, Bars, Calendar
 from event_panel.dataset.dataset import Dataset
-from event_panel.sources.jumps import nearest_split
+from event_panel.sources.splits import nearest_split
 
 STALE_DAYS = 10
 UNUSUAL = 8  # times the asset's median move in the weeks around

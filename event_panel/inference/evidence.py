@@ -10,7 +10,7 @@ from event_panel.core.series import Array
 from event_panel.inference.claims import Claim
 from event_panel.inference.losses import SAME, DailyLoss, Forecasts
 from event_panel.inference.mean_test import MeanTest, mean_test
-from event_panel.recipe.inference import LossPart
+from event_panel.recipe import LossPart
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from event_panel.inference.claims import Claim
 from event_panel.inference.evidence import Evidence, Gains
 from event_panel.inference.judge import AnalysisPlan, Ruling
 from event_panel.inference.mean_test import MeanTest, mean_test
-from event_panel.recipe.inference import LossPart
+from event_panel.recipe import LossPart
 
 _VERDICTS = {
     **dict.fromkeys(["claim", "verdict"], "str"),

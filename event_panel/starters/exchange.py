@@ -2,17 +2,21 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 
+from event_panel.core.errors import Refusal
 from event_panel.core.series import Array
+from event_panel.recipe import Prices
 from event_panel.sources.cells.dates import MIDNIGHT, Stamps, is_midnight, local_times
+from event_panel.sources.cells.formats import Piece
+from event_panel.sources.cells.pieces import PIECE_BYTES, pieces
 from event_panel.sources.exchanges import sessions, timezone_of
 from event_panel.sources.files import stem
-from event_panel.sources.price_file import PriceFile
-from event_panel.sources.quotes import is_priced
-from event_panel.starters.sample import Sample
+from event_panel.sources.price_file import PriceFile, is_priced, read_price_file
 
 # Each exchange with the endings that Yahoo, Reuters and Bloomberg give its tickers. An earlier one wins a tie.
 _ENDINGS = {
@@ -49,7 +53,49 @@ _ENDINGS = {
 EXCHANGES = tuple(_ENDINGS)
 _BY_ENDING = {ending: exchange for exchange, endings in _ENDINGS.items() for ending in endings.split("|")}
 _ENDING = re.compile(r"([-.= ][A-Z]+?)(?: EQUITY)?$")
+MOST_FILES, MOST_BYTES = 16, 40_000_000
 MOST_ASSETS = 200
+
+
+class Sample:
+    """The price files from which `init` guesses: some from all over the list, or the last if each has only a few days.
+
+    Faulty files are passed over.
+    """
+
+    def __init__(self, files: Sequence[Path], spec: Prices, scratch: Path) -> None:
+        self._spec, self._scratch = spec, scratch
+        self._pieces = list(self._first_pieces(files[:: len(files) // MOST_FILES + 1]))
+        self.files = self._read(spec.exchange)
+        days = (len(np.unique(block.time)) for file in self.files for block in file.blocks)
+        if len(files) >= MOST_FILES and all(count < 30 for count in days):
+            self._pieces = list(self._first_pieces(files[:-300:-1]))
+            self.files = self._read(spec.exchange)
+        self._by_zone = {timezone_of(spec.exchange): self.files}
+
+    def on(self, exchange: str) -> list[PriceFile]:
+        """The files, with each instant on its day at this exchange."""
+        if (zone := timezone_of(exchange)) not in self._by_zone:
+            has_times = any(file.stamps and file.stamps.has_time.any() for file in self.files)
+            self._by_zone[zone] = self._read(exchange) if has_times else self.files
+        return self._by_zone[zone]
+
+    def _first_pieces(self, files: Sequence[Path]) -> Iterator[Piece]:
+        size = 0
+        for file in files:
+            with suppress(Refusal):
+                for piece in pieces(file, self._spec, ("prices",), self._scratch):
+                    yield piece
+                    size += PIECE_BYTES if piece.span else file.stat().st_size
+                    if size > MOST_BYTES:
+                        return
+
+    def _read(self, exchange: str) -> list[PriceFile]:
+        found = []
+        for piece in self._pieces:
+            with suppress(Refusal):
+                found.append(read_price_file(piece, self._spec.model_copy(update={"exchange": exchange})))
+        return found
 
 
 def likely_exchanges(files: list[PriceFile]) -> list[str]:
@@ -57,11 +103,11 @@ def likely_exchanges(files: list[PriceFile]) -> list[str]:
     endings = {ticker: _by_ending(ticker) for file in files for ticker in file.tickers}
     for file in files:
         if file.named_by_file:  # prices.file_names may have taken the ending off
-            endings[file.tickers[0]] = endings[file.tickers[0]] or _by_ending(stem(file.quotes[0].files[0]))
+            endings[file.tickers[0]] = endings[file.tickers[0]] or _by_ending(stem(file.blocks[0].files[0]))
     for exchange, count in Counter(endings.values()).items():
         if exchange and 2 * count > len(endings):
             return [exchange]
-    zoned = [file.stamps for file in files if file.stamps and file.stamps.time is not None]
+    zoned = [file.stamps for file in files if file.stamps and not np.isnat(file.stamps.time).all()]
     return [each for each in EXCHANGES if 2 * sum(_is_in_zone(stamps, each) for stamps in zoned) > len(files)]
 
 
@@ -85,7 +131,6 @@ def _by_ending(ticker: str) -> str | None:
 
 def _is_in_zone(stamps: Stamps, exchange: str) -> bool:
     """Whether the stamps bear the exchange's offset, or are its midnights in UTC. Midnight in UTC says nothing."""
-    assert stamps.time is not None and stamps.offset is not None
     offset = np.where(np.isnat(stamps.offset), MIDNIGHT, stamps.offset)
     instants = stamps.day + stamps.time - offset
     if is_midnight(instants).all():
@@ -96,10 +141,10 @@ def _is_in_zone(stamps: Stamps, exchange: str) -> bool:
 
 def _priced_days(files: list[PriceFile]) -> list[Array]:
     days: dict[str, list[Array]] = {}
-    for block in (block for file in files for block in file.quotes):
+    for block in (block for file in files for block in file.blocks):
         priced = is_priced(block.columns)
         for at in range(0, len(block.tickers), len(block.tickers) // MOST_ASSETS + 1):
-            days.setdefault(block.tickers[at], []).append(block.date[priced & (block.ticker == at)])
+            days.setdefault(block.tickers[at], []).append(block.time[priced & (block.ticker == at)])
     joined = (np.unique(np.concatenate(own)) for own in days.values())
     return [own for own in joined if len(own)]
 

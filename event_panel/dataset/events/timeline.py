@@ -7,7 +7,7 @@ import numpy as np
 
 from event_panel.core.series import Array, StreamRows
 from event_panel.dataset.events.expressions import Node
-from event_panel.sources.streams import PERIOD
+from event_panel.sources.periods import PERIOD
 
 Sources = Mapping[str | None, StreamRows]  # by stream; the asset's bars are under None
 Context = Callable[[Node, Array], Array]  # gives the values of a node with a context, at some instants
