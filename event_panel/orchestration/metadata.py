@@ -1,6 +1,5 @@
 """What Dagster shows of each stage's output."""
 
-import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
@@ -23,6 +22,7 @@ from event_panel.pipeline.runner import Runner
 
 KEY = "version"  # the entry that holds the stage's key, by which a materialization is known to be current
 PREVIEW = 5  # rows from each end of a table
+_ESCAPES = str.maketrans({each: f"\\{each}" for each in "\\`*_[]<>|~&!:@"})
 Shown = dict[str, Any]  # a list of dicts is shown as a table, and `rows` as the number of rows
 
 
@@ -214,7 +214,7 @@ def _table(rows: Sequence[Mapping[str, Any]]) -> str:
     """Return Markdown in which users' text stays text."""
 
     def line(cells: Any) -> str:
-        escaped = (re.sub(r"([\\`*_\[\]<>|~&!:@])", r"\\\1", " ".join(wording.cell(each).split())) for each in cells)
+        escaped = (" ".join(wording.cell(each).split()).translate(_ESCAPES) for each in cells)
         return f"| {' | '.join(escaped)} |"
 
     if not rows:
