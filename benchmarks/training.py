@@ -6,6 +6,7 @@ from itertools import count, islice, takewhile
 
 import torch
 import yaml
+from event_panel.arms.networks.tensors import FoldTensors
 from torch.nn import functional as F
 
 from benchmarks.dataset import QLIB
@@ -14,7 +15,6 @@ from event_panel.arms.baselines import ControlModel
 from event_panel.arms.histories import ValueScale
 from event_panel.arms.networks import fitting, loop
 from event_panel.arms.networks.loop import Optimizer
-from event_panel.arms.networks.tensors import FoldTensors
 from event_panel.core.home import EXAMPLE
 from event_panel.recipe import Training
 from event_panel.study import Study

@@ -1,7 +1,7 @@
 """What an arm is."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -27,10 +27,12 @@ class Fit:
     gates: dict[str, float] = field(default_factory=dict)  # by `scope:event`
     weights: bytes = b""  # the content of the arm's `weights_file`
     kept_epoch: int | None = None  # the epoch whose weights were kept; None for an arm without epochs
+    # Returns, by `scope:event`, what hiding that type from the fitted model adds to the test rows' log-odds.
+    hide_each: Callable[[], dict[str, Array]] = dict
 
     @classmethod
-    def from_log_odds(cls, log_odds: LogOdds, weights: bytes = b"") -> Self:
-        return cls(to_probabilities(log_odds["validation"]), to_probabilities(log_odds["test"]), weights=weights)
+    def from_log_odds(cls, log_odds: LogOdds, **rest: Any) -> Self:
+        return cls(to_probabilities(log_odds["validation"]), to_probabilities(log_odds["test"]), **rest)
 
 
 class Arm(ABC):

@@ -99,7 +99,10 @@ class ControlModel:
         return np.array([np.ones(len(rows)), *columns.values(), *squares]).T
 
     def log_odds(self, data: FoldData) -> LogOdds:
-        return {part: self.features(data.part(part)) @ np.transpose(self.coefficients) for part in PARTS}
+        return {part: self.of_rows(data.part(part)) for part in PARTS}
+
+    def of_rows(self, rows: Rows) -> Array:
+        return self.features(rows) @ np.transpose(self.coefficients)
 
 
 class Control(Arm):
@@ -121,4 +124,4 @@ class Control(Arm):
             candidates += [ridge(train, taught, np.where(is_slope, penalty, 1e-4)) for penalty in PENALTIES]
             chosen = candidates[judge.best([validation @ each for each in candidates])]
             model.coefficients.append((chosen + intercept * ~is_slope).tolist())
-        return Fit.from_log_odds(model.log_odds(data), model.weights())
+        return Fit.from_log_odds(model.log_odds(data), weights=model.weights())

@@ -1,8 +1,8 @@
 """What each sample saw, as a row of aggregated event features or as a padded row of its last events."""
 
 from collections import defaultdict
-from collections.abc import Iterator
-from itertools import chain
+from collections.abc import Callable, Iterator
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,7 @@ LOOKBACK_DAYS = (7, 30, 91, 365)
 DECAY_DAYS = (3, 15, 90)
 # Keeps a close that lies exactly one lookback ago on the same side of the border when the clocks change.
 _MARGIN = np.timedelta64(12, "h")
+MOST_HIDDEN = 40
 
 Column = tuple[str, Array]
 
@@ -43,16 +44,17 @@ def feature_matrix(data: FoldData, part: Part) -> tuple[list[str], Array]:
     return names, np.frombuffer(content, np.float32).reshape(len(names), len(data.part(part))).T
 
 
-def ranked_features(data: FoldData, levels: int) -> dict[Part, Array]:
-    """Each part's matrix, with each feature in one byte as its rank among up to 255 quantiles of training."""
-    ranks = []
+def ranked_features(data: FoldData, levels: int) -> tuple[list[str], dict[Part, Array]]:
+    """The features' names, and each part's matrix with each feature as its rank among up to 255 quantiles of training."""
+    names, ranks = [], []
     for named in zip(*(_feature_columns(data, part) for part in PARTS), strict=True):
         train, *later = (column for _, column in named)
+        names.append(named[0][0])
         edges = np.unique(np.sort(train)[len(train) * np.arange(levels) // levels])
         ranks.append(np.searchsorted(edges, np.concatenate([train, *later])).astype(np.uint8))
     stops = np.cumsum([len(data.part(part)) for part in PARTS])
     matrix = np.array(ranks, np.uint8).reshape(len(ranks), stops[-1]).T
-    return dict(zip(PARTS, np.split(matrix, stops[:-1]), strict=True))
+    return names, dict(zip(PARTS, np.split(matrix, stops[:-1]), strict=True))
 
 
 def standardised_features(data: FoldData) -> tuple[dict[str, Any], dict[Part, Array]]:
@@ -67,6 +69,28 @@ def standardised_features(data: FoldData) -> tuple[dict[str, Any], dict[Part, Ar
         matrix /= spread
     scalers = {"features": names, "centre": centre.tolist(), "spread": spread.tolist()}
     return scalers, {part: matrix for part, (_, matrix) in named.items()}
+
+
+def hide_each(names: list[str], features: dict[Part, Array], added: Callable[[Array], Array]) -> dict[str, Array]:
+    """Return how a model's test log-odds change when one type's features are held at their training means.
+
+    `added` gives the model's (rows, 2) log-odds for some features. Only the MOST_HIDDEN types that go most closely with
+    those on validation are tried.
+    """
+    test, validation = features["test"], features["validation"][:: len(features["validation"]) // 20_000 + 1]
+    if not len(test) or not (spread := (forecast := added(validation)).std(axis=0)).any():
+        return {}
+    scaled = (forecast - forecast.mean(axis=0)) / (spread + 1e-9)
+    closeness = np.abs(scaled.T @ validation).max(axis=0) / (validation.std(axis=0) + 1e-6)
+    columns = defaultdict(list)
+    for column in np.argsort(-closeness[: len(names)], kind="stable"):
+        columns[names[column].rpartition(":")[0]].append(column)
+    whole, hidden, changes = added(test), test.copy(), {}
+    for event, own in islice(columns.items(), MOST_HIDDEN):
+        means = features["train"][:, own].mean(axis=0)
+        hidden[:, own] = means if test.dtype.kind == "f" else means.round()
+        changes[event], hidden[:, own] = added(hidden) - whole, test[:, own]
+    return changes
 
 
 def _feature_columns(data: FoldData, part: Part) -> Iterator[Column]:

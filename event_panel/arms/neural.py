@@ -1,54 +1,185 @@
-"""The arms that train a network. They load torch only to fit or to predict."""
+"""The arms that train networks: one for each effect that the screen finds. They load torch only to fit or to predict."""
 
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
 from typing import Any
 
-from event_panel.arms.base import CONTROL, Arm, Fit, Params
+import numpy as np
+from pydantic import TypeAdapter
+
+from event_panel.arms.base import Fit, Params
+from event_panel.arms.impulse.head import market_effect
+from event_panel.arms.impulse.model import ImpulseArm, ImpulseModel, remembered
+from event_panel.arms.impulse.reading import Reading, Units
+from event_panel.arms.impulse.responses import Response, Targets
+from event_panel.arms.impulse.screen import Effect, screen
+from event_panel.arms.impulse.states import macro_states
+from event_panel.arms.impulse.tracks import Triggers
+from event_panel.arms.impulse.views import CountsView, EventsView, Tokens
 from event_panel.core.errors import Refusal
 from event_panel.core.fingerprint import Fingerprint
 from event_panel.core.series import Array
 from event_panel.dataset.dataset import FoldSummary
-from event_panel.dataset.folds import Part
 from event_panel.dataset.samples import FoldData
 from event_panel.recipe import Grid, Training
 
+FORMAT = 3  # of the saved weights
+MOST_EXAMPLES = 120_000  # triggers of one effect. Beyond that a network reads only some of the assets
 EncoderFactory = Callable[[int, int], Any]
-TIME_OVER_TRANSFORMER = {"transformer": 1.0, "gru": 0.8, "lstm": 0.6}
 
 
-class NetworkArm(Arm):
+@dataclass(frozen=True, eq=False)
+class TrainedNetwork:
+    effect: Effect
+    settings: Params  # d, layers, lambda_g, context and macro_context
+    weights: Any
+    curves: dict[str, list[float]]
+    kept_epoch: int
+    gates: dict[str, float]  # by `scope:event`: the norm of the weights by which its tokens come in
+
+    @property
+    def trigger(self) -> int:
+        return self.effect.trigger
+
+    @property
+    def response(self) -> Response:
+        return self.effect.response
+
+    def reads(self, reading: Reading) -> set[str]:
+        return set(self.gates)
+
+
+@dataclass(frozen=True)
+class SavedNetworks:
+    model: ImpulseModel[TrainedNetwork]
+    settings: Params
+    version: int = FORMAT
+
+
+class NetworkArm(ImpulseArm[TrainedNetwork]):
     seeded = True
     searches_grid = True
     weights_file = "network.pt"
-    starts_from: str | None = CONTROL
 
-    def __init__(self, encoder: str | EncoderFactory, description: str, uses_macro: bool = False) -> None:
-        self.encoder, self.description, self.uses_macro = encoder, description, uses_macro
+    def __init__(self, encoder: str | EncoderFactory, description: str, view: Any = EventsView) -> None:
+        self.encoder, self.description, self.view_of = encoder, description, view
 
     def trials(self, grid: Grid, training: Training) -> list[Params]:
         points = product(sorted(grid.d), sorted(grid.layers), sorted(grid.lambda_g))
         return [{"d": d, "layers": layers, "lambda_g": lambda_g} for d, layers, lambda_g in points]
 
     def seconds(self, fold: FoldSummary, params: Params, training: Training) -> float:
-        """More events keep a network learning for more epochs. A registered encoder reads a context for each event."""
-        epochs = min(max(fold.training_events / 25_000, 8), training.epochs)
-        per_event = params["layers"] * (2.4e-6 + 7.3e-10 * params["d"] ** 2)
-        factor = TIME_OVER_TRANSFORMER[self.encoder] if isinstance(self.encoder, str) else training.context / 4
-        return epochs * fold.training_events * per_event * factor
+        """For the screen and one network. The number of steps does not grow with the data."""
+        per_epoch = params.get("layers", 1) * (0.04 + 1e-5 * params.get("d", 32) ** 2)
+        return 1e-6 * fold.training_events * fold.event_types + training.epochs * per_epoch
 
     def fit(self, data: FoldData, params: Params, seed: int, training: Training, start: bytes = b"") -> Fit:
-        from event_panel.arms.networks.fitting import fit_macro_layer, fit_network
+        model, reading = self.start_model(data, start)
+        settings = params | {"context": training.context, "macro_context": training.macro_context}
+        view, targets = self.view_of(reading.own), reading.targets("train")
+        effects = remembered(lambda: screen(view, targets), type(view).__name__, data.digest)
+        networks = self._train(effects, reading, targets, reading.targets("validation"), settings, seed, training)
+        model = self.extended(model, reading, networks)
+        if self.uses_macro:
+            return self._with_macro(model, data, settings, seed, training)
+        return self._saved(model, reading, settings, networks)
 
-        plain = fit_network(self.encoder, data, params, seed, training, start)
-        return fit_macro_layer(self.encoder, data, seed, training, plain.weights) if self.uses_macro else plain
+    def impulses(self, learned: TrainedNetwork, reading: Reading, at: Triggers) -> Array:
+        from event_panel.arms.networks.fitting import apply_network
 
-    def predict(self, weights: bytes, data: FoldData, part: Part) -> Array:
-        """The probabilities that a saved model, `Fit.weights`, gives for a part of any fold."""
-        from event_panel.arms.networks.fitting import predict_saved
+        tokens = self._tokens(learned.effect, reading, at, learned.settings)
+        plain = apply_network(self.encoder, learned.weights, tokens, learned.settings)
+        return plain * learned.effect.factor(reading.macro, at)
 
-        return predict_saved(self.encoder, weights, data, part)
+    def load(self, weights: bytes) -> ImpulseModel[TrainedNetwork]:
+        return _loaded(weights).model
+
+    def _with_macro(
+        self, plain: ImpulseModel[TrainedNetwork], data: FoldData, settings: Params, seed: int, training: Training
+    ) -> Fit:
+        """Add the effects that a macro state turns round, on what the plain networks leave of the returns."""
+        own = Units.fit(data)
+        model = replace(plain, units=replace(plain.units, macro=own.macro, macro_waits=own.macro_waits))
+        reading, networks = Reading.of(data, model.units), []
+        if states := macro_states(reading.macro, data.daily):
+            left = [self._less(reading.targets(part), model.learned, reading) for part in ("train", "validation")]
+            effects = screen(EventsView(reading.own), left[0], states)
+            networks = self._train(effects, reading, left[0], left[1], settings, seed, training)
+            model = self.extended(model, reading, networks)
+            model = replace(
+                model, market=market_effect(data, reading.macro, states, self.log_odds(model, reading, "validation"))
+            )
+        return self._saved(model, reading, settings, networks)
+
+    def _train(
+        self,
+        effects: list[Effect],
+        reading: Reading,
+        train: Targets,
+        validation: Targets,
+        settings: Params,
+        seed: int,
+        training: Training,
+    ) -> list[TrainedNetwork]:
+        """Train each effect's network on what the earlier ones leave."""
+        from event_panel.arms.networks.fitting import fit_network, require_valid_encoder
+        from event_panel.arms.networks.loop import Examples
+
+        def examples(effect: Effect, targets: Targets) -> Examples:
+            at = targets.triggers(reading.own, effect.trigger, MOST_EXAMPLES)
+            design = targets.design(at, effect.response, effect.factor(reading.macro, at))
+            return Examples(self._tokens(effect, reading, at, settings), design @ design.T, design @ targets.returns)
+
+        require_valid_encoder(self.encoder, settings)
+        networks: list[TrainedNetwork] = []
+        for effect in effects:
+            train, validation = (self._less(each, networks[-1:], reading) for each in (train, validation))
+            weights, trained, gates = fit_network(
+                self.encoder, examples(effect, train), examples(effect, validation), settings, seed, training
+            )
+            networks.append(TrainedNetwork(effect, settings, weights, *trained, gates))
+        return networks
+
+    def _less(self, targets: Targets, networks: list[TrainedNetwork], reading: Reading) -> Targets:
+        for each in networks:
+            at = targets.triggers(reading.own, each.trigger)
+            targets = targets.less(at, each.response, self.impulses(each, reading, at))
+        return targets
+
+    def _tokens(self, effect: Effect, reading: Reading, at: Triggers, settings: Params) -> Tokens:
+        macro = [
+            (reading.macro, code, settings["macro_context"]) for code in (effect.state.types if effect.state else ())
+        ]
+        return self.view_of(reading.own).tokens(at, effect.sources, settings["context"], macro)
+
+    def _saved(
+        self, model: ImpulseModel[TrainedNetwork], reading: Reading, settings: Params, new: list[TrainedNetwork]
+    ) -> Fit:
+        """The curves and the kept epoch are those of the clearest new effect that validation confirmed."""
+        from event_panel.arms.networks.fitting import save
+
+        gates = {
+            tracks.label(code): 0.0 for tracks in (reading.own, reading.macro) for code in range(len(tracks.names))
+        }
+        for event, gate in (item for each in model.kept for item in each.gates.items()):
+            gates[event] = float(np.hypot(gates[event], gate))
+        kept = [each for each in new if each in model.kept]
+        curves = (kept or new)[0].curves if new else {"train_loss": [0.0], "validation_loss": [0.0]}
+        weights = save(_SAVED.dump_python(SavedNetworks(model, settings)))
+        return self.fit_of(
+            model, reading, curves=curves, gates=gates, weights=weights, kept_epoch=kept[0].kept_epoch if kept else 0
+        )
+
+
+class CountsArm(NetworkArm):
+    """The rival of the claim `sequence`."""
+
+    def __init__(self) -> None:
+        super().__init__(
+            "transformer", "The Transformer, given counts and sums of values over many lookbacks.", CountsView
+        )
 
 
 class MacroTransformer(NetworkArm):
@@ -56,21 +187,17 @@ class MacroTransformer(NetworkArm):
 
     starts_from = "transformer"
     searches_grid = False
-    seconds_per_cell = 1.2e-6
+    uses_macro = True
 
     def __init__(self) -> None:
-        super().__init__("transformer", "The fitted Transformer, with a layer that attends to macro events.", True)
+        super().__init__("transformer", "The fitted Transformer, and more for the effects that a macro state turns.")
 
     def trials(self, grid: Grid, training: Training) -> list[Params]:
         return [{}]
 
-    def seconds(self, fold: FoldSummary, params: Params, training: Training) -> float:
-        return Arm.seconds(self, fold, params, training)
-
     def fit(self, data: FoldData, params: Params, seed: int, training: Training, start: bytes = b"") -> Fit:
-        from event_panel.arms.networks.fitting import fit_macro_layer
-
-        return fit_macro_layer(self.encoder, data, seed, training, start)
+        plain = _loaded(start)
+        return self._with_macro(plain.model, data, plain.settings, seed, training)
 
 
 class EncoderArm(NetworkArm):
@@ -82,8 +209,21 @@ class EncoderArm(NetworkArm):
                 f"a {type(factory).__name__} cannot build encoders. Pass a class or function that takes "
                 "(d, layers) and returns a new torch module, as every fit starts afresh"
             )
-        super().__init__(factory, "A registered encoder over the asset's events.", uses_macro)
+        super().__init__(factory, "A registered encoder over the asset's events.")
+        self.uses_macro = uses_macro
         self.fingerprint = Fingerprint(factory, uses_macro, sample=partial(_try_encoder, factory))
+
+
+_SAVED = TypeAdapter(SavedNetworks)
+
+
+def _loaded(weights: bytes) -> SavedNetworks:
+    from event_panel.arms.networks.fitting import load
+
+    content = load(weights)
+    if content.get("version") != FORMAT:
+        raise Refusal(f"the weights have format {content.get('version')!r}, not {FORMAT}. Fit the model again")
+    return _SAVED.validate_python(content)
 
 
 def _try_encoder(factory: EncoderFactory) -> None:

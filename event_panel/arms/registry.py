@@ -6,7 +6,8 @@ from typing import Any
 
 from event_panel.arms.base import Arm
 from event_panel.arms.baselines import Control, Majority, Random, Trailing
-from event_panel.arms.neural import EncoderArm, EncoderFactory, MacroTransformer, NetworkArm
+from event_panel.arms.neural import CountsArm, EncoderArm, EncoderFactory, MacroTransformer, NetworkArm
+from event_panel.arms.patterns import Patterns
 from event_panel.arms.tabular import Classifier, Logistic, Trees
 from event_panel.core.errors import Refusal, suggest
 
@@ -17,6 +18,8 @@ _BUILT_IN: dict[str, Arm] = {
     "control": Control(),
     "logistic": Logistic(),
     "trees": Trees(),
+    "patterns": Patterns(),
+    "counts": CountsArm(),
     "gru": NetworkArm("gru", "A GRU over the asset's events."),
     "lstm": NetworkArm("lstm", "An LSTM over the asset's events."),
     "transformer": NetworkArm("transformer", "A Transformer over the asset's events."),

@@ -1,7 +1,7 @@
 """The arms that learn from aggregated event features: logistic regression, trees and registered classifiers."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from functools import partial
 from itertools import islice, product
@@ -12,9 +12,9 @@ from threadpoolctl import threadpool_limits
 
 from event_panel.arms.base import CONTROL, Arm, Fit, Params
 from event_panel.arms.baselines import ControlModel, shares
-from event_panel.arms.features import ranked_features, standardised_features
+from event_panel.arms.features import hide_each, ranked_features, standardised_features
 from event_panel.arms.histories import ValueScale, rows_by_asset, within_date
-from event_panel.arms.log_odds import Question, ridge
+from event_panel.arms.log_odds import Question, ridge, to_log_odds
 from event_panel.core.errors import Refusal, suggest
 from event_panel.core.fingerprint import Fingerprint
 from event_panel.core.series import Array
@@ -63,9 +63,14 @@ class Logistic(Arm):
             for taught, judge in zip(*questions, strict=True):
                 found = ridge(taught_by, taught, params["penalty"])
                 coefficients.append(found * min(judge.best_step(each @ found) for each in judged_by))
-            forecast = {part: log_odds[part] + features[part] @ np.transpose(coefficients) for part in HELD_OUT}
+            forecast = {part: log_odds[part] + _linear(coefficients, features[part]) for part in HELD_OUT}
             content = {**shared, "coefficients": [each.tolist() for each in coefficients], **scalers}
-            yield Fit.from_log_odds(forecast, json.dumps(content).encode())
+            hider = partial(hide_each, scalers["features"], features, partial(_linear, coefficients))
+            yield Fit.from_log_odds(forecast, weights=json.dumps(content).encode(), hide_each=hider)
+
+
+def _linear(coefficients: list[Array], features: Array) -> Array:
+    return features @ np.transpose(coefficients).astype(np.float32)
 
 
 def _hold_fixed(features: dict[Part, Array], data: FoldData, control: ControlModel) -> dict[str, object]:
@@ -98,43 +103,43 @@ class Trees(Arm):
     bytes_per_cell = 120
 
     def fit(self, data: FoldData, params: Params, seed: int, training: Training, start: bytes = b"") -> Fit:
-        from sklearn.ensemble import HistGradientBoostingRegressor
-
-        model = HistGradientBoostingRegressor(
-            learning_rate=LEARNING_RATE,
-            max_iter=MOST_TREES,
-            max_leaf_nodes=LEAVES,
-            min_samples_leaf=max(20, round(SMALLEST_LEAF * len(data.train))),
-            early_stopping=True,
-            n_iter_no_change=PATIENCE,
-            random_state=0,
-        )
         log_odds = ControlModel.of(start, data).log_odds(data)
-        features = ranked_features(data, LEVELS)
+        names, features = ranked_features(data, LEVELS)
         questions = (Question.both(data, log_odds, part) for part in ("train", "validation"))
         with threadpool_limits(1):
-            added = [_boost(model, features, taught, judge) for taught, judge in zip(*questions, strict=True)]
-        forecast = {part: log_odds[part] + np.column_stack([each[part] for each in added]) for part in HELD_OUT}
-        return Fit.from_log_odds(forecast)
+            models = [_boost(features, taught, judge) for taught, judge in zip(*questions, strict=True)]
+
+        def added(rows: Array) -> Array:
+            with threadpool_limits(1):
+                return np.column_stack([each(rows) if each and len(rows) else np.zeros(len(rows)) for each in models])
+
+        forecast = {part: log_odds[part] + added(features[part]) for part in HELD_OUT}
+        return Fit.from_log_odds(forecast, hide_each=partial(hide_each, names, features, added))
 
 
-def _boost(model: Any, features: dict[Part, Array], taught: Question, judge: Question) -> dict[Part, Array]:
-    """What the trees add to one question's log-odds: the number of trees, from 0, is chosen on validation.
+def _boost(features: dict[Part, Array], taught: Question, judge: Question) -> Callable[[Array], Array] | None:
+    """Return what gives the trees' addition to one question's log-odds, unless validation likes no tree at all.
 
     scikit-learn's classifier cannot start from a forecast. Its regressor can, by fitting the weighted residuals,
     whose squared error is the log loss to second order.
     """
-    added = {part: np.zeros(len(features[part])) for part in HELD_OUT}
+    from sklearn.ensemble import HistGradientBoostingRegressor
+
     if not (features["train"].shape[1] and taught.asked.any() and judge.asked.any()):
-        return added
+        return None
+    model = HistGradientBoostingRegressor(
+        learning_rate=LEARNING_RATE,
+        max_iter=MOST_TREES,
+        max_leaf_nodes=LEAVES,
+        min_samples_leaf=max(20, round(SMALLEST_LEAF * len(features["train"]))),
+        early_stopping=True,
+        n_iter_no_change=PATIENCE,
+        random_state=0,
+    )
     held_out = dict(zip(("X_val", "y_val", "sample_weight_val"), _problem(features["validation"], judge), strict=True))
     model.fit(*_problem(features["train"], taught), **held_out)
-    stages: list[Any] = [0.0, *model.staged_predict(features["validation"])]
-    if best := judge.best(stages):
-        added["validation"] = stages[best]
-        if len(features["test"]):
-            added["test"] = next(islice(model.staged_predict(features["test"]), best - 1, None))
-    return added
+    best = judge.best([0.0, *model.staged_predict(features["validation"])])
+    return (lambda rows: next(islice(model.staged_predict(rows), best - 1, None))) if best else None
 
 
 def _problem(features: Array, question: Question) -> tuple[Array, Array, Array]:
@@ -176,7 +181,7 @@ class Classifier(Arm):
         from sklearn.base import clone
 
         log_odds = ControlModel.of(start, data).log_odds(data)
-        features = standardised_features(data)[1]
+        scalers, features = standardised_features(data)
         if start:
             features = {part: np.hstack([each, log_odds[part]], dtype=np.float32) for part, each in features.items()}
         if not features["train"].shape[1] or len(np.unique(data.train.target)) < 2:
@@ -186,7 +191,12 @@ class Classifier(Arm):
         with threadpool_limits(1):
             estimator.fit(np.ascontiguousarray(features["train"]), data.train.target)
             validation, test = (_predict(estimator, features[part], len(data.train)) for part in HELD_OUT)
-        return Fit(validation, test)
+
+        def forecast(rows: Array) -> Array:
+            with threadpool_limits(1):
+                return to_log_odds(_predict(estimator, rows, len(data.train)))
+
+        return Fit(validation, test, hide_each=partial(hide_each, scalers["features"], features, forecast))
 
 
 def _try_fit(estimator: Any) -> None:

@@ -4,12 +4,13 @@ import json
 import threading
 import time
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from event_panel.arms.base import Arm, Fit
+from event_panel.arms.log_odds import to_log_odds, to_probabilities
 from event_panel.core.digest import digest
 from event_panel.core.errors import Refusal
 from event_panel.core.series import Array
@@ -52,10 +53,20 @@ class Outcome:
     weights: str | None  # their key in the store
     seconds: float  # of CPU. Work that several fits share counts for the first
     kept_epoch: int | None  # the epoch whose weights were kept; None for an arm without epochs
+    # By `scope:event`, what hiding that type adds to each of the two log-odds. A type that changes nothing is left out.
+    move_change: dict[str, Array] = field(default_factory=dict)
+    direction_change: dict[str, Array] = field(default_factory=dict)
 
     @property
     def test(self) -> Array:
         return np.stack([self.p_down, self.p_flat, self.p_up], axis=1)
+
+    def test_without(self, event: str) -> Array:
+        """Return the test probabilities when one type of event is hidden from the fitted model."""
+        if event not in self.move_change:
+            return self.test
+        change = np.column_stack([self.move_change[event], self.direction_change[event]])
+        return to_probabilities(to_log_odds(self.test) + change)
 
     @property
     def epochs(self) -> int | None:
@@ -88,12 +99,16 @@ def fit_trials(job: FitJob) -> dict[Trial, tuple[Outcome, bytes]]:
     import scipy.linalg  # noqa: F401  It brings a BLAS of its own, whose threads can be limited only once it is loaded.
 
     settings, made = [(json.loads(trial.params), trial.random_state) for trial in job.trials], {}
+    hiders = {}
     with _ONE_AT_A_TIME, threadpool_limits(1):
         started = time.process_time()
         for trial, fit in zip(job.trials, job.arm.fit_each(job.data, settings, job.training, job.start), strict=True):
             made[trial] = _outcome(trial, fit, job.data, time.process_time() - started), fit.weights
-            started = time.process_time()
-    return made
+            hiders[trial], started = fit.hide_each, time.process_time()
+        best = min(made, key=lambda trial: made[trial][0].validation_loss)  # no other can be selected
+        changes = {event: each.astype(np.float16) for event, each in hiders[best]().items() if each.any()}
+    move, direction = ({event: each[:, at].copy() for event, each in changes.items()} for at in range(2))
+    return made | {best: (replace(made[best][0], move_change=move, direction_change=direction), made[best][1])}
 
 
 def _outcome(trial: Trial, fit: Fit, data: FoldData, seconds: float) -> Outcome:

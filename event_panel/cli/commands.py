@@ -130,7 +130,7 @@ def calibrate(options: Namespace) -> None:
     import pyarrow as pa
 
     from event_panel.simulation import calibration
-    from event_panel.simulation.planting import SHAPES, Plant
+    from event_panel.simulation.shapes import SHAPES, Plant
     from event_panel.simulation.worlds import Design
 
     if not options.worlds:

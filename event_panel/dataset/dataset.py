@@ -11,9 +11,10 @@ import numpy as np
 from event_panel.core.digest import digest
 from event_panel.core.errors import Refusal, suggest
 from event_panel.core.series import Array, Calendar
-from event_panel.core.store import Store
+from event_panel.core.store import Lazy, Store
 from event_panel.core.workers import Workers
 from event_panel.dataset.cross_section import CrossSections
+from event_panel.dataset.daily import DailyReturns
 from event_panel.dataset.events import AssetRules
 from event_panel.dataset.folds import PARTS, Fold, Part, labelled_until, nth_fold, whole_folds
 from event_panel.dataset.inputs import Inputs
@@ -195,17 +196,18 @@ class Dataset:
         def summarise() -> FoldSummary:
             data = self.fold_data(fold)
             rows: dict[str, int] = {part: len(data.part(part)) for part in PARTS}
-            digests = data.digest, data.blind().digest, data.blind().without_macro().digest
+            digests = data.recorded_digest, data.blind().digest, data.blind().without_macro().digest
             return FoldSummary(*digests, rows, int(data.events.in_training.sum()), len(data.events.names))
 
         return self.remember(FoldSummary, summarise, self.fold(fold))
 
     @cached_property
-    def _panel(self) -> tuple[dict[str, Events], dict[str, AssetSamples]]:
+    def _panel(self) -> tuple[dict[str, Events], dict[str, AssetSamples], DailyReturns]:
         samples = {asset: self.samples(asset) for asset in self.assets}
+        panel = Lazy(self.assets, self.inputs.bars).values()
+        (market,) = market_returns(panel, self.calendar, log_returns)
         if self.recipe.control != "none":
-            (market,) = market_returns(map(self.inputs.bars, self.assets), self.calendar, log_returns)
             for asset, own in samples.items():
                 past = past_inputs(self.inputs.bars(asset), self.labels[asset], market, self.calendar, own.date)
                 samples[asset] = replace(own, past=past)
-        return dict(self.sequences), samples
+        return dict(self.sequences), samples, DailyReturns.of(panel, market, self.calendar, self.inputs.first_day)

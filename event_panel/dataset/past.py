@@ -15,6 +15,8 @@ RETURN_WINDOWS = (5, 21, 252)
 RELATIVE_VOLATILITY_WINDOWS = (21, 252)
 MARKET_VOLATILITY_WINDOWS = (5, 21, 63)
 MARKET_RETURN_WINDOWS = (21, 252)
+# Of the return less the market's. They lie so close that a sum of them stands in for any window between.
+MOMENTUM_WINDOWS = (1, 2, 5, 10, 15, 21, 30, 42, 63, 90, 126, 189, 252, 504)
 SMALLEST_VARIANCE = 1e-8
 INPUTS = (
     *(f"volatility_{'ever' if days == EVER else days}" for days in VOLATILITY_WINDOWS),
@@ -24,7 +26,9 @@ INPUTS = (
     *(f"market_return_{days}" for days in MARKET_RETURN_WINDOWS),
     "own_move_odds",
     "own_up_odds",
+    *(f"momentum_{days}" for days in MOMENTUM_WINDOWS),
 )
+RECORDED_INPUTS = len(INPUTS) - len(MOMENTUM_WINDOWS)  # those that a fold's recorded digest covers
 
 
 def past_inputs(bars: Bars, labels: Labels, market: Array, calendar: Calendar, dates: Array) -> Array:
@@ -45,6 +49,7 @@ def past_inputs(bars: Bars, labels: Labels, market: Array, calendar: Calendar, d
         *map(common.scaled_return, MARKET_RETURN_WINDOWS),
         np.log((down + up + prior) / (flat + prior)),
         np.log((up + prior) / (down + prior)),
+        *map(relative.scaled_return, MOMENTUM_WINDOWS),
     ]
     return np.column_stack(columns).astype(np.float32)
 

@@ -1,7 +1,7 @@
 """Samples (6.4): the one place that decides what a sample sees, which is what was known strictly before."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -9,8 +9,10 @@ import numpy as np
 
 from event_panel.core.digest import digest
 from event_panel.core.series import Array, Calendar, Columnar
+from event_panel.dataset.daily import DailyReturns
 from event_panel.dataset.folds import PARTS, Fold, Part
 from event_panel.dataset.labels import CLASSES
+from event_panel.dataset.past import RECORDED_INPUTS
 from event_panel.dataset.sequences import Events, make_events
 
 TRAILING_DAYS = 730
@@ -64,6 +66,7 @@ class Rows:
     trailing: Array  # (n, 3) the panel's counts of each class among labels that ended in the last two years
     target: Array  # int8: 0 down, 1 flat, 2 up; -1 where hidden
     past: Array  # (n, inputs) for the control. No columns in a study without one
+    volatility: Array  # of the asset's abnormal daily return, as known at the close before
 
     def __len__(self) -> int:
         return len(self.asset)
@@ -82,10 +85,20 @@ class FoldData:
     train: Rows
     validation: Rows
     test: Rows
+    daily: DailyReturns
 
     @cached_property
     def digest(self) -> str:
         return digest(self)
+
+    @property
+    def recorded_digest(self) -> str:
+        """The digest that ledgers and manifests hold. It covers what format 2 did, so that theirs still compare."""
+        content = {each.name: getattr(self, each.name) for each in fields(self) if each.name != "daily"}
+        for part in PARTS:
+            rows = vars(self.part(part)) | {"past": self.part(part).past[:, :RECORDED_INPUTS]}
+            content[part] = {name: each for name, each in rows.items() if name != "volatility"}
+        return digest(content)
 
     def part(self, part: Part) -> Rows:
         return getattr(self, part)
@@ -106,14 +119,27 @@ class FoldData:
 
 
 def fold_data(
-    fold: Fold, sequences: Mapping[str, Events], samples: Mapping[str, AssetSamples], calendar: Calendar
+    fold: Fold,
+    sequences: Mapping[str, Events],
+    samples: Mapping[str, AssetSamples],
+    daily: DailyReturns,
+    calendar: Calendar,
 ) -> FoldData:
-    """Gather a fold from each asset's merged sequence and samples."""
+    """Gather a fold from each asset's merged sequence and samples. `daily` has a row for each asset of `samples`."""
     held = {asset: {part: own.part(fold, part) for part in PARTS} for asset, own in samples.items()}
     assets = [asset for asset in sorted(held) if any(len(each.date) for each in held[asset].values())]
     histories = [sequences[asset].take(~sequences[asset].is_macro) for asset in assets]
     ends = _label_ends(samples.values())
-    parts = [_rows([held[asset][part] for asset in assets], histories, ends, calendar) for part in PARTS]
+    row_of = {asset: row for row, asset in enumerate(samples)}
+    own = [row_of[asset] for asset in assets]
+    train, validation, test = parts = [
+        _rows([held[asset][part] for asset in assets], histories, ends, calendar) for part in PARTS
+    ]
+    for rows in parts:
+        rows.volatility[:] = daily.volatility[
+            np.array(own, int)[rows.asset], np.searchsorted(daily.closes, rows.taken_at)
+        ]
+    daily = daily.of_fold(fold, own, test.taken_at.max(initial=daily.closes[0]), calendar)
     most_seen = np.zeros((len(parts), len(assets)), np.int64)  # of each asset's events, by any sample of each part
     for most, rows in zip(most_seen, parts, strict=True):
         np.maximum.at(most, rows.asset, rows.own_seen)
@@ -124,7 +150,9 @@ def fold_data(
         macro = sequence.take(sequence.is_macro)
         horizon = int(calendar.index(first.end_date[0]) - calendar.index(first.date[0]))
     starts, events = np.cumsum([0, *map(len, histories)]), _tokens(histories, list(most_seen[0]))
-    return FoldData(fold.name, horizon, tuple(assets), starts, events, _tokens([], []), *parts).with_macro(macro)
+    return FoldData(
+        fold.name, horizon, tuple(assets), starts, events, _tokens([], []), train, validation, test, daily
+    ).with_macro(macro)
 
 
 def _label_ends(samples: Collection[AssetSamples]) -> list[Array]:
@@ -150,6 +178,7 @@ def _rows(samples: list[AssetSamples], histories: list[Events], label_ends: list
         trailing=np.stack(trailing, axis=1).astype(np.int32)[day_of_row],
         target=_join([each.label for each in samples], np.int8) + 1,
         past=np.concatenate(past or [np.empty((0, 0))], dtype=np.float32),
+        volatility=np.empty(len(date), np.float32),
     )
 
 

@@ -34,7 +34,7 @@ class Grid(Section):
 class Training(Section):
     context: int = Field(16, ge=2, le=1024)
     macro_context: int = Field(2, ge=1, le=64)
-    learning_rate: float = Field(3e-3, gt=0, le=1)
+    learning_rate: float = Field(1e-2, gt=0, le=1)
     epochs: PositiveInt = 20
     patience: PositiveInt = 4
     penalties: Annotated[tuple[PositiveFloat, ...], Distinct] = (1e-3, 1e-2, 1e-1, 1.0, 10.0)

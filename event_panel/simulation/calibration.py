@@ -22,7 +22,8 @@ from event_panel.inference.looks import LookPlan
 from event_panel.pipeline.scoring import forecasts, judge
 from event_panel.recipe import Grid, Macro, Recipe, load_recipe
 from event_panel.simulation.files import simulate
-from event_panel.simulation.planting import Plant, planted
+from event_panel.simulation.planting import planted
+from event_panel.simulation.shapes import Plant
 from event_panel.simulation.worlds import Design
 
 FAMILY = "any but the primary"

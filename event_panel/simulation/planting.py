@@ -1,15 +1,14 @@
 """A study on real prices, with invented events added and a drift planted after them."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
+from string import ascii_lowercase
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
-from numpy.random import Generator
 
 from event_panel.core.errors import Refusal
 from event_panel.core.series import Array, Bars
@@ -21,79 +20,9 @@ from event_panel.dataset.input_files import read_inputs
 from event_panel.dataset.samples import seen
 from event_panel.inference.claims import EVERY_EVENT
 from event_panel.recipe import Recipe, Rule, Stream
+from event_panel.simulation.shapes import SHAPES, AssetDays, Invention, Plant, draw_inventor
 
-# A shape's place in this list is part of its seed, so a new shape goes at the end.
-SHAPES = ("noise", "drift", "cycle", "order")
-EVENTS_A_YEAR, SESSIONS_A_YEAR = 4.0, 252
-LARGEST_BP = 5000
-TYPES = ("planted_a", "planted_b", "planted_c")
-NOISE_HALF_LIVES = (10, 30, 100)  # in sessions, one for each type
-NOISE_A_YEAR, USUAL_VOLATILITY = 8, 0.02
 RATE_MOVES = ("rate_hike", "rate_cut")
-
-
-@dataclass(frozen=True)
-class Plant:
-    """What is added to real prices. The drift is spread evenly over the label's horizon.
-
-    - `noise`: no drift. Each type's rate differs by asset, and follows the asset's volatility.
-    - `drift`: up after an event of the first type, and down after one of the second.
-    - `cycle`: the same while the macro regime is +1, and the other way while it is -1.
-    - `order`: up after a step forwards round the circle of the three types, and down after a step backwards.
-    """
-
-    shape: str
-    drift_bp: float = 0.0
-    rate: float = EVENTS_A_YEAR  # for each asset
-
-    def __post_init__(self) -> None:
-        if not 0 <= self.drift_bp <= LARGEST_BP:
-            raise Refusal(f"the drift is {self.drift_bp:g}. Give basis points from 0 to {LARGEST_BP}")
-        if not 0.1 <= self.rate <= SESSIONS_A_YEAR:
-            raise Refusal(f"the rate is {self.rate:g}. Give events an asset a year, from 0.1 to {SESSIONS_A_YEAR}")
-        object.__setattr__(self, "drift_bp", 0.0 if self.shape == "noise" else float(self.drift_bp))
-
-    @property
-    def truth(self) -> dict[str, bool]:
-        """The claims whose answer is known."""
-        return {
-            "noise": {"events": False},
-            "drift": {"events": True},
-            "cycle": {"macro": True},
-            "order": {"sequence": True},
-        }[self.shape]
-
-
-def draw_plant(
-    plant: Plant, random: Generator, returns: Array, regime: Array, horizon: int, fires: Array | None = None
-) -> tuple[Array, Array]:
-    """Each day's event for one asset (an index into TYPES, or -1), and what is added to that day's log return.
-
-    An event is known before its day's close, and its drift starts with the next day's return. `fires` marks the
-    days that have one, in the place of days drawn at the plant's rate.
-    """
-    days = len(returns)
-    if plant.shape == "noise":
-        return _noise_events(random, returns), np.zeros(days)
-    if fires is None:
-        fires = random.random(days) < plant.rate / SESSIONS_A_YEAR
-    sign = fires * random.choice([-1, 1], days)
-    kind = (random.integers(3) + np.cumsum(sign)) % 3 if plant.shape == "order" else (sign < 0).astype(int)
-    if plant.shape == "cycle":
-        sign = sign * regime
-    open_events = np.convolve(sign, np.append(0, np.ones(horizon)))[:days]
-    return np.where(fires, kind, -1), open_events * plant.drift_bp / 10_000 / horizon
-
-
-def _noise_events(random: Generator, returns: Array) -> Array:
-    """A day's chance of an event follows the volatility up to the close before."""
-    event = np.full(len(returns), -1)
-    squares = pd.Series(returns**2).shift(fill_value=USUAL_VOLATILITY**2)
-    for code, half_life in enumerate(NOISE_HALF_LIVES):
-        volatility = np.sqrt(squares.ewm(halflife=half_life).mean().to_numpy())
-        chance = random.lognormal(0, 0.7) * volatility / USUAL_VOLATILITY * NOISE_A_YEAR / SESSIONS_A_YEAR
-        event[random.random(len(returns)) < chance] = code
-    return event
 
 
 def planted(
@@ -110,31 +39,49 @@ def planted(
     `dataset` is the study that the bars come from. Whatever is made is kept in `folder`. `cycle` holds patterns of
     the macro events from which a cycle is taken.
     """
-    calendar, horizon = dataset.calendar, recipe.label.horizon
-    regime = _regime(dataset, cycle) if plant.shape == "cycle" else np.zeros(len(calendar.date))
-    random = np.random.default_rng([seed, SHAPES.index(plant.shape)])
-    moved, assets, sessions, codes = [], [], [], []
-    for bars in panel:
-        session, returns = calendar.index(bars.date), np.diff(np.log(bars.close), prepend=np.log(bars.close[0]))
-        fires = dataset.is_sampled(bars.asset, bars.date) if recipe.samples.at else None
-        event, drift = draw_plant(plant, random, returns, regime[session], horizon, fires)
-        moved.append(_scaled(bars, np.exp(np.cumsum(drift))))
-        assets += [bars.asset.partition("#")[0]] * np.count_nonzero(event >= 0)
-        sessions.append(session[event >= 0])
-        codes.append(event[event >= 0])
-    known_at = calendar.close[np.concatenate(sessions)] - np.timedelta64(1, "h")
-    rows = pa.table({"asset": assets, "known_at": pa.array(known_at, pa.timestamp("us", "UTC"))})
-    streams = {}
-    for code, name in enumerate(TYPES):
-        if len(own := rows.filter(np.concatenate(codes) == code)):
-            pq.write_table(own, folder / f"{name}.parquet")
+    random = np.random.default_rng([seed, list(SHAPES).index(plant.shape)])
+    invent = draw_inventor(plant, random, recipe.label.horizon, bool(recipe.samples.at))
+    regime = macro_regime(dataset, cycle) if plant.truth.get("macro") else np.zeros(len(dataset.calendar.date))
+    inventions = ((bars, invent(asset_days(dataset, bars, regime))) for bars in panel)
+    return with_inventions(dataset, recipe, inventions, plant.drift_bp, folder)
+
+
+def asset_days(dataset: Dataset, bars: Bars, regime: Array) -> AssetDays:
+    first, last = dataset.inputs.first_day, dataset.inputs.last_day
+    returns = np.diff(np.log(bars.close), prepend=np.log(bars.close[0]))
+    fires = dataset.is_sampled(bars.asset, bars.date) if dataset.recipe.samples.at else None
+    return AssetDays(returns, regime[dataset.calendar.index(bars.date)], (bars.date - first) / (last - first), fires)
+
+
+def with_inventions(
+    dataset: Dataset, recipe: Recipe, inventions: Iterable[tuple[Bars, Invention]], drift_bp: float, folder: Path
+) -> Dataset:
+    moved, pieces = [], defaultdict(list)
+    for bars, invention in inventions:
+        moved.append(_scaled(bars, np.exp(np.cumsum(invention.drift(len(bars.date))) * drift_bp / 10_000)))
+        for code, (day, value) in enumerate(invention.tracks):
+            known_at = dataset.calendar.close[dataset.calendar.index(bars.date[day])] - np.timedelta64(1, "h")
+            asset = pa.array([bars.asset.partition("#")[0]] * len(day), pa.string())
+            columns = asset, pa.array(known_at, pa.timestamp("us", "UTC")), pa.array(value, from_pandas=True)
+            pieces[planted_name(code)].append(pa.table(columns, ["asset", "known_at", "size"]))
+    streams, rules = {}, {}
+    for name, tables in pieces.items():
+        if len(rows := pa.concat_tables(tables)):
+            pq.write_table(rows, folder / f"{name}.parquet")
             streams[name] = Stream(path=str(folder / f"{name}.parquet"), known_at="known_at")
-    rules = {name: Rule(release=name) for name in streams}
+            rules[name] = Rule(release=name, value=None if rows["size"].null_count else "size")
     recipe = recipe.model_copy(update={"streams": recipe.streams | streams, "events": recipe.events | rules})
-    if sampled_at := recipe.samples.at:
-        recipe = recipe.model_copy(update={"samples": recipe.samples.model_copy(update={"at": (*sampled_at, *rules)})})
+    if sampled_at := recipe.samples.at:  # a step's other types are no triggers, and get no sample
+        triggers = [name for name in rules if len(rules) == 2 or name == planted_name(0)]
+        recipe = recipe.model_copy(
+            update={"samples": recipe.samples.model_copy(update={"at": (*sampled_at, *triggers)})}
+        )
     inputs = read_inputs(recipe, dataset.store, dataset.workers).with_bars(moved)
     return build_in_memory(recipe, inputs, Store(folder), dataset.workers)
+
+
+def planted_name(code: int) -> str:
+    return f"planted_{ascii_lowercase[code % 26]}{code // 26 or ''}"
 
 
 def _scaled(bars: Bars, factor: Array) -> Bars:
@@ -152,7 +99,7 @@ def cycle_events(dataset: Dataset, patterns: Sequence[str]) -> list[str]:
     return moves if all(moves) else commonest[:2]
 
 
-def _regime(dataset: Dataset, patterns: Sequence[str]) -> Array:
+def macro_regime(dataset: Dataset, patterns: Sequence[str]) -> Array:
     """At each session's close: +1 if the first of the cycle's events came last, -1 if the second, and else 0."""
     if len(pair := cycle_events(dataset, patterns)) < 2:
         raise Refusal("a cycle needs two kinds of macro event. Give the recipe macro: {calendar: us}")

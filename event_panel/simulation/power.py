@@ -21,7 +21,8 @@ from event_panel.inference.claims import Claim, study_claims
 from event_panel.inference.judge import INSUFFICIENT_DATA, SUPPORTED
 from event_panel.recipe import Recipe
 from event_panel.simulation.calibration import Judged, judged
-from event_panel.simulation.planting import Plant, cycle_events, planted
+from event_panel.simulation.planting import cycle_events, planted
+from event_panel.simulation.shapes import Plant
 
 _WITHOUT_EVENTS = ("majority", "random", "trailing", CONTROL)
 BLOCK = 126  # sessions of earlier returns that are drawn together

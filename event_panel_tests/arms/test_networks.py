@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 import torch
+from event_panel.arms.networks.tensors import Chunks, FoldTensors
 
 from event_panel.arms.baselines import ControlModel
 from event_panel.arms.networks import fitting, loop
-from event_panel.arms.networks.tensors import Chunks, FoldTensors
 from event_panel.arms.registry import get_arm
 from event_panel.recipe import Training
 from event_panel_tests.arms.reference import PerSample

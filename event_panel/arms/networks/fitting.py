@@ -1,167 +1,68 @@
-"""From a fold to a fitted, saved network, and from a saved network back to probabilities."""
+"""Trains the network of one effect, and applies a saved one. The only part of a fit that needs torch."""
 
 import io
+import math
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import asdict, dataclass
 from typing import Any
 
-import numpy as np
 import torch
 
-from event_panel.arms.base import Fit, Params
-from event_panel.arms.baselines import ControlModel
-from event_panel.arms.histories import ValueScale
-from event_panel.arms.log_odds import LogOdds, to_log_odds, to_probabilities
-from event_panel.arms.networks.loop import Model, scores, train
-from event_panel.arms.networks.network import Architecture, Kind, MacroLayer, Network, RegisteredEncoder
-from event_panel.arms.networks.tensors import Chunks, FoldTensors, MacroTensors, States, device
-from event_panel.arms.order import OrderTerms
-from event_panel.arms.regimes import RegimeTerms
+from event_panel.arms.base import Params
+from event_panel.arms.impulse.views import Tokens
+from event_panel.arms.networks import loop
+from event_panel.arms.networks.network import Kind, Network, device, require_no_leak
 from event_panel.core.errors import Refusal
 from event_panel.core.series import Array
-from event_panel.dataset.folds import PARTS, Part
-from event_panel.dataset.samples import FoldData
 from event_panel.recipe import Training
 
-FORMAT = 2
-
-Saved = dict[str, Any]  # the content of a weights file
+State = dict[str, torch.Tensor]
 
 
-@dataclass(frozen=True)
-class AppliedNetwork:
-    """A fitted network with its log-odds and final states on a fold, for the macro layer to build on."""
-
-    network: Network
-    log_odds: LogOdds
-    states: States
-
-
-def fit_network(kind: Kind, data: FoldData, params: Params, seed: int, training: Training, start: bytes) -> Fit:
-    """Add to the control, whose weights `start` holds: first the terms of order, and then the network."""
+def fit_network(
+    kind: Kind, examples: loop.Examples, validation: loop.Examples, params: Params, seed: int, training: Training
+) -> tuple[State, loop.Trained, dict[str, float]]:
+    """Return the weights, how training went, and how much each event type's tokens are used."""
     with isolated(seed):
-        network, control = new_network(kind, data, params, training), ControlModel.of(start, data)
-        scale, log_odds = network.design.own, control.log_odds(data)
-        order = OrderTerms.fit(data, scale, log_odds)
-        chunks = chunks_by_part(network, FoldTensors(data, scale, order.add_to(log_odds, data, scale)))
-        _require_no_leak(network)
-        saved = {
-            "version": FORMAT,
-            "design": asdict(network.design),
-            "control": control.weights(),
-            "order": asdict(order),
-            "lambda_g": params["lambda_g"],
-        }
-        fit = _train_and_save(network, chunks, saved, seed, training)
-        _require_no_leak(network)
-        return fit
+        network = _network(kind, examples.tokens, params)
+        trained = loop.train(network, examples, validation, params["lambda_g"], training)
+        require_no_leak(network)
+        weights = {name: weight.cpu() for name, weight in network.state_dict().items()}
+        slots = list(zip(examples.tokens.sources, network.input_norms().norm(dim=1).tolist(), strict=True))
+        gates = {event: math.hypot(*(norm for own, norm in slots if own == event)) for event, _ in slots if event}
+        return weights, trained, gates
 
 
-def fit_macro_layer(kind: Kind, data: FoldData, seed: int, training: Training, start: bytes) -> Fit:
-    """Add to the network whose weights `start` holds, and which stays as it is: first regime terms, then the layer."""
-    with isolated(seed):
-        saved = load(start)
-        plain, scale = apply_network(kind, saved, data), ValueScale.fit(data.macro)
-        terms, log_odds = RegimeTerms.fit(data, plain.network.design.own, scale, plain.log_odds)
-        saved["macro"] = {"scale": asdict(scale), "per_type": training.macro_context, "regimes": asdict(terms)}
-        layer, chunks = new_macro_layer(plain, data, log_odds, scale, training.macro_context)
-        return _train_and_save(layer, chunks, saved, seed, training)
-
-
-def predict_saved(kind: Kind, weights: bytes, data: FoldData, part: Part) -> Array:
-    """The probabilities that saved weights give for a part of any fold."""
+def apply_network(kind: Kind, weights: State, tokens: Tokens, params: Params) -> Array:
     with isolated(0):
-        saved = load(weights)
-        plain = apply_network(kind, saved, data)
-        if "macro" not in saved:
-            return to_probabilities(plain.log_odds[part])
-        own, scale = plain.network.design.own, ValueScale(**saved["macro"]["scale"])
-        log_odds = RegimeTerms(**saved["macro"]["regimes"]).add_to(plain.log_odds, data, own, scale)
-        layer, chunks = new_macro_layer(plain, data, log_odds, scale, saved["macro"]["per_type"])
-        layer.load_state_dict(saved["macro_state"])
-        return _probabilities(layer, chunks[part])
+        network = _network(kind, tokens, params)
+        network.load_state_dict(weights)
+        return loop.impulses(network, tokens)
 
 
-def new_network(kind: Kind, data: FoldData, params: Params, training: Training) -> Network:
-    """An untrained network, which adds nothing."""
-    design = Architecture(params["d"], params["layers"], training.context, ValueScale.fit(data.events))
-    return Network(kind, design).to(device())
-
-
-def new_macro_layer(
-    plain: AppliedNetwork, data: FoldData, start: LogOdds, scale: ValueScale, per_type: int
-) -> tuple[MacroLayer, dict[Part, Chunks]]:
-    """An untrained layer over the fold's macro tokens, and the chunks that give it the plain network's states."""
-    design = plain.network.design
-    layer = MacroLayer(MacroTensors(data.macro, scale, per_type), design.d).to(device())
-    return layer, chunks_by_part(plain.network, FoldTensors(data, design.own, start, plain.states))
-
-
-def chunks_by_part(network: Network, inputs: FoldTensors) -> dict[Part, Chunks]:
-    return {part: Chunks(inputs, part, network.encoder.length, network.encoder.reach) for part in PARTS}
-
-
-def _train_and_save(model: Model, chunks: dict[Part, Chunks], saved: Saved, seed: int, training: Training) -> Fit:
-    """Train a model, and add its weights and gates to what is saved."""
-    curves, kept_epoch = train(model, chunks["train"], chunks["validation"], saved["lambda_g"], seed, training)
-    validation, test = _probabilities(model, chunks["validation"]), _probabilities(model, chunks["test"])
-    data = chunks["train"].inputs.data
-    scope, names = ("macro", data.macro.names) if isinstance(model, MacroLayer) else ("asset", data.events.names)
-    gates = {f"{scope}:{name}": gate for name, gate in zip(names, model.embedding.gate_sizes().tolist(), strict=True)}
-    saved["gates"] = saved.get("gates", {}) | gates
-    saved[f"{scope}_state"] = {name: weight.cpu() for name, weight in model.state_dict().items()}
-    file = io.BytesIO()
-    torch.save(saved, file)
-    return Fit(validation, test, curves, saved["gates"], file.getvalue(), kept_epoch)
-
-
-def load(weights: bytes) -> Saved:
-    saved: Saved = torch.load(io.BytesIO(weights), weights_only=True)
-    if saved.get("version") != FORMAT:
-        raise Refusal(f"the weights have format {saved.get('version')!r}, not {FORMAT}. Fit the model again")
-    return saved
-
-
-@torch.no_grad()
-def apply_network(kind: Kind, saved: Saved, data: FoldData) -> AppliedNetwork:
-    scale = ValueScale(**saved["design"]["own"])
-    network = Network(kind, Architecture(**saved["design"] | {"own": scale}))
-    network.load_state_dict(saved["asset_state"])
-    network.to(device()).eval()
-    start = OrderTerms(**saved["order"]).add_to(ControlModel.of(saved["control"], data).log_odds(data), data, scale)
-    log_odds, states = {}, {}
-    for part, chunks in chunks_by_part(network, FoldTensors(data, scale, start)).items():
-        pieces = [network.states(batch)[batch.read_at] for batch in chunks.in_order()]
-        states[part] = torch.cat([torch.zeros(0, network.design.d, device=device()), *pieces])
-        log_odds[part] = _with_scores(start[part], network.readout(states[part], chunks.samples.since))
-    return AppliedNetwork(network, log_odds, states)
-
-
-@torch.no_grad()
-def _require_no_leak(network: Network) -> None:
-    """Refuse a registered encoder through which one sample's events could reach another sample."""
-    encoder, design = network.eval().encoder, network.design
-    if not isinstance(encoder, RegisteredEncoder):
+def require_valid_encoder(kind: Kind, params: Params) -> None:
+    """Try a registered encoder, so that a faulty one is refused even where the screen leaves it nothing to learn."""
+    if isinstance(kind, str):
         return
-    contexts = torch.randn(4, design.context, design.d, generator=torch.Generator().manual_seed(0)).to(device())
-    alone = torch.cat([encoder.last_states(context[None]) for context in contexts])
-    if not torch.allclose(encoder.last_states(contexts), alone, rtol=1e-3, atol=1e-4, equal_nan=True):
-        raise Refusal(
-            "the encoder's output for one window depends on the other windows of the batch, or on "
-            "chance, so later events could leak into earlier samples. Pass batch_first=True to torch's "
-            "layers, and use neither batch statistics nor dropout in eval mode"
-        )
+    with isolated(0):
+        require_no_leak(Network(kind, 1, 1, params["d"], params["layers"], params["context"]).to(device()))
 
 
-def _probabilities(model: Model, chunks: Chunks) -> Array:
-    return to_probabilities(_with_scores(chunks.inputs.start[chunks.part], scores(model, chunks)))
+def save(content: Any) -> bytes:
+    file = io.BytesIO()
+    torch.save(content, file)
+    return file.getvalue()
 
 
-def _with_scores(log_odds: Array, class_scores: torch.Tensor) -> Array:
-    """The log-odds once three class scores are added. In double precision, so that scores of 0 change nothing."""
-    return to_log_odds(to_probabilities(log_odds) * np.exp(class_scores.double().clamp(-30, 30).cpu().numpy()))
+def load(weights: bytes) -> Any:
+    return torch.load(io.BytesIO(weights), weights_only=True)
+
+
+def _network(kind: Kind, tokens: Tokens, params: Params) -> Network:
+    return Network(
+        kind, tokens.features.shape[1], tokens.features.shape[2], params["d"], params["layers"], params["context"]
+    ).to(device())
 
 
 @contextmanager

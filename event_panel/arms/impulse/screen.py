@@ -1,0 +1,200 @@
+"""The screen: finds the few triggers that daily returns follow, and for each the few sources that decide how.
+
+It fits small linear models, and keeps nothing of them but which types mattered and the response curve. A network then
+learns the effect itself, without the tokens of all the other types.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from event_panel.arms.impulse.responses import TRIAL_CURVES, Response, Targets
+from event_panel.arms.impulse.states import MacroStates, State
+from event_panel.arms.impulse.tracks import CLOCK, Tracks, Triggers
+from event_panel.arms.impulse.views import View
+from event_panel.core.series import Array
+
+MOST_EFFECTS, MOST_SOURCES, MOST_BLOCKS = 6, 4, 8
+# Of one type, and of all types times their sources. Beyond these the screen reads only some of the assets.
+MOST_TRIGGERS, MOST_CELLS = 30_000, 20_000_000
+MOST_PAIRED, PAIRS_TESTED = 200, 6  # sources whose products are scanned, and pairs that then get an exact test
+PRIOR_VARIANCES = np.array([2.0, 8.0, 32.0])  # of a block's coefficients, in units of their noise
+
+
+class Effect(NamedTuple):
+    """What the screen hands to a network."""
+
+    trigger: int
+    sources: list[int]
+    response: Response
+    state: State | None = None
+
+    def factor(self, macro: Tracks, at: Triggers) -> Array | float:
+        """Return what the macro state multiplies each impulse by."""
+        return self.state.series(macro)[at.session] if self.state else 1.0
+
+
+class Finding(NamedTuple):
+    evidence: float  # a log Bayes factor, less the price of choosing its sources and its state
+    sources: list[int]
+    impulses: Array
+    state: int = 0  # in a search for macro effects, the row of MacroStates.series that multiplies the impulses
+
+
+def screen(view: View, targets: Targets, macro: MacroStates | None = None) -> list[Effect]:
+    """Return the effects, the clearest first. With `macro`, only those that a macro state multiplies are looked for."""
+    codes = [*range(len(view.tracks.names)), CLOCK]
+    readers = sum(view.sources(code) for code in codes)
+    most, price = min(MOST_TRIGGERS, MOST_CELLS // max(readers, 1)), math.log(len(codes) * len(TRIAL_CURVES))
+
+    def search(code: int) -> tuple[Triggers, Finding | None]:
+        at = targets.triggers(view.tracks, code, most)
+        found = _Regressors(view, at).best(targets, macro) if len(at.asset) >= 20 else None
+        return at, found if found and found.evidence > price else None
+
+    first_pass = {code: result for code in codes if (result := search(code))[1]}
+    effects: list[Effect] = []
+    for code in sorted(first_pass, key=lambda code: -first_pass[code][1].evidence)[: 2 * MOST_EFFECTS]:  # type: ignore[union-attr]
+        at, found = search(code) if effects else first_pass[code]  # on what the clearer ones have left
+        if found and len(effects) < MOST_EFFECTS:
+            factor = macro.series[found.state, at.session] if macro else np.ones(1, np.float32)
+            response, state = targets.response_to(at, found.impulses * factor), None
+            if macro:
+                offset = _offset(targets.design(at, response), targets.returns, found.impulses, factor)
+                state, factor = macro.states[found.state].raised(offset), factor + offset
+            targets = targets.less(at, response, found.impulses * factor, refit=True)
+            effects.append(Effect(code, found.sources, response, state))
+    return effects
+
+
+def _offset(design: Any, returns: Array, impulses: Array, factor: Array) -> float:
+    """Return what to add to a centred state, so that it is 0 where the effect is. Noise shrinks it towards 0."""
+    fitted = design.T @ np.column_stack([impulses, impulses * factor])
+    normal = fitted.T @ fitted + 1e-6 * np.eye(2)
+    plain, turning = np.linalg.solve(normal, fitted.T @ returns)
+    evidence = plain**2 * normal[0, 0]
+    return float(np.clip(plain / max(turning, 1e-6) * evidence / (evidence + 1), -1.5, 1.5))
+
+
+def log_bayes_factor(chi_squared: Array, freedom: Array | float) -> Array:
+    """The evidence for a block of coefficients, under a mixture of normal priors."""
+    prior = PRIOR_VARIANCES.reshape(-1, *[1] * np.ndim(chi_squared))
+    each = chi_squared / 2 * prior / (1 + prior) - freedom / 2 * np.log1p(prior)
+    return np.asarray(np.logaddexp.reduce(each) - math.log(len(prior)))
+
+
+class _Regressors:
+    """One trigger's blocks of regressors: its own constant and value, each source's, and products of two sources."""
+
+    def __init__(self, view: View, at: Triggers) -> None:
+        self.at, self.count = at, view.sources(at.code)
+        own = _whitened(np.stack([at.value, np.abs(at.value)], -1)[None])
+        # The clock's own constant would be the assets' mean return, which no event has caused.
+        self.blocks = [np.concatenate([np.full((1, len(at.value), 1), at.code != CLOCK, np.float32), own], -1)]
+        if self.count:
+            description = view.describe(at)
+            self.blocks += map(_whitened, description.blocks)
+            self.brief = _whitened(description.brief)
+        self.freedom = [(each**2).mean(axis=1).sum(axis=1) for each in self.blocks]
+
+    def best(self, targets: Targets, macro: MacroStates | None) -> Finding | None:
+        """Return the best finding over the trial curves, and over the macro states if there are any."""
+        found = []
+        for curve in TRIAL_CURVES[: 1 if self.at.code == CLOCK else None]:
+            design = targets.design(self.at, Response(list(curve)))
+            overlap, products = design @ design.T, design @ targets.returns
+            variances = self._variances(overlap)
+            if macro is None:
+                found.append(self._forward(overlap, products, variances))
+            elif state := self._best_state(macro, products, variances):
+                row, price = state
+                factor = macro.series[row, self.at.session]
+                scaled = overlap.multiply(factor[:, None]).multiply(factor).tocsr()
+                plain = self._forward(scaled, products * factor, self._variances(scaled))
+                found.append(Finding(plain.evidence - price, plain.sources, plain.impulses, row))
+        best = max(found, key=lambda each: each.evidence, default=None)
+        return None if best and macro and best.state >= len(macro.states) else best
+
+    def _variances(self, overlap: Any) -> list[Array]:
+        """Return, for each block, the variance of a regressor's product with pure noise."""
+        variances = []
+        for block, freedom in zip(self.blocks, self.freedom, strict=True):
+            flat = block.transpose(1, 0, 2).reshape(block.shape[1], -1)
+            total = np.einsum("nk,nk->k", flat, overlap @ flat).reshape(len(block), -1).sum(axis=1)
+            variances.append(total / np.maximum(freedom, 1e-6) + 1e-6)
+        return variances
+
+    def _best_state(self, macro: MacroStates, products: Array, variances: list[Array]) -> tuple[int, float] | None:
+        """Return the series that best multiplies a block, and the price of that choice. A clock has it for nothing."""
+        factors = macro.series[:, self.at.session]
+        weighted, squares = factors * products, (factors**2).mean(axis=1)[:, None] + 1e-6
+        evidence = np.concatenate(
+            [
+                log_bayes_factor(((weighted @ block) ** 2).sum(axis=-1).T / squares / variance, freedom)
+                - math.log(len(block))
+                for block, variance, freedom in zip(self.blocks, variances, self.freedom, strict=True)
+            ],
+            axis=1,
+        )
+        price = np.where(np.arange(len(factors)) < len(macro.states), math.log(len(macro.states)), 0)
+        row = int((np.logaddexp.reduce(evidence, axis=1) - price).argmax())
+        return row, float(price[row])
+
+    def _forward(self, overlap: Any, products: Array, variances: list[Array]) -> Finding:
+        """Add blocks one by one, while the evidence for one pays the price of choosing its new sources."""
+        total, sources, chosen, impulses = 0.0, list[int](), list[Array](), np.zeros(len(products), np.float32)
+        price, inflation = math.log(max(self.count, 1)) + 0.3, self._inflation(products, variances)
+        for _ in range(MOST_BLOCKS):
+            candidates = self._candidates(
+                overlap, (products - overlap @ impulses) / inflation, variances, sources, price
+            )
+            gain, new, block = max(candidates, key=lambda each: each[0])
+            if gain < (0 if chosen else -2) or len(sources) + len(new) > MOST_SOURCES:
+                break
+            total, sources, chosen = total + gain, sources + new, [*chosen, block]
+            regressors = np.hstack(chosen)
+            normal = regressors.T @ (overlap @ regressors)
+            ridge = (0.01 * np.trace(normal) / len(normal) + 1e-6) * np.eye(len(normal), dtype=np.float32)
+            impulses = regressors @ np.linalg.solve(normal + ridge, regressors.T @ products)
+        return Finding(total, sources, impulses)
+
+    def _inflation(self, products: Array, variances: list[Array]) -> float:
+        """Return by how much the typical source's statistic exceeds noise, as it does when many assets fire together."""
+        if self.count < 6:
+            return 1.0
+        ratios = ((products @ self.blocks[1]) ** 2).sum(axis=1) / variances[1] / np.maximum(self.freedom[1], 1e-6)
+        return math.sqrt(max(np.quantile(ratios, 0.3) / 0.7, 1))
+
+    def _candidates(
+        self, overlap: Any, left: Array, variances: list[Array], kept: list[int], price: float
+    ) -> Iterator[tuple[float, list[int], Array]]:
+        """Yield the best blocks of each kind, with their evidence less their price, and the sources that they add."""
+        prices = np.where(np.isin(np.arange(self.count), kept), 0, price)
+        for kind, (blocks, variance, freedom) in enumerate(zip(self.blocks, variances, self.freedom, strict=True)):
+            gains = log_bayes_factor(((left @ blocks) ** 2).sum(axis=1) / variance, freedom) - (prices if kind else 0)
+            gains[freedom < 0.5] = -np.inf
+            best = int(gains.argmax())
+            yield float(gains[best]), [best] if kind and best not in kept else [], blocks[best]
+        if self.count < 2:
+            return
+        paired = np.argsort(-((left @ self.brief) ** 2).sum(axis=1) - 1e12 * (prices == 0), kind="stable")[:MOST_PAIRED]
+        flat = self.brief[paired].transpose(1, 0, 2).reshape(len(left), -1)
+        squares = (((flat * left[:, None]).T @ flat) ** 2).reshape(len(paired), 3, len(paired), 3).sum(axis=(1, 3))
+        for place in np.argsort(-np.triu(squares, 1).ravel())[: min(PAIRS_TESTED, self.count - 1)]:
+            first, second = (int(paired[each]) for each in divmod(place, len(paired)))
+            block = (self.brief[first][:, :, None] * self.brief[second][:, None]).reshape(len(left), -1)
+            block -= block.mean(axis=0)
+            variance = (block * (overlap @ block)).sum(axis=0)
+            is_used = variance > 1e-3
+            gain = log_bayes_factor(((left @ block)[is_used] ** 2 / variance[is_used]).sum(), is_used.sum())
+            new = [each for each in (first, second) if each not in kept]
+            yield float(gain) - price * len(new) if is_used.any() else -np.inf, new, block
+
+
+def _whitened(blocks: Array) -> Array:
+    """Return (blocks, rows, features) centred, with each block's features uncorrelated. Those that hardly vary stay small."""
+    centred = blocks - blocks.mean(axis=1, keepdims=True)
+    variance, axes = np.linalg.eigh(centred.transpose(0, 2, 1) @ centred / blocks.shape[1])
+    return np.asarray(centred @ (axes / np.sqrt(variance.clip(0) + 1e-3 * variance[:, -1:] + 1e-4)[:, None]))
