@@ -22,11 +22,13 @@ from event_panel.core.errors import Refusal
 from event_panel.core.fingerprint import Fingerprint
 from event_panel.core.series import Array
 from event_panel.dataset.dataset import FoldSummary
+from event_panel.dataset.folds import PARTS
 from event_panel.dataset.samples import FoldData
 from event_panel.recipe import Grid, Training
 
 FORMAT = 3  # of the saved weights
-MOST_EXAMPLES = 120_000  # triggers of one effect. Beyond that a network reads only some of the assets
+# Of one effect's triggers, in training and in validation. Beyond these a network reads only some of the assets.
+MOST_EXAMPLES, MOST_JUDGES = 120_000, 6_000
 EncoderFactory = Callable[[int, int], Any]
 
 
@@ -78,9 +80,9 @@ class NetworkArm(ImpulseArm[TrainedNetwork]):
     def fit(self, data: FoldData, params: Params, seed: int, training: Training, start: bytes = b"") -> Fit:
         model, reading = self.start_model(data, start)
         settings = params | {"context": training.context, "macro_context": training.macro_context}
-        view, targets = self.view_of(reading.own), reading.targets("train")
-        effects = remembered(lambda: screen(view, targets), type(view).__name__, data.digest)
-        networks = self._train(effects, reading, targets, reading.targets("validation"), settings, seed, training)
+        view, train, validation = self.view_of(reading.own), reading.targets("train"), reading.targets("validation")
+        effects = remembered(lambda: screen(view, train, validation), type(view).__name__, data.digest)
+        networks = self._train(effects, reading, train, validation, settings, seed, training)
         model = self.extended(model, reading, networks)
         if self.uses_macro:
             return self._with_macro(model, data, settings, seed, training)
@@ -104,9 +106,9 @@ class NetworkArm(ImpulseArm[TrainedNetwork]):
         model = replace(plain, units=replace(plain.units, macro=own.macro, macro_waits=own.macro_waits))
         reading, networks = Reading.of(data, model.units), []
         if states := macro_states(reading.macro, data.daily):
-            left = [self._less(reading.targets(part), model.learned, reading) for part in ("train", "validation")]
-            effects = screen(EventsView(reading.own), left[0], states)
-            networks = self._train(effects, reading, left[0], left[1], settings, seed, training)
+            train, validation = (self._less(reading.targets(part), model.learned, reading) for part in PARTS[:2])
+            effects = screen(EventsView(reading.own), train, validation, states)
+            networks = self._train(effects, reading, train, validation, settings, seed, training)
             model = self.extended(model, reading, networks)
             model = replace(
                 model, market=market_effect(data, reading.macro, states, self.log_odds(model, reading, "validation"))
@@ -127,8 +129,8 @@ class NetworkArm(ImpulseArm[TrainedNetwork]):
         from event_panel.arms.networks.fitting import fit_network, require_valid_encoder
         from event_panel.arms.networks.loop import Examples
 
-        def examples(effect: Effect, targets: Targets) -> Examples:
-            at = targets.triggers(reading.own, effect.trigger, MOST_EXAMPLES)
+        def examples(effect: Effect, targets: Targets, most: int) -> Examples:
+            at = targets.triggers(reading.own, effect.trigger, most)
             design = targets.design(at, effect.response, effect.factor(reading.macro, at))
             return Examples(self._tokens(effect, reading, at, settings), design @ design.T, design @ targets.returns)
 
@@ -137,7 +139,13 @@ class NetworkArm(ImpulseArm[TrainedNetwork]):
         for effect in effects:
             train, validation = (self._less(each, networks[-1:], reading) for each in (train, validation))
             weights, trained, gates = fit_network(
-                self.encoder, examples(effect, train), examples(effect, validation), settings, seed, training
+                self.encoder,
+                examples(effect, train, MOST_EXAMPLES),
+                examples(effect, validation, MOST_JUDGES),
+                effect.promise,
+                settings,
+                seed,
+                training,
             )
             networks.append(TrainedNetwork(effect, settings, weights, *trained, gates))
         return networks

@@ -108,6 +108,9 @@ def search_patterns(tracks: Tracks, targets: Targets) -> list[Pattern]:
             continue
         response = targets.response_to(at, best.impulses)
         holds = Pattern(code, best.conditions, response, 0, 0).holds(tracks, at)
+        if any((each.trigger, each.conditions) == (code, best.conditions) for each in patterns):
+            del found[code]
+            continue
         patterns.append(Pattern(code, best.conditions, response, *_levels(targets, at, response, holds)))
         targets, fresh = targets.less(at, response, np.where(holds, patterns[-1].when, patterns[-1].otherwise)), set()
     return patterns
@@ -131,6 +134,9 @@ class _Search:
             targets.design(at, Response(list(curve))) for curve in TRIAL_CURVES[: 1 if at.code == CLOCK else None]
         ]
         self.products = np.column_stack([design @ targets.returns for design in self.designs])
+        # Effects that are not yet explained make the returns noisier than the standardising supposes.
+        noise = np.array([(design.data**2).sum() + 1e-9 for design in self.designs])
+        self.products /= np.sqrt(np.maximum((self.products**2).sum(axis=0) / noise, 1))
         centred = self.products - self.products.mean(axis=0)
         self.scaled = np.column_stack([centred / (centred.std(axis=0) + 1e-9), np.ones(len(centred))]).astype(
             np.float32

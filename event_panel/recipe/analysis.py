@@ -17,7 +17,7 @@ Sessions = Annotated[int, Field(ge=1, le=756)]
 
 class Grid(Section):
     d: Annotated[tuple[Annotated[int, Field(ge=8, le=4096, multiple_of=8)], ...], Distinct] = (32,)
-    layers: Annotated[tuple[Annotated[int, Field(ge=1, le=48)], ...], Distinct] = (2,)
+    layers: Annotated[tuple[Annotated[int, Field(ge=1, le=48)], ...], Distinct] = (1,)
     lambda_g: Annotated[tuple[NonNegativeFloat, ...], Distinct] = (1e-3,)
     search: Literal["staged", "exhaustive"] | None = None
 

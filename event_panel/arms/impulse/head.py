@@ -15,7 +15,7 @@ from event_panel.core.series import Array
 from event_panel.dataset.samples import FoldData, Rows
 
 # A shift of one standard deviation moves a logistic's log-odds by about 1.7.
-SLOPES = np.linspace(0, 2.4, 25)
+SLOPES = np.linspace(0.1, 3.2, 32)
 PRICE_OF_A_SLOPE = 0.5  # in nats over all of validation, with overlapping labels counted once
 AGE_STEPS = np.array([2, 5, *range(10, 80, 5), 100, 130])  # in sessions
 SIZE_PRIOR = 0.3  # the standard deviation of a step's log-odds of a move

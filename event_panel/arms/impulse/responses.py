@@ -82,13 +82,12 @@ class Targets:
 
     def response_to(self, at: Triggers, impulses: Array) -> Response:
         """Fit the curve and the power with which the returns follow some impulses."""
-
-        def explained(power: float) -> float:
-            fitted = self.design(at, Response(curve, power)).T @ impulses
-            return float((fitted @ self.returns) ** 2 / (fitted @ fitted + 1e-9))
-
         curve = [TICK**-0.5] * TICK if at.code == CLOCK else self._curve(at, impulses)
-        return Response(curve, max(POWERS, key=explained))
+        return Response(curve, max(POWERS, key=lambda power: self.t_statistic(at, Response(curve, power), impulses)))
+
+    def t_statistic(self, at: Triggers, response: Response, impulses: Array) -> float:
+        fitted = self.design(at, response).T @ impulses
+        return float(fitted @ self.returns / np.sqrt(fitted @ fitted + 1e-9))
 
     def _curve(self, at: Triggers, impulses: Array) -> list[float]:
         """A step function of unit length, as long as its steps pay their price. Each is shrunk by its noise."""

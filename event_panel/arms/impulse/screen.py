@@ -6,6 +6,7 @@ learns the effect itself, without the tokens of all the other types.
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +21,8 @@ MOST_EFFECTS, MOST_SOURCES, MOST_BLOCKS = 6, 4, 8
 # Of one type, and of all types times their sources. Beyond these the screen reads only some of the assets.
 MOST_TRIGGERS, MOST_CELLS = 30_000, 20_000_000
 MOST_PAIRED, PAIRS_TESTED = 200, 6  # sources whose products are scanned, and pairs that then get an exact test
+FEWEST_TRIGGERS = 30
+CONFIRMING_T = 1.0  # on validation, without which no network is trained
 PRIOR_VARIANCES = np.array([2.0, 8.0, 32.0])  # of a block's coefficients, in units of their noise
 
 
@@ -29,7 +32,8 @@ class Effect(NamedTuple):
     trigger: int
     sources: list[int]
     response: Response
-    state: State | None = None
+    state: State | None
+    promise: float  # the squared t statistic of the screen's own fit on validation
 
     def factor(self, macro: Tracks, at: Triggers) -> Array | float:
         """Return what the macro state multiplies each impulse by."""
@@ -43,29 +47,37 @@ class Finding(NamedTuple):
     state: int = 0  # in a search for macro effects, the row of MacroStates.series that multiplies the impulses
 
 
-def screen(view: View, targets: Targets, macro: MacroStates | None = None) -> list[Effect]:
+def screen(view: View, train: Targets, validation: Targets, macro: MacroStates | None = None) -> list[Effect]:
     """Return the effects, the clearest first. With `macro`, only those that a macro state multiplies are looked for."""
-    codes = [*range(len(view.tracks.names)), CLOCK]
+    codes, both = [*range(len(view.tracks.names)), CLOCK], replace(train, calm=train.calm + validation.calm)
     readers = sum(view.sources(code) for code in codes)
     most, price = min(MOST_TRIGGERS, MOST_CELLS // max(readers, 1)), math.log(len(codes) * len(TRIAL_CURVES))
 
-    def search(code: int) -> tuple[Triggers, Finding | None]:
-        at = targets.triggers(view.tracks, code, most)
-        found = _Regressors(view, at).best(targets, macro) if len(at.asset) >= 20 else None
-        return at, found if found and found.evidence > price else None
+    def search(code: int) -> tuple[Triggers, Finding] | None:
+        at = both.triggers(view.tracks, code, most)
+        found = _Regressors(view, at).best(train, macro) if len(at.asset) >= FEWEST_TRIGGERS else None
+        return (at, found) if found and found.evidence > price else None
 
-    first_pass = {code: result for code in codes if (result := search(code))[1]}
+    def rank(code: int) -> float:
+        """The clock can imitate a part of any trigger's effect, and so has to be much clearer to come first."""
+        return -first_pass[code][1].evidence / (3 if code == CLOCK else 1)
+
+    first_pass = {code: result for code in codes if (result := search(code))}
     effects: list[Effect] = []
-    for code in sorted(first_pass, key=lambda code: -first_pass[code][1].evidence)[: 2 * MOST_EFFECTS]:  # type: ignore[union-attr]
-        at, found = search(code) if effects else first_pass[code]  # on what the clearer ones have left
-        if found and len(effects) < MOST_EFFECTS:
-            factor = macro.series[found.state, at.session] if macro else np.ones(1, np.float32)
-            response, state = targets.response_to(at, found.impulses * factor), None
-            if macro:
-                offset = _offset(targets.design(at, response), targets.returns, found.impulses, factor)
-                state, factor = macro.states[found.state].raised(offset), factor + offset
-            targets = targets.less(at, response, found.impulses * factor, refit=True)
-            effects.append(Effect(code, found.sources, response, state))
+    for code in sorted(first_pass, key=rank)[: 2 * MOST_EFFECTS]:
+        # A later one is tried on what the clearer ones have left.
+        if len(effects) == MOST_EFFECTS or not (result := search(code) if effects else first_pass[code]):
+            continue
+        at, found = result
+        factor = macro.series[found.state, at.session] if macro else np.ones(1, np.float32)
+        response, state = train.response_to(at, found.impulses * factor), None
+        if macro:
+            offset = _offset(train.design(at, response), train.returns, found.impulses, factor)
+            state, factor = macro.states[found.state].raised(offset), factor + offset
+        impulses = found.impulses * factor
+        if (confirmation := validation.t_statistic(at, response, impulses)) > CONFIRMING_T:
+            train = train.less(at, response, impulses, refit=True)
+            effects.append(Effect(code, found.sources, response, state, confirmation**2))
     return effects
 
 
@@ -108,7 +120,7 @@ class _Regressors:
             variances = self._variances(overlap)
             if macro is None:
                 found.append(self._forward(overlap, products, variances))
-            elif state := self._best_state(macro, products, variances):
+            elif state := self._best_state(macro, overlap.diagonal(), products, variances):
                 row, price = state
                 factor = macro.series[row, self.at.session]
                 scaled = overlap.multiply(factor[:, None]).multiply(factor).tocsr()
@@ -126,10 +138,12 @@ class _Regressors:
             variances.append(total / np.maximum(freedom, 1e-6) + 1e-6)
         return variances
 
-    def _best_state(self, macro: MacroStates, products: Array, variances: list[Array]) -> tuple[int, float] | None:
+    def _best_state(
+        self, macro: MacroStates, weights: Array, products: Array, variances: list[Array]
+    ) -> tuple[int, float] | None:
         """Return the series that best multiplies a block, and the price of that choice. A clock has it for nothing."""
         factors = macro.series[:, self.at.session]
-        weighted, squares = factors * products, (factors**2).mean(axis=1)[:, None] + 1e-6
+        weighted, squares = factors * products, (factors**2 @ weights / (weights.sum() + 1e-6))[:, None] + 1e-6
         evidence = np.concatenate(
             [
                 log_bayes_factor(((weighted @ block) ** 2).sum(axis=-1).T / squares / variance, freedom)

@@ -11,6 +11,7 @@ import numpy as np
 from event_panel.arms.impulse.tracks import CLOCK, Tracks, Triggers
 from event_panel.core.series import Array
 
+SPARE = 3
 LOOKBACKS = (3, 5, 8, 11, 15, 20, 25, 30, 40, 50, 63, 80, 100, 126, 180, 252)  # in sessions
 
 
@@ -53,7 +54,7 @@ class EventsView:
 
         `macro` has more sources: their tracks, code and number of slots.
         """
-        count = max(min(context // 2, (context - 1) // max(len(sources), 1)), 1)
+        count = max(context // (len(sources) + SPARE), 1)
         usual = float(np.mean([self.tracks.waits[source] for source in sources] or [1]))
         chosen = [(self.tracks, source, count) for source in sources] + macro
         features, ages, ranks = [_own_token(at, 5)], [np.full((len(at.time), 1), -1.0)], [1]

@@ -21,12 +21,18 @@ State = dict[str, torch.Tensor]
 
 
 def fit_network(
-    kind: Kind, examples: loop.Examples, validation: loop.Examples, params: Params, seed: int, training: Training
+    kind: Kind,
+    examples: loop.Examples,
+    validation: loop.Examples,
+    promise: float,
+    params: Params,
+    seed: int,
+    training: Training,
 ) -> tuple[State, loop.Trained, dict[str, float]]:
     """Return the weights, how training went, and how much each event type's tokens are used."""
     with isolated(seed):
         network = _network(kind, examples.tokens, params)
-        trained = loop.train(network, examples, validation, params["lambda_g"], training)
+        trained = loop.train(network, examples, validation, promise, params["lambda_g"], training)
         require_no_leak(network)
         weights = {name: weight.cpu() for name, weight in network.state_dict().items()}
         slots = list(zip(examples.tokens.sources, network.input_norms().norm(dim=1).tolist(), strict=True))

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Iterator
+from copy import deepcopy
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
+from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from event_panel.arms.impulse.views import Tokens
 from event_panel.arms.networks.network import Network, device
@@ -16,12 +17,13 @@ from event_panel.core.series import Array
 from event_panel.recipe import Training
 
 STEPS_PER_EPOCH = 24
-FEWEST, MOST = 128, 512  # triggers in a batch
+FEWEST, MOST = 128, 256  # triggers in a batch
 PENALTY_SCALE = 2000  # lambda_g times this is the price, in nats over all of training, of an input's unit norm
 WEIGHT_DECAY, AVERAGING, FULL_RATE_WIDTH = 0.1, 0.97, 32
 # Validation is too noisy to pick the best epoch. The last one is kept that has this share of the best one's gain.
 GOOD_ENOUGH = 0.7
-PLATEAU_EPOCHS = 10  # an effect that needs two events together shows only after a flat start
+PROGRESS = 1.05  # by which the gain must grow for the patience to start anew
+CLEAR = 9  # a promise that keeps a network going through a flat start, as an effect of two events together has
 
 
 class Examples(NamedTuple):
@@ -37,11 +39,13 @@ class Trained(NamedTuple):
     kept_epoch: int
 
 
-def train(network: Network, examples: Examples, validation: Examples, lambda_g: float, training: Training) -> Trained:
-    """Leave the network at the averaged weights of the epoch that is kept."""
+def train(
+    network: Network, examples: Examples, validation: Examples, promise: float, lambda_g: float, training: Training
+) -> Trained:
+    """Leave the network at the averaged weights of the epoch that is kept. `promise` is the gain of the screen's fit."""
     network.standardise(_tensor(examples.tokens.features), _tensor(np.array(examples.tokens.ranks, np.float32)))
     curves: dict[str, list[float]] = {"train_loss": [0.0], "validation_loss": [0.0]}
-    best, kept_epoch, kept = 0.0, 0, _copied(network)
+    best, progress, kept_epoch, kept = 0.0, (0, 0.0), 0, _copied(network)
     for epoch, (average, loss) in enumerate(_epochs(network, examples, lambda_g, training), start=1):
         predicted = impulses(average, validation.tokens)
         explained, squares = float(predicted @ validation.products), float(predicted @ (validation.overlap @ predicted))
@@ -54,7 +58,9 @@ def train(network: Network, examples: Examples, validation: Examples, lambda_g: 
         best = max(best, gain)
         if gain >= GOOD_ENOUGH * best:
             kept_epoch, kept = epoch, _copied(average)
-        if epoch - kept_epoch >= training.patience and epoch >= PLATEAU_EPOCHS:
+        if gain > PROGRESS * progress[1]:
+            progress = epoch, gain
+        if epoch - progress[0] >= training.patience and (promise < CLEAR or best > promise / 2):
             break
     network.load_state_dict(kept)
     return Trained(curves, kept_epoch)
@@ -83,7 +89,8 @@ def _epochs(
     # Adam moves every weight by about the rate, so a wider or deeper network would move its output further.
     rate = training.learning_rate * min(1, FULL_RATE_WIDTH / network.slot.shape[1])
     optimizer = torch.optim.AdamW(network.parameters(), rate, weight_decay=WEIGHT_DECAY, fused=True)
-    average = AveragedModel(network, multi_avg_fn=get_ema_multi_avg_fn(AVERAGING))
+    average, follow = deepcopy(network), get_ema_multi_avg_fn(AVERAGING)
+    averaged, weights = list(average.parameters()), list(network.parameters())
     queue: list[int] = []
     for _ in range(training.epochs):
         network.train()
@@ -96,9 +103,9 @@ def _epochs(
             optimizer.zero_grad()
             (loss + lambda_g * PENALTY_SCALE / count * network.input_norms().sum()).backward()
             optimizer.step()
-            average.update_parameters(network)
+            follow(averaged, weights, None)
             total += loss.detach()
-        yield average.module, total.item() / STEPS_PER_EPOCH  # type: ignore[misc]
+        yield average, total.item() / STEPS_PER_EPOCH
 
 
 def _copied(network: Network) -> dict[str, Tensor]:

@@ -10,7 +10,7 @@ from torch.nn import functional as F
 
 from event_panel.core.errors import Refusal
 
-HEADS = 4
+HEADS = 2
 INPUT_NOISE = 0.2  # in training, in standard deviations of each feature
 Kind = str | Callable[[int, int], Any]  # a built-in encoder's name, or a registered factory
 
@@ -71,6 +71,9 @@ class Transformer(nn.Module):
         self.feed = nn.ModuleList(
             nn.Sequential(nn.Linear(d, 2 * d), nn.GELU(), nn.Linear(2 * d, d)) for _ in range(layers)
         )
+        for branch in (*self.mix[:-1], *self.feed[:-1]):  # so that a deep network starts as a shallow one
+            for weight in list(branch.parameters())[-2:]:
+                nn.init.zeros_(weight)
 
     def forward(self, tokens: Tensor, order: Tensor) -> Tensor:
         count, slots, d = tokens.shape
