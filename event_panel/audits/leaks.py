@@ -212,5 +212,5 @@ def _rewritten(inputs: Inputs, last: np.datetime64) -> Inputs:
 
 def _rescaled(bars: Bars, prices: float, volume: float) -> Bars:
     """Return bars with adjusted prices and volumes scaled. Raw columns stay, as they were quoted on the day."""
-    factors = {name: 1 if name.startswith("raw_") else volume if name == "volume" else prices for name in bars.columns}
+    factors = {name: 1 if bars.is_as_quoted(name) else volume if name == "volume" else prices for name in bars.columns}
     return replace(bars, columns={name: values * factors[name] for name, values in bars.columns.items()})

@@ -15,7 +15,7 @@ Array = NDArray[Any]
 
 # Missing more sessions than this in a row restarts every warm-up, and no label crosses the gap.
 LONG_GAP = 20
-PRICE_COLUMNS = ("open", "high", "low", "close", "volume", "raw_close", "raw_volume")
+PRICE_COLUMNS = ("open", "high", "low", "close", "volume", "raw_close", "raw_volume", "dividend", "split")
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class Bars(Columnar):
     """One asset's days that have a price, rising, all of them sessions.
 
     `columns` holds float64 `close` (positive, the series that returns come from) and whichever of
-    `open`, `high`, `low`, `volume` (on the same basis), `raw_close` and `raw_volume` the files give.
+    `open`, `high`, `low`, `volume` (on the same basis), `raw_close`, `raw_volume`, `dividend` and `split` the files give.
     """
 
     asset: str  # the ticker; a later history of a reused ticker is `TICKER#2`
@@ -73,6 +73,10 @@ class Bars(Columnar):
     @property
     def close(self) -> Array:
         return self.columns["close"]
+
+    def is_as_quoted(self, column: str) -> bool:
+        """Whether a column is as it stood on the day, so that no later split or dividend rescales it."""
+        return column.startswith("raw_") or column == "split" or (column == "dividend" and "raw_close" in self.columns)
 
     def stretches(self, session: Array) -> list[slice]:
         """The rows between long gaps and breaks. `session` has the number of each row's session."""

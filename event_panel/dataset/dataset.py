@@ -136,7 +136,7 @@ class Dataset:
     def folds(self) -> list[Fold]:
         """The folds whose test window has all its labels. With `last: partial`, also the labelled part of the next."""
         spec, first_day, until = self.recipe.folds, self.inputs.first_day, self.labelled_until
-        if spec is None:
+        if spec is None or not self.recipe.label.is_given:
             return []
         folds = whole_folds(spec, first_day, until)
         if spec.last == "partial":

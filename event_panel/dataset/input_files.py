@@ -23,14 +23,15 @@ from event_panel.dataset.events import CompiledRule, Vocabulary, compile_rules
 from event_panel.dataset.events.expressions import ATTRIBUTES
 from event_panel.dataset.events.rules import rule_of
 from event_panel.dataset.inputs import History, Inputs, PanelSummary
-from event_panel.recipe import Attributes, Macro, Prices, Recipe, Stream, Universe
-from event_panel.sources import MacroTable, StreamTable
+from event_panel.recipe import Attributes, Factors, Macro, Prices, Recipe, Stream, Universe
+from event_panel.sources import FactorTable, MacroTable, StreamTable
 from event_panel.sources.attributes import is_undated
 from event_panel.sources.cells.headers import column_key
 from event_panel.sources.exchanges import trading_calendar
+from event_panel.sources.known_at import AFTER_CLOSE
 from event_panel.sources.periods import PERIOD
 
-FileSection = Prices | Universe | Attributes | Stream | Macro
+FileSection = Prices | Universe | Attributes | Factors | Stream | Macro
 
 
 def read_inputs(recipe: Recipe, store: Store, workers: Workers) -> Inputs:
@@ -66,6 +67,12 @@ def read_inputs(recipe: Recipe, store: Store, workers: Workers) -> Inputs:
             describe = partial(sources.read_attributes, recipe.attributes, folder, list(histories))
             attributes = store.remember(StreamTable, _files_key([recipe.attributes], folder, list(histories)), describe)
 
+    factors = None
+    if recipe.factors:
+        with faults.gather():
+            read_factors = partial(sources.read_factors, recipe.factors, folder)
+            factors = store.remember(FactorTable, _files_key([recipe.factors], folder), read_factors)
+
     types = {name: _types(streams[name]) if name in streams else None for name in recipe.streams}
     market = {name: each for name, each in types.items() if name not in streams or streams[name].market_wide}
     vocabulary = Vocabulary(sorted(columns), types, sorted(market))
@@ -88,7 +95,8 @@ def read_inputs(recipe: Recipe, store: Store, workers: Workers) -> Inputs:
         faults.refuse()
     assert panel is not None and calendar is not None
     bars = Lazy([each.key for each in histories.values()], partial(_stored_bars, recipe, store, workers))
-    return Inputs(panel, histories, bars, calendar, streams, announced, rules, macro_rules, attributes, vocabulary)
+    inputs = Inputs(panel, histories, bars, calendar, streams, announced, rules, macro_rules, attributes, vocabulary)
+    return replace(inputs, factors=factors)
 
 
 def _stored_bars(recipe: Recipe, store: Store, workers: Workers, key: str) -> Bars:
@@ -138,7 +146,7 @@ def _sampling_faults(recipe: Recipe, announced: MacroTable | None) -> Faults:
 
 
 def _types(stream: StreamTable) -> dict[str, Any]:
-    named = {name: values for name, values in stream.columns.items() if name != PERIOD}
+    named = {name: values for name, values in stream.columns.items() if name not in (PERIOD, AFTER_CLOSE)}
     return {name: "text" if values.dtype == object else "any" for name, values in named.items()}
 
 
@@ -169,7 +177,7 @@ def _read_panel(recipe: Recipe, store: Store, workers: Workers) -> tuple[PanelSu
 
 def input_paths(recipe: Recipe) -> list[Path]:
     """Every data file that the recipe names."""
-    sections = [recipe.prices, recipe.universe, recipe.attributes, *recipe.streams.values(), recipe.macro]
+    sections = [recipe.prices, recipe.universe, recipe.attributes, recipe.factors, *recipe.streams.values(), recipe.macro]
     return [path for section in sections if section for path in sources.input_files(section, recipe.folder)]
 
 

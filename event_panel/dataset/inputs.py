@@ -11,7 +11,7 @@ from event_panel.core.digest import digest
 from event_panel.core.series import Array, Bars, Calendar, StreamRows
 from event_panel.dataset.events import AssetRules, CompiledRule, Vocabulary
 from event_panel.dataset.events.expressions import ATTRIBUTES
-from event_panel.sources import MacroTable, StreamTable
+from event_panel.sources import FactorTable, MacroTable, StreamTable
 
 
 @dataclass(frozen=True)
@@ -54,6 +54,7 @@ class Inputs:
     attributes: StreamTable | None
     vocabulary: Vocabulary
     frozen: str | None = None  # the last day that the study's lock has frozen
+    factors: FactorTable | None = None
 
     @cached_property
     def first_day(self) -> np.datetime64:
@@ -109,7 +110,7 @@ class Inputs:
         if ticker is not None:
             return self.span_key, self.histories[ticker].key, self.stream_rows(ticker)
         rules = [(rule.name, rule.spec) for rule in (*self.rules, *self.macro_rules)]
-        return self.span_key, self.histories, self.panel, self.tables, self.announced, rules
+        return self.span_key, self.histories, self.panel, self.tables, self.announced, self.factors, rules
 
 
 @dataclass(frozen=True)

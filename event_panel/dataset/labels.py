@@ -13,8 +13,11 @@ from event_panel.recipe import Label
 
 CLASSES = {-1: "down", 0: "flat", 1: "up"}  # by label. Arms call a class by its place here, the label plus one
 # Why a day has no label, by code. Code 0 is a day that has one.
-REASONS = (None, "past_end_of_data", "no_end_price", "delisted", "long_gap", "no_volatility", "no_benchmark")
-PAST_END, NO_END_PRICE, DELISTED, LONG_GAP, NO_VOLATILITY, NO_BENCHMARK = range(1, len(REASONS))
+REASONS = (
+    *(None, "past_end_of_data", "no_end_price", "delisted", "long_gap", "no_volatility", "no_benchmark"),
+    "no_label_in_recipe",
+)
+PAST_END, NO_END_PRICE, DELISTED, LONG_GAP, NO_VOLATILITY, NO_BENCHMARK, NOT_ASKED = range(1, len(REASONS))
 
 # 0.95 / 1 - 1 and 19 / 20 - 1 fall on different sides of -0.05 in floating point. Both are moves.
 _SLACK = 1e-12
@@ -26,7 +29,7 @@ class Labels:
 
     date: Array
     end_date: Array  # NaT where the exchange's calendar does not reach that far
-    forward_return: Array  # less the benchmark's, if there is one; NaN without a label
+    forward_return: Array  # less the benchmark's, if there is one; NaN where it is unknown
     label: Array  # int8: -1, 0 or 1. Meaningless unless `reason` is 0
     reason: Array  # int8 index into REASONS
     member: Array
@@ -60,6 +63,8 @@ def make_labels(spec: Label, own: TickerInputs, benchmark: Benchmark) -> Labels:
         unit = _volatility(daily, session, spec.volatility_window) * np.sqrt(spec.horizon)
         reason[(reason == 0) & np.isnan(unit)] = NO_VOLATILITY
     returns[reason != 0] = np.nan
+    if not spec.is_given:
+        reason[:] = NOT_ASKED
     label = (returns >= spec.up * unit - _SLACK).astype(np.int8) - (returns <= spec.down * unit + _SLACK)
     end_date = np.append(calendar.date, np.datetime64("NaT", "D")).take(session + spec.horizon, mode="clip")
     return Labels(bars.date, end_date, returns, label, reason, bars.member)

@@ -37,6 +37,7 @@ class Hashes:
     assets: dict[str, dict[str, Any]]
     frozen: str | None = None  # the last day that may no longer change, if that is before `through`
     macro_frozen: str | None = None  # the same for the macro calendar, if it ends even earlier
+    factors: dict[str, str] | None = None  # by year up to their `through`, and of the rows that are `settling`
 
     @property
     def last_frozen(self) -> str:

@@ -13,6 +13,7 @@ from event_panel.core.series import Array, StreamRows
 from event_panel.dataset.dataset import Dataset
 from event_panel.dataset.sequences import Events, canonical, rounded
 from event_panel.lock.format import Hashes
+from event_panel.sources.known_at import AFTER_CLOSE
 
 KINDS = ("events", "labels", "sample rows")
 # One vendor file may lag the others by a few days. What it adds later is not a change to the past.
@@ -28,7 +29,8 @@ def take_hashes(dataset: Dataset, attributes: Sequence[str]) -> Hashes:
     """Return the hashes that a lock would hold now. `attributes` names the columns that the study uses.
 
     Each asset has its `sequence_hash` and, for each year up to its `through`, the hashes of KINDS. Where they apply, it
-    also has hashes of its `attributes`, of its `membership`, and of the data that is still `settling`.
+    also has hashes of its `attributes`, of its `membership`, of its rows `after_close`, and of the data that is still
+    `settling`.
     """
 
     def of_asset(asset: str) -> dict[str, Any]:
@@ -49,7 +51,7 @@ def take_hashes(dataset: Dataset, attributes: Sequence[str]) -> Hashes:
         covered = min(frozen, dataset.inputs.macro_through or frozen)
         macro = _event_years(dataset.macro.through(dataset.calendar.close_of(str(covered))))
         ends = str(frozen) if frozen < last else None, str(covered) if covered < frozen else None
-        return Hashes(str(last), macro, dataset.each(of_asset, "hashes"), *ends)
+        return Hashes(str(last), macro, dataset.each(of_asset, "hashes"), *ends, _factor_hashes(dataset, str(frozen)))
 
     last, frozen = dataset.inputs.last_day, dataset.frozen
     return dataset.remember(Hashes, take, frozen, attributes)
@@ -60,7 +62,7 @@ def are_alike(locked: Hashes, now: Hashes) -> bool:
 
     def extent(hashes: Hashes) -> Hashes:
         assets = {
-            asset: own | {"membership": None, "attributes": sorted(own.get("attributes", ()))}
+            asset: own | {"membership": None, "after_close": None, "attributes": sorted(own.get("attributes", ()))}
             for asset, own in hashes.assets.items()
         }
         return replace(hashes, assets=assets)
@@ -80,7 +82,8 @@ def digest_through(dataset: Dataset, attributes: Sequence[str], through: str) ->
 
     close = dataset.calendar.close_of(through)
     assets = {asset: each for asset, each in dataset.each(of_asset, "hashes").items() if each}
-    return digest(assets, canonical(dataset.macro.through(close)))
+    factors = [_factor_years(dataset, through)] if dataset.inputs.factors else []
+    return digest(assets, canonical(dataset.macro.through(close)), *factors)
 
 
 def data_changes(
@@ -97,6 +100,10 @@ def data_changes(
     if years := _differing(locked.macro, _event_years(dataset.macro.through(close))):
         first = _first(old_events.get(""), dataset.macro, close)
         yield Fault(f"the calendar differs in {_listed(years)}{first}", key=("macro",))
+    if locked.factors and now.factors:
+        was = {year: each for year, each in locked.factors.items() if year.isdigit()}
+        if years := _differing(was, _factor_years(dataset, locked.factors["through"])):
+            yield Fault(f"the returns differ in {_listed(years)}", key=("factors",))
     moved = [asset for asset, was in locked.assets.items() if now.assets.get(asset, was) != was]
     found = dataset.each(lambda asset: _differences(dataset, asset, locked.assets[asset], old_events), "lock", moved)
     for asset in sorted(locked.assets | now.assets):
@@ -115,13 +122,16 @@ def _differences(dataset: Dataset, asset: str, was: dict[str, Any], old_events: 
     for at, kind in enumerate(KINDS):
         before, after = ({year: row.split()[at] for year, row in each.items()} for each in (was["years"], now))
         if years := _differing(before, after):
-            found.append(f"{kind} differ in {_listed(years)}")
+            name = "returns" if kind == "labels" and not dataset.recipe.label.is_given else kind
+            found.append(f"{name} differ in {_listed(years)}")
             if kind == "events":
                 found[-1] += _first(
                     old_events.get(asset), dataset.events[asset], dataset.calendar.close_of(was["through"])
                 )
     if "membership" in was and was["membership"] != _membership(dataset, asset, was["through"]):
         found.append("its membership of the universe differs")
+    if "after_close" in was and was["after_close"] != _after_close(dataset, asset, was["through"]):
+        found.append("other rows of its streams are flagged as after the close")
     for name, locked in was.get("attributes", {}).items():
         rows = _attribute_rows(dataset, asset, name, was["through"])
         # Format 2 also hashed the rows that repeat the value in force.
@@ -131,10 +141,12 @@ def _differences(dataset: Dataset, asset: str, was: dict[str, Any], old_events: 
 
 
 def _standing(dataset: Dataset, asset: str, attributes: Sequence[str], through: str) -> dict[str, Any]:
-    """Return hashes of what an asset has been up to a day: its `membership` and its `attributes`, where it has any."""
+    """Return hashes of what an asset has been up to a day: its `membership`, `after_close` rows and `attributes`."""
     hashes: dict[str, Any] = {}
     if dataset.recipe.universe:
         hashes["membership"] = _membership(dataset, asset, through)
+    if any(spec.session or "time" in spec.columns for spec in dataset.recipe.streams.values()):
+        hashes["after_close"] = _after_close(dataset, asset, through)
     for name in attributes:
         if (rows := _attribute_rows(dataset, asset, name, through)) is not None:
             hashes.setdefault("attributes", {})[name] = _rows_hash(_without_repeats(rows, name), name)
@@ -147,6 +159,29 @@ def _membership(dataset: Dataset, asset: str, through: str) -> str:
     turns = bars.date[np.diff(bars.member, prepend=False) & (bars.date <= np.datetime64(through))]
     has_return = bars.delisting_return is not None and (bars.delisted_on or "9999") <= through
     return digest(turns, (bars.delisted_on, bars.delisting_return) if has_return else None)[:16]
+
+
+def _after_close(dataset: Dataset, asset: str, through: str) -> str:
+    """Return a hash of the times of its rows that are flagged as after the close. The flag moves an event's day 0."""
+    close, streams = dataset.calendar.close_of(through), dataset.inputs.stream_rows(asset, dataset.inputs.streams)
+    flagged = (rows.known_at[rows.columns[AFTER_CLOSE] > 0] for rows in streams.values() if AFTER_CLOSE in rows.columns)
+    return digest(sorted(time for times in flagged for time in times[times <= close].view(np.int64).tolist()))[:16]
+
+
+def _factor_hashes(dataset: Dataset, frozen: str) -> dict[str, str] | None:
+    """The factor files may end before the prices do. Their later rows are then new data, and no change."""
+    if (factors := dataset.inputs.factors) is None:
+        return None
+    through = min(frozen, str(factors.date[-1]))
+    settling = digest(factors.between(through, dataset.inputs.last_day))[:16]
+    return _factor_years(dataset, through) | {"through": through, "settling": settling}
+
+
+def _factor_years(dataset: Dataset, through: str) -> dict[str, str]:
+    assert dataset.inputs.factors is not None
+    rows = dataset.inputs.factors.between(dataset.inputs.first_day, through)
+    records = np.column_stack([rows.date.view(np.int64), *map(rounded, rows.columns.values())])
+    return _by_year(rows.date, records.astype("<f8").tobytes())
 
 
 def _attribute_rows(dataset: Dataset, asset: str, name: str, through: str) -> StreamRows | None:
@@ -167,7 +202,7 @@ def _rows_hash(rows: StreamRows, name: str) -> str:
 
 def _asset_years(dataset: Dataset, asset: str, through: str) -> dict[str, str]:
     labels, samples, last = dataset.labels[asset], dataset.samples(asset), np.datetime64(through)
-    ended = labels.resolved & (labels.end_date <= last)
+    ended = ~np.isnan(labels.forward_return) & (labels.end_date <= last)
     records = np.empty(np.count_nonzero(ended), _LABEL)
     records["date"], records["end_date"] = (labels.date[ended].view(np.int64), labels.end_date[ended].view(np.int64))
     records["label"], records["forward_return"] = labels.label[ended], rounded(labels.forward_return[ended])

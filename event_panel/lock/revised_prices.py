@@ -54,7 +54,7 @@ def _compare(name: str, old: Bars, new: Bars, is_frozen: Array) -> tuple[float, 
     """The factor by which the vendor has scaled a column, and the rows that it does not explain."""
     before, after = old.columns[name], new.columns[name]
     differs, few = ~np.isclose(before, after, rtol=NOISE, atol=0, equal_nan=True), max(3, FEW * is_frozen.sum())
-    if name.startswith("raw_") or differs[is_frozen].sum() <= few:
+    if new.is_as_quoted(name) or differs[is_frozen].sum() <= few:
         return 1, differs
     # An adjusted close of many decimals may have been worked out from a close in cents.
     for more in (0, CENT / 2):
@@ -119,7 +119,8 @@ def _compare_days(as_read: Bars, locked: Bars, now: Bars, frozen: np.datetime64,
 def _on_locked_scale(now: Bars, locked: Bars, agreeing: Array) -> Bars:
     """The file's bars, scaled so that its returns continue the locked prices."""
     old, new = locked.take(np.isin(locked.date, agreeing)), now.take(np.isin(now.date, agreeing))
-    factors = dict.fromkeys(("open", "high", "low", "close"), old.close[-1] / new.close[-1])
+    prices = [name for name in now.columns if name != "volume" and not now.is_as_quoted(name)]
+    factors = dict.fromkeys(prices, old.close[-1] / new.close[-1])
     if "volume" in old.columns and "volume" in new.columns:
         traded = (old.columns["volume"] > 0) & (new.columns["volume"] > 0)
         if traded.any():

@@ -12,6 +12,7 @@ from event_panel.core.text import counted
 from event_panel.dataset.dataset import SETTLING
 from event_panel.lock.format import LateRow
 from event_panel.sources import StreamTable
+from event_panel.sources.known_at import AFTER_CLOSE
 
 
 @dataclass
@@ -124,4 +125,4 @@ def _values(table: StreamTable, at: int) -> dict[str, str]:
 
 
 def _row_digest(table: StreamTable, at: int) -> str:
-    return digest(_values(table, at))[:16]
+    return digest({name: value for name, value in _values(table, at).items() if name != AFTER_CLOSE})[:16]

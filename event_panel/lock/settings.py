@@ -32,12 +32,14 @@ def frozen_settings(recipe: Recipe, inputs: Inputs) -> Settings:
         "prices": unordered(some(given["prices"], "exchange", "adjusted", "assets", "start")),
         "universe": recipe.universe is not None,
         "attributes": given["attributes"] and some(given["attributes"], "unchanging"),
+        "factors": recipe.factors is not None,
         "streams": {
             name: some(each, "lag", "unrevised", "timezone") for name, each in sorted(given["streams"].items())
         },
         "events": {rule.name: rule.meaning for rule in inputs.rules},
         "macro": given["macro"] and some(given["macro"], "calendar", "timezone") | {"events": macro},
-        **some(given, "label", "folds", "control"),
+        "label": given["label"] if recipe.label.is_given else None,
+        **some(given, "folds", "control"),
         "samples": unordered(given["samples"]),
         "arms": {name: arm.identity or "built in" for name, arm in sorted(arms.items()) if name in named},
         "grid": unordered(given["grid"]),

@@ -17,7 +17,7 @@ from event_panel.pipeline import evaluation
 from event_panel.pipeline.stage import Check, Given, Member, Stage
 from event_panel.recipe import Recipe
 
-DATA = ("prices", "universe", "attributes", "streams", "macro", "events")
+DATA = ("prices", "universe", "attributes", "factors", "streams", "macro", "events")
 
 
 def _raw_streams(given: Given) -> object:

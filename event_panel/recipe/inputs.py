@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, field_serializer, f
 
 from event_panel.core.errors import suggest
 from event_panel.recipe.rules import Rule, RuleName
-from event_panel.recipe.section import Bound, Day, Distinct, Section
+from event_panel.recipe.section import Bound, Day, Distinct, Section, listed
 
 
 def _zone(name: str) -> str:
@@ -50,12 +50,8 @@ def _jump(given: Any) -> float | str:
     raise ValueError(f"{given!r} does not settle a jump. Write new shares for each old one (4), real or leave_out")
 
 
-def _listed(given: Any) -> Any:
-    return [given] if isinstance(given, str) else given
-
-
 Zone = Annotated[str, AfterValidator(_zone)]
-Calendars = Annotated[tuple[Literal["us", "us_releases", "euro_area", "uk"], ...], BeforeValidator(_listed), Distinct]
+Calendars = Annotated[tuple[Literal["us", "us_releases", "euro_area", "uk"], ...], BeforeValidator(listed), Distinct]
 
 
 class FileSettings(Section):
@@ -121,6 +117,13 @@ class Attributes(FileSettings):
 
     path: str
     unchanging: bool = False
+
+
+class Factors(FileSettings):
+    roles = ()
+
+    path: Annotated[tuple[str, ...], BeforeValidator(listed), Distinct]
+    returns: Literal["percent", "fraction"] = "percent"
 
 
 class Stream(FileSettings):

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 MAX_BYTES = 1_000_000
 MAX_VALUES = 50_000
 MAX_NESTING = 12
-_STAND_INS = {"name": "study", "label": {"horizon": 1, "up": 1, "down": -1}}
+_STAND_INS = {"name": "study"}
 
 
 def load_recipe(path: Path | str) -> Recipe:
@@ -79,7 +79,7 @@ def _compose(path: Path) -> tuple[str, yaml.MappingNode]:
     except RecursionError:
         raise Refusal(Fault(f"nests deeper than {MAX_NESTING} levels. Flatten it", path)) from None
     if not isinstance(root, yaml.MappingNode):
-        raise Refusal(Fault("holds no keys. A recipe needs at least name, prices and label", path))
+        raise Refusal(Fault("holds no keys. A recipe needs at least name and prices", path))
     return content, root
 
 

@@ -10,8 +10,9 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, NonNegativeInt, PrivateAttr, ValidationInfo, model_validator
 
 from event_panel.core.errors import Fault, Key, Refusal
-from event_panel.recipe.analysis import Effects, Grid, Inference, OwnClaims, Training
-from event_panel.recipe.inputs import Attributes, Macro, Prices, Stream, Universe, Zone
+from event_panel.recipe.analysis import Grid, Inference, OwnClaims, Training
+from event_panel.recipe.effects import Effects
+from event_panel.recipe.inputs import Attributes, Factors, Macro, Prices, Stream, Universe, Zone
 from event_panel.recipe.rules import Rule, RuleName
 from event_panel.recipe.section import Day, Distinct, Section
 
@@ -57,6 +58,15 @@ class Label(Section):
     relative_to: Literal["none", "panel", "benchmark"] = "none"
     benchmark: str | None = None
 
+    @classmethod
+    def absent(cls) -> Self:
+        """The label of a recipe without one. It gives each day its next return, which the lock hashes, and no class."""
+        return cls.model_construct(set(), horizon=1, up=-1.0, down=1.0)
+
+    @property
+    def is_given(self) -> bool:
+        return bool(self.model_fields_set)
+
     @model_validator(mode="after")
     def _is_coherent(self) -> Self:
         if (self.relative_to == "benchmark") != (self.benchmark is not None):
@@ -98,10 +108,11 @@ class Recipe(Section):
     prices: Prices
     universe: Universe | None = None
     attributes: Attributes | None = None
+    factors: Factors | None = None
     streams: dict[str, Stream] = Field(default_factory=dict)
     events: dict[RuleName, Rule] = Field(default_factory=dict, max_length=MAX_RULES)
     macro: Macro | None = None
-    label: Label
+    label: Label = Field(default_factory=Label.absent)
     samples: Samples = Field(default_factory=lambda: Samples())
     folds: Folds | None = None
     arms: Annotated[tuple[str, ...], Distinct] = DEFAULT_ARMS
@@ -135,6 +146,11 @@ class Recipe(Section):
         if self.macro is None and "arms" not in (info.context or self.model_fields_set):
             self.__dict__["arms"] = tuple(arm for arm in self.arms if arm != "transformer_macro")
         return self
+
+    @property
+    def trains(self) -> bool:
+        """Whether the study fits and tests arms. Otherwise it measures effects alone."""
+        return self.folds is not None and self.label.is_given
 
     @property
     def path(self) -> Path:

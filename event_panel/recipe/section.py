@@ -24,6 +24,11 @@ def distinct(values: tuple[Any, ...]) -> tuple[Any, ...]:
     return values
 
 
+def listed(given: Any) -> Any:
+    """One text in the place of a list of one."""
+    return [given] if isinstance(given, str) else given
+
+
 def _iso_day(value: Any) -> Any:
     # pydantic would take a bare number such as 0 or 86400 for seconds since 1970.
     if isinstance(value, date) or re.fullmatch(r"\d{4}-\d\d-\d\d", str(value)):

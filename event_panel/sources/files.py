@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from event_panel.core.errors import Fault, Faults, Key, Refusal, suggest
-from event_panel.recipe import Attributes, Macro, Prices, Recipe, Stream, Universe
+from event_panel.recipe import Attributes, Factors, Macro, Prices, Recipe, Stream, Universe
 from event_panel.sources.bundled import BUNDLED
 from event_panel.sources.cells.formats import SUFFIXES, read_table
 from event_panel.sources.cells.table import Table
@@ -17,9 +17,10 @@ from event_panel.sources.cells.table import Table
 Result = TypeVar("Result")
 
 
-def input_files(spec: Prices | Universe | Attributes | Stream | Macro, folder: Path) -> list[Path]:
+def input_files(spec: Prices | Universe | Attributes | Factors | Stream | Macro, folder: Path) -> list[Path]:
     """Every file whose bytes matter to the section, sorted. A path that matches nothing adds none."""
-    files = matches(spec.path, folder) if spec.path else []
+    patterns = spec.path if isinstance(spec, Factors) else [spec.path] if spec.path else []
+    files = [file for pattern in patterns for file in matches(pattern, folder)]
     if isinstance(spec, Prices) and spec.example:
         files.append(example_file())
     if isinstance(spec, Macro) and spec.calendar:
@@ -30,7 +31,7 @@ def input_files(spec: Prices | Universe | Attributes | Stream | Macro, folder: P
 def price_files(recipe: Recipe) -> list[Path]:
     """A file of another section may lie in the folder of the prices without being taken for one."""
     files = input_files(recipe.prices, recipe.folder)
-    sections = (recipe.universe, recipe.attributes, *recipe.streams.values(), recipe.macro)
+    sections = (recipe.universe, recipe.attributes, recipe.factors, *recipe.streams.values(), recipe.macro)
     others = {file for section in sections if section for file in input_files(section, recipe.folder)}
     return [file for file in files if file not in others] or files
 

@@ -14,16 +14,18 @@ from event_panel.sources.exchanges import Holidays, sessions
 from event_panel.sources.periods import refuse_if_period
 
 _BEFORE_OPEN = re.compile(r"(time)?(b[mt]?o|am|pre(market|open)?|before(the)?(market)?(open(s|ing)?|bell|hours)?)")
-_LATER = re.compile(
-    r"(time)?(a[mt]?c|pm|post(market|close)?|after(the)?(market)?(clos(es?|ing)|bell|hours)?|dm[ht]"
-    r"|during(the)?(market|trading)?(hours)?|intraday|tas|tns|tb[ad]|notsupplied|unknown|none|null|nan?|nat|)"
+_AFTER_CLOSE = re.compile(r"(time)?(a[mt]?c|pm|post(market|close)?|after(the)?(market)?(clos(es?|ing)|bell|hours)?)")
+_ANY_TIME = re.compile(
+    r"(time)?(dm[ht]|during(the)?(market|trading)?(hours)?|intraday|tas|tns|tb[ad]|notsupplied|unknown|none|null|nan?|nat|)"
 )
+# A column that is 1 where a flag says so. Such a row is known when a date alone is, and has a later day 0.
+AFTER_CLOSE = "@after_close"
 
 
 def known_at(
     table: Table, spec: Stream, calendar: Calendar, holidays: Holidays, market_wide: bool
-) -> tuple[Array, list[int]]:
-    """The instants, and the columns that they came from, the date's first."""
+) -> tuple[Array, Array, list[int]]:
+    """The instants, which rows are flagged as after the close, and the columns that say so, the date's first."""
     column = _date_column(table, spec)
     stamps = read_stamps(table, column)
     if spec.lag:
@@ -34,15 +36,15 @@ def known_at(
     stamps = stamps.without_false_times(timezone)
     headers = {"session": spec.session, "columns.time": spec.columns.get("time")}
     beside = [table.named(header, key) for key, header in headers.items() if header]
-    is_early = np.zeros(len(table), bool)
+    is_early, is_late = flags = np.zeros((2, len(table)), bool)
     for at in beside:
         time, offset = read_times(table, at)
-        is_early |= _before_the_open(table, at, spec, is_time=~np.isnat(time))
+        flags |= _flags(table, at, spec, is_time=~np.isnat(time))
         stamps = _with_times(stamps, time, offset)
     instants = placed(table, stamps, timezone)
     if spec.session or is_early.any():
         instants = np.where(stamps.has_time, instants, _by_session(stamps.day, is_early, calendar, holidays))
-    return instants, [column, *beside]
+    return instants, is_late, [column, *beside]
 
 
 def placed(table: Table, stamps: Stamps, timezone: str | None) -> Array:
@@ -91,22 +93,23 @@ def _with_times(stamps: Stamps, time: Array, offset: Array) -> Stamps:
     return replace(stamps, time=np.where(is_own, stamps.time, time), offset=np.where(is_own, stamps.offset, offset))
 
 
-def _before_the_open(table: Table, column: int, spec: Stream, is_time: Array) -> Array:
-    """The rows whose flag says so. Records a fault for each cell that is neither a time nor a known flag."""
+def _flags(table: Table, column: int, spec: Stream, is_time: Array) -> Array:
+    """The rows before the open, and those after the close. Records a fault for a cell that is no time or flag."""
     mapped = {flag.strip().casefold(): meaning for flag, meaning in spec.flags.items()}
     texts, place = distinct_texts(table.text(column))
     words = [squeezed(mapped.get(text.casefold(), text)) for text in texts]
-    early, later = (
-        np.array([bool(pattern.fullmatch(word)) for word in words], bool)[place] for pattern in (_BEFORE_OPEN, _LATER)
+    early, late, any_time = (
+        np.array([bool(pattern.fullmatch(word)) for word in words], bool)[place]
+        for pattern in (_BEFORE_OPEN, _AFTER_CLOSE, _ANY_TIME)
     )
     table.flag(
-        ~early & ~later & ~is_time,
+        ~early & ~late & ~any_time & ~is_time,
         lambda row: (
             f"{table.cell(column, row)}, which is neither a time nor a known flag. Correct it, or map it to "
             f"before_open or after_close, as in {table.setting('flags')}: {{{texts[place[row]][:40]!r}: after_close}}"
         ),
     )
-    return early
+    return np.array([early, late])
 
 
 def _by_session(day: Array, is_early: Array, calendar: Calendar, holidays: Holidays) -> Array:

@@ -33,6 +33,9 @@ def adjusted_bars(name: str, rows: Observations, member: Array, spec: Prices, is
     columns |= {role: given[role] * factor for role in ("open", "high", "low") if role in given}
     if is_compounded and not spec.adjusted:
         columns |= {f"raw_{role}": given[role] for role in ("close", "volume") if role in given}
+    columns |= {role: given[role] for role in ("dividend", "split") if role in given}
+    if "dividend" in given and "raw_close" not in columns:  # on the basis of the only close that a rule can read
+        columns["dividend"] = given["dividend"] * factor
     bars = Bars(
         name,
         rows.time,
@@ -210,6 +213,6 @@ def _scaled_from(bars: Bars, at: int, prices: float, volume: float) -> Bars:
     """Raw columns stay: they are what was quoted on the day."""
     columns = {name: values.copy() for name, values in bars.columns.items()}
     for name, values in columns.items():
-        if not name.startswith("raw_"):
+        if not bars.is_as_quoted(name):
             values[at:] *= volume if name == "volume" else prices
     return replace(bars, columns=columns)

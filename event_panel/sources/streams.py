@@ -19,7 +19,7 @@ from event_panel.sources.cells.numbers import Numbers, is_empty
 from event_panel.sources.cells.table import Table, distinct_texts, mask
 from event_panel.sources.exchanges import Holidays
 from event_panel.sources.files import matches, read_each, stem
-from event_panel.sources.known_at import known_at
+from event_panel.sources.known_at import AFTER_CLOSE, known_at
 from event_panel.sources.observations import Column, Observations, concatenated, is_text, tickers_in
 from event_panel.sources.periods import PERIOD, one_vintage_a_row, read_periods
 from event_panel.sources.repeats import stream_conflicts, without_repeats
@@ -76,15 +76,24 @@ def read_stream(
         remedy = " Name them as the prices do; prices.file_names takes a vendor's words off the names of files"
         rows, left_out = with_prices(rows, spans, key, remedy)
     _refuse_other_years(rows, spans, key)
+    flagged = rows.take(rows.columns.pop(AFTER_CLOSE))  # set aside, so that a flag alone makes no row distinct
     rows, repeated = without_repeats(rows, spec.keep)
     conflicts = stream_conflicts(rows, spec, period, ".".join(key))
     columns = rows.arrays()
     periods = columns.pop(PERIOD)
     if spec.period and not spec.lag:
         columns[PERIOD] = periods
+    if len(flagged):
+        columns[AFTER_CLOSE] = _stamps(rows).isin(_stamps(flagged)).astype(float)
     left_out = {reason: count for reason, count in (left_out | repeated).items() if count}
     assets = np.array(rows.tickers, object)[rows.ticker]
     return StreamTable(market_wide, assets, rows.time, columns, flaws, left_out, conflicts)
+
+
+def _stamps(rows: Observations) -> Any:
+    import pandas as pd
+
+    return pd.MultiIndex.from_arrays([rows.ticker, rows.time])
 
 
 def _read_files(
@@ -98,12 +107,12 @@ def _read_files(
         table = one_vintage_a_row(table, spec)
         asset, ticker = asset_column(table, spans), spec.asset or (stem(table.file) if by_file_name else "")
         tickers = tickers_in(table, asset, ticker)
-        instants, clock = known_at(table, spec, calendar, holidays, market_wide=asset is None and not ticker)
+        instants, is_late, clock = known_at(table, spec, calendar, holidays, market_wide=asset is None and not ticker)
         table.faults.refuse()
         header, period = read_periods(table, spec, clock[0])
         table.faults.refuse()
         columns = value_columns(table, (*clock, asset), flaws)
-        return Observations.of(table, tickers, instants, columns | {PERIOD: period}), header
+        return Observations.of(table, tickers, instants, columns | {PERIOD: period, AFTER_CLOSE: is_late}), header
 
     faults = Faults()
     files = read_each(spec, folder, key, read, faults)

@@ -15,7 +15,7 @@ WORLDS = {
     "market_wide": {"world": "macro", "seed": 3, "assets": 4, "years": 10, "market_wide": True},
 }
 PINNED = {
-    3: {
+    4: {
         "sequence": {
             "majority": 1.17426,
             "random": 1.36152,
@@ -61,7 +61,7 @@ PINNED = {
     }
 }
 # The real calendar's gain, and then each placebo calendar's.
-PINNED_PLACEBOS = {3: [0.29538, -0.03006, 0.0, 0.0, -0.00043, 0.0, 0.00149, 0.00047]}
+PINNED_PLACEBOS = {4: [0.29538, -0.03006, 0.0, 0.0, -0.00043, 0.0, 0.00149, 0.00047]}
 ROUNDING = 2e-4  # another processor rounds differently
 
 
