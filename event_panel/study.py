@@ -127,13 +127,13 @@ class Study:
     def run(self, validation_only: bool = False) -> "pd.DataFrame":
         """Lock, train, score and write the report, through Dagster. Returns the verdicts.
 
-        With `validation_only` it locks nothing, uses only labels that end before `first_test`, and
-        returns the trials.
+        Without folds it trains nothing, and returns the effects. With `validation_only` it locks nothing, uses only
+        labels that end before `first_test`, and returns the trials.
         """
         if validation_only:
             return _frame(explore_fits(self.runner).table("trials"))
         self.report()
-        return self.table("verdicts")
+        return self.table("verdicts" if self.runner.recipe.trains else "effects")
 
     def effects(self, validation_only: bool = False) -> "pd.DataFrame":
         """The table `effects`. It locks the study, and the ledger records the look. Nothing is trained.
@@ -144,17 +144,17 @@ class Study:
         return _frame(folder.table("effects"))
 
     def plot_effects(self, event: str | Sequence[str], validation_only: bool = False) -> "Figure":
-        """The mean path with its band, for one or several events. A rule's name or `name.*` gives all its states.
+        """The cumulative path with its band, for one or several events. A rule's name or `name.*` gives all its states.
 
         It draws the test period only once `effects` or `run` has measured it. A study without folds holds nothing
         back, and is locked by this call.
         """
-        from event_panel.report.effects import chosen_paths
+        from event_panel.report.effect_figures import chosen_paths, cumulative_paths
 
         runner = self.runner
         is_held_back = validation_only or (runner.recipe.folds and not runner.published("effects"))
         folder = explore_effects(runner) if is_held_back else runner.output("effects")
-        return chosen_paths(folder.table("effect_paths").to_pandas(), [event] if isinstance(event, str) else event)
+        return chosen_paths(cumulative_paths(folder.tables()), [event] if isinstance(event, str) else event)
 
     def report(self) -> Path:
         """The report's HTML file, after running whatever it needs."""
@@ -224,10 +224,11 @@ class Study:
         except Refusal as refusal:
             return f"Study({str(self.path)!r}), which cannot be read:\n{refusal}"
         label, folds = recipe.label, recipe.folds
+        thresholds = f"{label.down:+g} and {label.up:+g} over {counted(label.horizon, 'session')}"
         lines = {
             "prices": recipe.prices.path or "the example's",
             "rules": ", ".join(recipe.events) or "none",
-            "label": f"{label.down:+g} and {label.up:+g} over {counted(label.horizon, 'session')}",
+            "label": thresholds if label.is_given else "none",
             "folds": f"test windows of {folds.test} from {folds.first_test}" if folds else "none",
             "ledger": describe(entries[-1]) if entries else "Not locked yet.",
         }

@@ -59,7 +59,7 @@ class Logbook:
                 tags[f"verdict.{row['claim']}"] = row["verdict"] + (" (exploratory)" if row.get("exploratory") else "")
                 metrics |= {f"{row['claim']}/{name}": [row[name]] for name in VERDICT_METRICS if row[name] is not None}
             folds = list(self.experiment.folds)
-            name, params = f"report {lock[:8]} to fold {folds[-1]}", {"folds": ", ".join(folds)}
+            name, params = " to fold ".join([f"report {lock[:8]}", *folds[-1:]]), {"folds": ", ".join(folds)}
             self.tracker.log({key: Run(name, params, tags, metrics, files | {report.name: report.read_bytes()})})
         return self.tracker.logged.run_ids[key]
 

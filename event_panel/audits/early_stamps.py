@@ -11,7 +11,7 @@ from event_panel.core.text import counted
 from event_panel.dataset.dataset import Dataset
 from event_panel.dataset.returns import Returns, daily_returns
 from event_panel.dataset.sequences import first_session
-from event_panel.inference.effects.calendar_time import event_windows, tested
+from event_panel.inference.effects.calendar_time import asset_estimate, tested
 
 JUMP = 4.5  # times the median size of the last 60 moves: three deviations, if they were normal
 # The first and last of some sessions, counted from the first close that sees a stamp. A date without a time is known
@@ -26,13 +26,13 @@ def early_stamps(dataset: Dataset) -> Audit:
     if not dataset.recipe.streams:
         return Audit("The study has no streams.")
     inputs = dataset.inputs
-    returns = daily_returns(map(inputs.bars, dataset.assets), dataset.calendar, inputs.last_day, LATER[-1][1])
+    returns = daily_returns(map(inputs.bars, dataset.assets), dataset.calendar, inputs.last_day, 3, LATER[-1][1])
     jumps, findings, checked = _jumps(returns), [], 0
     for name, stream in inputs.streams.items():
         owners: dict[int, str | None] = {returns.panel: None} if stream.market_wide else dict(enumerate(dataset.assets))
         sessions = {at: first_session(stream.rows_for(each).known_at, dataset.calendar) for at, each in owners.items()}
         rows = np.unique(np.concatenate([returns.rows(at, own) for at, own in sessions.items()]))
-        rows = rows[returns.can_start[rows]]
+        rows = rows[returns.is_member[rows] & returns.is_priced[rows]]
         if len(rows) > 1 and np.median(np.diff(rows)) >= LEAST_WAIT:
             checked += 1
             series = slice(returns.starts[-2], None) if stream.market_wide else slice(returns.starts[-2])
@@ -44,8 +44,9 @@ def early_stamps(dataset: Dataset) -> Audit:
 
 def _jumps(returns: Returns) -> Array:
     """1 for a jump, 0 for another move, and NaN where there is no move or none to compare it with."""
-    size = np.abs(returns.own - returns.market)
-    size[~returns.can_start | (np.diff(returns.stretch, prepend=0) > 0)] = np.nan
+    market, assets = returns.other_members(), np.arange(len(returns.day)) < returns.starts[-2]
+    size = np.abs(returns.own - market.plain * assets)
+    size[~(returns.is_member & returns.is_priced & returns.is_known & (market.is_known | ~assets))] = np.nan
     usual = np.append(np.nan, bn.move_median(size, 60, min_count=40)[:-1])
     return np.where((usual > 0) & (size >= 0), size > JUMP * usual, np.nan)
 
@@ -55,12 +56,15 @@ def _late_jumps(returns: Returns, relative: Array, rows: Array) -> str | None:
 
     `relative` is 0 or 1 for a jump on each row, divided by the usual share of days with one.
     """
-    excess = replace(returns, own=np.nan_to_num(relative - 1), market=np.zeros(len(relative)))
+    excess = np.nan_to_num(relative - 1)
 
     def ratio(first: int, last: int) -> tuple[float, float]:
         """How many times as common jumps are in these sessions, and the p-value of that."""
         length = last - first + 1
-        test = tested(event_windows(excess, rows + first - 1, length).estimate(), ALPHA)
+        starts = rows[returns.is_known[rows + last]] + first
+        inside = (starts[:, None] + np.arange(length)).ravel()
+        sums = np.bincount(returns.day[inside], excess[inside], returns.days)
+        test = tested(asset_estimate(sums, np.bincount(returns.day[starts], minlength=returns.days), length), ALPHA)
         return 1 + test.mean / length, test.p_value
 
     at_stamp = max(ratio(*span)[0] for span in AT_STAMP)

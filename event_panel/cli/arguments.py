@@ -39,7 +39,7 @@ def parser() -> ArgumentParser:
     run = command("run", "lock, train, score and report, through Dagster", recipe=False)
     run.add_argument("recipe", metavar="RECIPE", nargs="?", default="example", help="default: the example")
     run.add_argument("--validation-only", action="store_true", help="explore before first_test, without locking")
-    effects = command("effects", "lock, and measure the abnormal returns after each type of event")
+    effects = command("effects", "lock, measure the abnormal returns around each type of event, and report them")
     effects.add_argument("--validation-only", action="store_true", help="explore before first_test, without locking")
     lock = command("lock", "freeze the study, or record a change to it")
     lock.add_argument("--amend", action="store_true", help="accept the present settings and data")

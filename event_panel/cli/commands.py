@@ -12,7 +12,9 @@ from event_panel.core.home import default_home
 from event_panel.core.store import Store
 from event_panel.core.text import csv_chunks
 from event_panel.core.workers import Workers
+from event_panel.inference.effects.wording import Findings
 from event_panel.inspection import tables
+from event_panel.inspection.overview import before_run
 from event_panel.lock.ledger import count_looks, describe, lock_entries
 from event_panel.pipeline import prune
 from event_panel.pipeline.exploring import explore_effects
@@ -51,18 +53,24 @@ def run(options: Namespace) -> None:
     runner = study.runner
     report = execute(runner, caution=partial(print, flush=True))
     measured = runner.published("effects")
-    found = output.effects_in_brief(measured.table("effects"), runner.recipe) if measured else ""
-    print(output.results(runner.output("results"), report, count_looks(runner.ledger()), found))
+    findings = measured and Findings(measured.tables(), runner.recipe)
+    if results := runner.published("results"):
+        found = output.effects_in_brief(findings) if findings else ""
+        print(output.results(results, report, count_looks(runner.ledger()), found))
+    elif findings:
+        print(f"{output.effects_in_full(findings)}\n\nNothing was trained, as the recipe has no folds.\nReport: {report}")
 
 
 def effects(options: Namespace) -> None:
     runner = _study(options).runner
+    if cautions := before_run(runner):
+        print(*cautions, sep="\n", end="\n\n", flush=True)
     if options.validation_only:
         folder, ending = explore_effects(runner), "Nothing was locked, and no later return was read."
     else:
-        folder = runner.output("effects")
-        ending = f"The study is locked, and the ledger has this look.\nTables: {folder.path}"
-    print(f"{output.effects_in_full(folder.table('effects'), runner.recipe)}\n\n{ending}")
+        report, folder = runner.effects_report().page, runner.output("effects")
+        ending = f"The study is locked, and the ledger has this look.\nReport: {report}\nTables: {folder.path}"
+    print(f"{output.effects_in_full(Findings(folder.tables(), runner.recipe))}\n\n{ending}")
 
 
 def lock(options: Namespace) -> None:
@@ -113,6 +121,7 @@ def power(options: Namespace) -> None:
     from event_panel.simulation.power import measure_power
 
     runner = _study(options).runner
+    runner.recipe.require_label()
     rows = measure_power(runner.recipe, runner.dataset, options.claims, options.sizes, options.draws, options.rate)
     rate = None if runner.recipe.samples.at else options.rate
     for line in output.power(rows, runner.recipe.label.horizon, rate):

@@ -10,7 +10,7 @@ import pyarrow as pa
 from event_panel.audits import Audit
 from event_panel.core.text import counted, first_few
 from event_panel.inference import wording
-from event_panel.inference.effects import wording as effects_wording
+from event_panel.inference.effects.wording import KINDS, Findings, definition
 from event_panel.lock.ledger import lock_entries
 from event_panel.lock.published import Folder
 from event_panel.lock.records import State
@@ -71,22 +71,27 @@ def results(published: Folder, report: Path, asked: int, effects: str = "") -> s
     return "\n\n".join(filter(None, [*parts, effects, f"Report: {report}"]))
 
 
-def effects_in_brief(effects: pa.Table, recipe: Recipe, most: int = EFFECTS_IN_BRIEF) -> str:
-    rows, alpha = effects.to_pylist(), recipe.inference.alpha
-    found = [f"  {each}" for each in first_few(effects_wording.findings(rows, alpha), most)]
-    return "\n".join([textwrap.fill(f"Effects: {effects_wording.summary(rows, alpha)}", 100), *found])
+def effects_in_brief(findings: Findings, most: int = EFFECTS_IN_BRIEF) -> str:
+    sentences = [*first_few(findings.sentences(), most), *findings.cautions()]
+    return "\n".join([textwrap.fill(f"Effects: {findings.summary()}", 100), *map(_item, sentences)])
 
 
-def effects_in_full(effects: pa.Table, recipe: Recipe) -> str:
-    rows, alpha = effects.to_pylist(), recipe.inference.alpha
-    header, cells = effects_wording.overview(rows, alpha)
+def _item(text: str) -> str:
+    """The first sentence on a line of its own, so that it can be searched for, and the others below it."""
+    first, stop, rest = text.partition(". ")
+    return f"  {first}{stop.strip()}\n{textwrap.fill(rest, 100, initial_indent='    ', subsequent_indent='    ')}".rstrip()
+
+
+def effects_in_full(findings: Findings) -> str:
+    tables = {title: findings.grid(kind) for kind, title in KINDS.items()} | {"By model": findings.by_model()}
     notes = (
-        f"Intervals have a level of {100 * (1 - alpha):g}%, and * marks a q-value of {alpha:g} or less. The table"
-        f" `effects` has all {counted(len(rows), 'row')}, with the p-values, the cuts, and the reason for each missing"
-        f" test. {wording.SCOPE}"
+        f"Intervals have a level of {100 * (1 - findings.alpha):g}%, and * marks a finding. The tables `window_effects`"
+        " and `effects` have the p-values, the cuts, and the reason for each missing test. `event_returns` has each"
+        f" event's return. {wording.SCOPE}"
     )
-    definition, found = effects_wording.definition(recipe), effects_in_brief(effects, recipe, EFFECTS_IN_FULL)
-    return "\n\n".join([textwrap.fill(definition, 100), grid(header, cells), found, textwrap.fill(notes, 100)])
+    shown = [f"{title}\n{grid(header, cells)}" for title, (header, cells) in tables.items() if cells]
+    opening, found = textwrap.fill(definition(findings.recipe), 100), effects_in_brief(findings, EFFECTS_IN_FULL)
+    return "\n\n".join([opening, *shown, found, textwrap.fill(notes, 100)])
 
 
 def ledger(state: State, published: list[Folder]) -> str:

@@ -26,3 +26,8 @@ folds: {first_test: 2010-01-01, test: 2y, validation: 2y, train: expanding}
 arms: [majority, random, trailing, logistic, gru, lstm, transformer, transformer_macro]
 grid: {d: [32], layers: [1, 2], lambda_g: [1e-3]}
 seeds: [0, 1]
+effects:
+  primary:
+    event: fomc_meeting
+    window: [0, 0]
+    note: This replicates a known result, the high returns around scheduled FOMC announcements (Lucca and Moench, 2015).

@@ -36,10 +36,14 @@ def doubtful_jumps(dataset: Dataset) -> list[str]:
 
 
 def calendar_ends(dataset: Dataset) -> Iterator[str]:
-    """Says so if the prices run past the macro calendar, or past the exchange's known holidays."""
+    """Says so if the prices run past the macro calendar, the factors or the exchange's known holidays."""
     inputs = dataset.inputs
     if note := outrun(dataset):
         yield f"macro     {note}"
+    if inputs.factors:
+        days = dataset.calendar.date[(dataset.calendar.date >= inputs.first_day) & (dataset.calendar.date <= inputs.last_day)]
+        if len(lacking := np.setdiff1d(days, inputs.factors.date)):
+            yield f"factors   They lack {counted(len(lacking), 'session')} of the prices, from {lacking[0]} to {lacking[-1]}."
     if past := [row["reason"] for row in inputs.panel.left_out if row["reason"].endswith(PAST_HOLIDAYS)]:
         yield f"calendar  The study stops on {inputs.last_day}, before the files do: {past[0]}."
 

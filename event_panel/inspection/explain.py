@@ -97,6 +97,9 @@ def _shown(value: Any) -> str:
 def _label(dataset: Dataset, asset: str, row: int) -> Iterator[str]:
     labels, bars, spec = dataset.labels[asset], dataset.inputs.bars(asset), dataset.recipe.label
     end = labels.end_date[row]
+    if not spec.is_given:
+        yield "The recipe has no label."
+        return
     if not labels.resolved[row]:
         yield f"No label: {str(REASONS[labels.reason[row]]).replace('_', ' ')}. It would end on {end}."
         return

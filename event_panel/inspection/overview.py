@@ -39,12 +39,15 @@ def overview(runner: Runner, *more: str) -> Overview:
     events, labels, unlabelled = totals.values()
     days, folds = sum(each.days for each in inputs.histories.values()), dataset.folds
     span = f"{inputs.first_day} to {inputs.last_day}"
+    labelled = (
+        f"labels    {labels.total():,}{_listed({name: labels[name] for name in CLASSES.values()})}",
+        f"no label  {unlabelled.total():,}{_listed(unlabelled)}",
+    )
     lines = (
         f"{runner.recipe.name}: {len(dataset.assets):,} assets on {inputs.calendar.exchange}, {span}",
         f"prices    {days:,}",
         f"events    {events.total():,} of {len(events)} types, and {len(dataset.macro):,} macro events",
-        f"labels    {labels.total():,}{_listed({name: labels[name] for name in CLASSES.values()})}",
-        f"no label  {unlabelled.total():,}{_listed(unlabelled)}",
+        *(labelled if runner.recipe.label.is_given else ()),
         f"folds     {len(folds)}{': ' * bool(folds)}{', '.join(fold.name for fold in folds)}",
         *_left_out(runner),
         *more,
@@ -65,7 +68,7 @@ def check(path: Path, home: Path, workers: Workers, more_faults: Callable[[Recip
             runner.make("panel")
             with faults.gather():
                 runner.require_checks()
-            if is_whole and recipe.folds:
+            if is_whole and recipe.trains:
                 runner.experiment.require_samples()
     faults.refuse()
     return overview(runner, *_plans(runner))
@@ -90,7 +93,7 @@ def _plans(runner: Runner) -> Iterator[str]:
 def _training(runner: Runner) -> Iterator[str]:
     experiment, workers = runner.experiment, runner.workers.count
     fits = Counter(trial.arm for trial in experiment.all_trials())
-    yield f"fits      {fits.total():,}{_listed(fits)}" if fits else "fits      0: training needs folds"
+    yield f"fits      {fits.total():,}{_listed(fits)}" if fits else "fits      0: training needs a label and folds"
     is_staged = any(map(experiment.is_staged, fits))
     if is_staged:
         yield "search    staged, so only some of the networks' fits are made. `grid.search: exhaustive` makes all"
@@ -107,12 +110,13 @@ def _training(runner: Runner) -> Iterator[str]:
 
 
 def before_run(runner: Runner) -> list[str]:
-    """The cautions that `run` gives before it locks or fits. Faults are left to the run."""
+    """The cautions that `run` and `effects` give before they lock or fit. Faults are left to the run."""
     lines: list[str] = []
     with suppress(Refusal):
         lines += cautions.calendar_ends(runner.dataset)
+        lines += cautions.missed_releases(runner.dataset)
         if not _is_locked(runner):
-            lines += [*cautions.missed_releases(runner.dataset), *cautions.before_first_lock(runner)]
+            lines += cautions.before_first_lock(runner)
         lines += cautions.doubtful_jumps(runner.dataset)
     return lines
 
@@ -135,6 +139,8 @@ def _left_out(runner: Runner) -> Iterator[str]:
         if stream.simultaneous:
             yield f"stream    {name}: {counted(stream.simultaneous, 'row')} with the asset and instant of another"
         yield from (f"left out  {count:,} from {name}: {reason}" for reason, count in stream.left_out.items())
+    if factors := inputs.factors:
+        yield f"factors   {', '.join(factors.names)}, from {factors.date[0]} to {factors.date[-1]}"
     if table := inputs.attributes:
         yield from (f"left out  {count:,} from the attributes: {reason}" for reason, count in table.left_out.items())
         if lacking := sorted(inputs.histories.keys() - set(table.asset)):

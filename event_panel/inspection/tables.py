@@ -10,12 +10,14 @@ import pyarrow as pa
 from event_panel.audits import Audit, findings_table
 from event_panel.audits.risks import audit
 from event_panel.core.errors import Fault, Refusal, suggest
+from event_panel.core.method import METHOD
 from event_panel.dataset.cross_section import cross_sections
 from event_panel.dataset.dataset import Dataset
 from event_panel.dataset.events import compile_rules
 from event_panel.dataset.input_files import column_faults
 from event_panel.dataset.tables import DATASET_TABLES, dataset_table
-from event_panel.inference.effects.tables import EFFECT_TABLES
+from event_panel.inference.effects.tables import EFFECT_TABLES, event_returns_table
+from event_panel.lock.published import Folder
 from event_panel.pipeline.exploring import explored
 from event_panel.pipeline.runner import Runner
 from event_panel.recipe import Rule
@@ -43,11 +45,15 @@ def table(runner: Runner, name: str) -> pa.Table:
         return dataset_table(runner.dataset, name)
     if name == "findings":
         return findings_table(audits(runner))
-    if (found := _made_table(runner, name)) is None:
+    if (folder := _folder_with(runner, name)) is None:
         command = "effects" if name in EFFECT_TABLES else "run"
         message = f"has no {name} for its present settings and data. Make them with `event-panel {command}`"
+        if name in EFFECT_TABLES and runner.published("effects"):
+            message = f"has no {name}, as an earlier release measured its effects. Run `lock --amend`, then `effects`"
         raise Refusal(Fault(message, runner.recipe.path))
-    return found
+    if name == "event_returns":  # it is large, and so not stored
+        return event_returns_table(runner.recipe, runner.dataset, np.datetime64(folder.about["through"]))
+    return folder.table(name)
 
 
 def audits(runner: Runner, training: bool = False) -> dict[str, Audit]:
@@ -56,11 +62,13 @@ def audits(runner: Runner, training: bool = False) -> dict[str, Audit]:
     return audit(runner.dataset, results and results.table("daily_gains"), runner.recipe if training else None)
 
 
-def _made_table(runner: Runner, name: str) -> pa.Table | None:
-    """A table of results or effects as it was published, or else as a validation-only run left it."""
+def _folder_with(runner: Runner, name: str) -> Folder | None:
+    """The published folder with a table of results or effects, or else the one that a validation-only run left."""
     stage = "effects" if name in EFFECT_TABLES else "results"
     folder = runner.published(stage) or explored(runner, stage)
-    return folder.table(name) if f"{name}.parquet" in folder.about.get("files", ()) and folder.is_whole() else None
+    is_there = f"{name}.parquet" in folder.about.get("files", ())
+    is_there |= name == "event_returns" and folder.about.get("method") == METHOD
+    return folder if is_there and folder.is_whole() else None
 
 
 def _available(runner: Runner) -> list[str]:
@@ -68,14 +76,14 @@ def _available(runner: Runner) -> list[str]:
     made = []
     for name in (*RESULT_TABLES, *EFFECT_TABLES):
         with suppress(Refusal):
-            if _made_table(runner, name) is not None:
+            if _folder_with(runner, name):
                 made.append(name)
     try:
         runner.make("panel")
     except Refusal:
         if not made:
             raise
-        return made
+        return [name for name in made if name != "event_returns"]
     return [*DATASET_TABLES, *made, "findings"]
 
 

@@ -14,7 +14,7 @@ from event_panel.core.provenance import dataset_code
 from event_panel.core.text import first_few
 from event_panel.dataset.dataset import Dataset
 from event_panel.dataset.input_files import files_digest, own_files, used_attributes
-from event_panel.inference.looks import plan_looks
+from event_panel.inference.looks import LookPlan, looks_due, plan_looks
 from event_panel.lock import ledger
 from event_panel.lock.format import FORMAT, Lock
 from event_panel.lock.hashes import are_alike, data_changes, digest_through, take_hashes
@@ -141,6 +141,8 @@ class LockDiff:
         if self.state.entries:
             return [{"kind": "extension", **self._identity(self.proposed)}] * self.has_new_data
         entry: Entry = {"kind": "lock", **self._identity(self.proposed)}
+        if self.recipe.trains:
+            entry["final_look"] = str(looks_due(LookPlan(**self.proposed.looks), self.dataset).final)
         if explored := ledger.explored_through(self.state.pending):
             entry["explored"] = explored
         found = {name.partition("/")[0] for each in self.state.pending for name in each.get("results", ())}

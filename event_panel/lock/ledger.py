@@ -127,7 +127,7 @@ def _described(entry: Entry) -> str:
     match entry["kind"]:
         case "lock":
             seen = " after test results were seen" * makes_exploratory(entry)
-            final = f" The final look is at the samples before {entry['looks']['final']}." if "looks" in entry else ""
+            final = f" The final look is at the samples before {entry['final_look']}." if "final_look" in entry else ""
             explored = f" {_described(entry | {'kind': 'exploration'})}" if "explored" in entry else ""
             return f"Locked{seen}, with data through {entry['through']}{_frozen(entry)}.{final}{explored}"
         case "extension":

@@ -95,6 +95,10 @@ class Folder:
         with open_parquet(self.path / f"{name}.parquet") as opened:
             return opened.read()
 
+    def tables(self) -> "dict[str, pa.Table]":
+        """All that it holds, by name."""
+        return {file.stem: self.table(file.stem) for file in self.path.glob("*.parquet")}
+
 
 def published_folders(home: Path, study: str) -> list[Folder]:
     """Return all that have been published under a study's name."""

@@ -86,7 +86,9 @@ def study_job(outline: Outline, runner_of: RunnerOf, caution: Caution = log.warn
 
 def _prepare_to_lock(runner: Runner, caution: Caution) -> None:
     """Refuse a study that cannot be trained while its recipe is still free to change."""
-    if runner.recipe.folds is None:
+    if runner.recipe.folds:
+        runner.recipe.require_label()
+    elif runner.recipe.claims:
         runner.experiment.require_samples()
     schedule = None
     with suppress(Refusal):  # the lock lists such faults together

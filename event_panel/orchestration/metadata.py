@@ -14,7 +14,7 @@ from event_panel.dataset import building
 from event_panel.dataset.sequences import sequence_hash
 from event_panel.dataset.tables import events_table, labels_table
 from event_panel.inference import wording
-from event_panel.inference.effects import wording as effects_wording
+from event_panel.inference.effects.wording import Findings
 from event_panel.lock.ledger import describe
 from event_panel.orchestration.outline import Node
 from event_panel.pipeline.evaluation import logbook
@@ -101,9 +101,9 @@ def _lock(runner: Runner) -> Shown:
 def _effects(runner: Runner) -> Shown:
     if (folder := runner.published("effects")) is None:
         return {"note": "`effects.in_run` is false. `event-panel effects` measures them."}
-    rows, alpha = folder.table("effects").to_pylist(), runner.recipe.inference.alpha
-    found = [{"finding": each} for each in effects_wording.findings(rows, alpha)[:50]]
-    return {"rows": len(rows), "summary": effects_wording.summary(rows, alpha), "found": found, "tables": folder.path}
+    findings = Findings(folder.tables(), runner.recipe)
+    found = [{"finding": each} for each in findings.sentences()[:50]]
+    return {"rows": len(findings.rows), "summary": findings.summary(), "found": found, "tables": folder.path}
 
 
 def _folds(runner: Runner, window: str) -> Shown:
@@ -143,7 +143,8 @@ def _arm(runner: Runner, arm: str, window: str, fits: Any) -> Shown:
 
 
 def _results(runner: Runner) -> Shown:
-    folder = runner.output("results")
+    if (folder := runner.published("results")) is None:
+        return {"note": "Nothing is trained without a label and folds."}
     verdicts, scores = folder.table("verdicts").to_pylist(), folder.table("scores").to_pylist()
     return {
         **{row["claim"]: wording.verdict(row) for row in verdicts},

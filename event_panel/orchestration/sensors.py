@@ -168,8 +168,8 @@ def _has_news(runner: Runner) -> bool:
 
 def _nothing_new(runner: Runner, run: str) -> str:
     opening = f"Nothing new: the data ends on {runner.inputs.last_day}"
-    if not runner.published("results"):
+    if not runner.published("results" if runner.recipe.trains else "report"):
         return f"{opening}. The study is run when later data or an amendment comes, or now by: {run}"
     if waiting := runner.dataset.settling_folds:
         return f"{opening}. The test window {waiting[0].name} has matured, and is scored once its data has settled."
-    return f"{opening}, and every matured window is scored."
+    return f"{opening}, and {'every matured window is scored' if runner.recipe.trains else 'the effects are measured'}."

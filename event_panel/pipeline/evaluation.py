@@ -1,7 +1,7 @@
 """The functions of the stages that read test data, and what the ledger is told before each."""
 
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,7 +9,8 @@ from event_panel.arms.experiment import Experiment, forecasts_digest
 from event_panel.arms.logbook import Logbook
 from event_panel.arms.trials import Outcomes, Trial
 from event_panel.core.digest import digest
-from event_panel.inference.effects.occurrences import require_effect_settings
+from event_panel.core.method import METHOD
+from event_panel.inference.effects.settings import require_effect_settings
 from event_panel.inference.effects.tables import effect_tables
 from event_panel.inference.looks import LookPlan
 from event_panel.lock.diff import LockDiff
@@ -30,13 +31,23 @@ def logbook(locked: LockDiff) -> Logbook:
 def effects_look(given: Given) -> list[Entry]:
     require_effect_settings(given.recipe, given.lock.dataset)
     through = str(_last_effect_day(given))
-    return [{"kind": "effects", **_asked(given.lock), "through": through, **given.lock.effects_read(through)}]
+    read = {"through": through, "method": METHOD, **given.lock.effects_read(through)}
+    return [{"kind": "effects", **_asked(given.lock), **read}]
 
 
 def measure_effects(given: Given) -> Publication:
-    through = _last_effect_day(given)
-    tables = effect_tables(given.recipe, given.lock.dataset, through)
-    return Publication(partial(write_tables, tables), {"through": str(through)})
+    through, exploratory = _last_effect_day(given), any(map(makes_exploratory, given.records.entries))
+    tables = effect_tables(given.recipe, given.lock.dataset, through, exploratory, _by_an_earlier_method(given))
+    return Publication(partial(write_tables, tables), {"through": str(through), "method": METHOD})
+
+
+def _by_an_earlier_method(given: Given) -> list[dict[str, Any]] | None:
+    """The last rows of effects that an earlier method gave. None if none measured any, and empty if they are lost."""
+    if all(entry.get("method") == METHOD for entry in given.records.entries if entry["kind"] == "effects"):
+        return None
+    folders = [each for each in given.published if each.kind == "effects" and each.about.get("method") != METHOD]
+    last = folders[-1].tables() if folders and folders[-1].is_whole() else {}
+    return [row for name in ("effects", "window_effects") if name in last for row in last[name].to_pylist()]
 
 
 def scoring_look(given: Given) -> list[Entry]:

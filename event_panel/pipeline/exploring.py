@@ -11,6 +11,7 @@ from event_panel.arms.logbook import Logbook
 from event_panel.core.digest import digest
 from event_panel.core.errors import Fault, Refusal
 from event_panel.core.files import remove
+from event_panel.core.method import METHOD
 from event_panel.inference.effects.tables import effect_tables
 from event_panel.lock.published import Folder, write_tables
 from event_panel.pipeline.runner import Runner
@@ -22,7 +23,7 @@ def explored(runner: Runner, stage: str) -> Folder:
 
 
 def explore_effects(runner: Runner) -> Folder:
-    return _explore(runner, "effects", partial(effect_tables, runner.recipe, runner.dataset))
+    return _explore(runner, "effects", partial(effect_tables, runner.recipe, runner.dataset, exploratory=True))
 
 
 def explore_fits(runner: Runner) -> Folder:
@@ -33,6 +34,7 @@ def explore_fits(runner: Runner) -> Folder:
         outcomes = logbook.train()
         return {"trials": as_stored(trials_table(logbook.experiment, outcomes, logbook.run_ids(outcomes)))}
 
+    runner.recipe.require_label()
     dataset, spec = runner.dataset, runner.recipe.folds
     logbook = Logbook(Experiment(runner.recipe, dataset, [dataset.exploration(spec)] if spec else []), None)
     logbook.require_ready()
@@ -46,7 +48,7 @@ def _explore(runner: Runner, stage: str, tables: Callable[[np.datetime64], dict[
         runner.require_checks()
         runner.records.note_exploration(str(last_day))
         if not folder.is_whole():
-            folder.publish(partial(write_tables, tables(last_day)), {})
+            folder.publish(partial(write_tables, tables(last_day)), {"through": str(last_day), "method": METHOD})
     return folder
 
 

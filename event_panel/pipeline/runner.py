@@ -22,7 +22,7 @@ from event_panel.dataset.dataset import Dataset
 from event_panel.dataset.events.functions import FUNCTIONS
 from event_panel.dataset.input_files import input_paths
 from event_panel.dataset.inputs import Inputs
-from event_panel.inference.effects.occurrences import require_effect_settings
+from event_panel.inference.effects.settings import require_effect_settings
 from event_panel.lock.diff import LockDiff, is_as_locked
 from event_panel.lock.format import Lock
 from event_panel.lock.ledger import SHOWN, Entry
@@ -60,6 +60,7 @@ class Runner:
         self._keys: dict[tuple[str, str | None], str] = {}
         self._committed: list[Entry] | None = None  # what the check of the lock added to the ledger, once it is done
         self._is_exclusive = False
+        self._skipped: set[str] = set()  # stages that this run does not make, although the recipe wants them
 
     @property
     def inputs(self) -> Inputs:
@@ -79,6 +80,9 @@ class Runner:
 
     def ledger(self) -> list[Entry]:
         return self.records.read().entries
+
+    def is_wanted(self, name: str) -> bool:
+        return STAGES[name].is_wanted(self.recipe) and name not in self._skipped
 
     def partitions(self, stage: Stage) -> list[Any]:
         if stage.by == "study":
@@ -131,7 +135,7 @@ class Runner:
             self.lock()
         if stage.by == "ticker":
             return self._summaries([name], partitions or self.partitions(stage))
-        if not stage.is_wanted(self.recipe) or (stage.published_by and self.published(stage.published_by)):
+        if not self.is_wanted(name) or (stage.published_by and self.published(stage.published_by)):
             return None
         return self.output(name, partitions, members)
 
@@ -170,12 +174,12 @@ class Runner:
 
     def _given(self, stage: Stage, **more: Any) -> Given:
         for other in map(STAGES.__getitem__, stage.reads):
-            more[other.name] = self.output(other.name) if other.is_wanted(self.recipe) else self.published(other.name)
+            more[other.name] = self.output(other.name) if self.is_wanted(other.name) else self.published(other.name)
         if by_ticker := [name for name in stage.reads if STAGES[name].by == "ticker"]:
             more["key"] = self.input_key(stage)
             more["summaries"] = self._all_summaries(by_ticker)
         if stage.reads_records:
-            more["records"] = self.records.read()
+            more["records"], more["published"] = self.records.read(), self.records.published()
         recipe = self.recipe if "lock" in stage.reads else self.recipe.only(stage.settings)
         return Given(recipe=recipe, store=self.store, workers=self.workers, **more)
 
@@ -220,8 +224,9 @@ class Runner:
         if not folder.is_whole():
             return False
         if sources := self._published_reads(stage):
-            needed = {name for name, source in sources.items() if source or STAGES[name].is_wanted(self.recipe)}
-            return bool((base := sources["results"]) and base.lock == folder.lock and needed <= folder.made_from)
+            needed = {name for name, source in sources.items() if source or self.is_wanted(name)}
+            base = sources["results" if "results" in needed | folder.made_from else "effects"]
+            return bool(base and base.lock == folder.lock and needed <= folder.made_from)
         try:
             return self.diff.stands_for(folder.about)
         except Refusal:  # as when a plug-in is missing, or a later release refuses a file
@@ -236,7 +241,7 @@ class Runner:
         """A stage that is made from the results is published beside them, even if later data has extended the lock."""
         self.records.note(publication.entries)
         sources = {name: folder for name, folder in self._published_reads(stage).items() if folder}
-        lock = sources["results"].about["lock"] if sources else self.diff.in_force.digest
+        lock = (sources.get("results") or sources["effects"]).about["lock"] if sources else self.diff.in_force.digest
         about = {"study": self.recipe.name, "lock": lock, "folds": self.dataset.fold_digests, "versions": versions()}
         folder = free_folder(self.home, self.recipe.name, lock, str(stage.published))
         folder.publish(publication.write, {**about, "made_from": list(sources), **publication.about})
@@ -244,13 +249,20 @@ class Runner:
         self._record_keys_in_use(self.diff.in_force)
         return folder
 
+    def effects_report(self) -> Folder:
+        """Measure the effects and return a report of them. It has the results too if they are published already."""
+        self._skipped.add("results")
+        with self.exclusive():
+            self.output("effects")
+            return self.output("report")
+
     def log_to_mlflow(self) -> str:
         """See that MLflow has the report and the stored fits, as it may have lost some. Returns the report's page."""
         with self.exclusive():
-            report, results, book = self.make("report"), self.output("results"), logbook(self.diff)
+            report, results, book = self.make("report"), self.published("results"), logbook(self.diff)
             book.log_stored()
-            verdicts = results.table("verdicts").to_pylist()
-            return book.tracker.page(book.log_report(report.about["key"], report.page, verdicts, results.about["lock"]))
+            verdicts = results.table("verdicts").to_pylist() if results else []
+            return book.tracker.page(book.log_report(report.about["key"], report.page, verdicts, report.about["lock"]))
 
     # The lock
 
@@ -294,14 +306,15 @@ class Runner:
     def require_agreement(self) -> None:
         """Refuse as a run would, if the study differs from its lock."""
         if self.diff.changes.all:
-            self.diff.require_agreement(self.home, new_work=self.diff.has_new_data or not self.published("results"))
+            last = "results" if self.recipe.trains else "effects"
+            self.diff.require_agreement(self.home, new_work=self.diff.has_new_data or not self.published(last))
 
     def require_trainable(self) -> None:
         faults = Faults()
         with faults.gather():
             recipe_arms(self.recipe)
         with faults.gather():
-            if self.recipe.folds:  # without them the study can still be locked, for its effects
+            if self.recipe.trains:
                 self.experiment.require_samples()
         with faults.gather():
             self.require_checks()

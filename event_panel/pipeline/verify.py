@@ -10,6 +10,7 @@ from event_panel.arms.experiment import forecasts_digest
 from event_panel.core.digest import digest
 from event_panel.core.errors import Fault, Refusal
 from event_panel.core.store import Store
+from event_panel.core.method import METHOD
 from event_panel.core.text import counted
 from event_panel.inference.effects.tables import effect_tables
 from event_panel.lock.ledger import locked_digest, since_last_amendment
@@ -88,11 +89,14 @@ def _measure_again(fresh: Runner, stored: Folder) -> str:
     manifest = stored.about
     if manifest["lock"] != locked_digest(fresh.ledger()) or fresh.diff.has_new_data:
         return "The effects were not measured again, as later data has come since."
-    again = effect_tables(fresh.recipe, fresh.dataset, np.datetime64(manifest["through"]))["effects"]
-    numbers = ("events", "mean_bp", "low_bp", "high_bp", "p_value")
-    before, after = (np.array([table[name] for name in numbers], float) for table in (stored.table("effects"), again))
-    if before.shape != after.shape or not np.allclose(before, after, atol=1e-6, equal_nan=True):
-        raise Refusal(Fault("holds other effects than are measured now. Its manifest names the release", stored.path))
+    if manifest.get("method") != METHOD:
+        return "The effects were not measured again, as they are those of an earlier release's method."
+    for name, again in effect_tables(fresh.recipe, fresh.dataset, np.datetime64(manifest["through"])).items():
+        numbers = [field.name for field in again.schema if field.type in ("int64", "double")]
+        before, after = (np.array([table[each] for each in numbers], float) for table in (stored.table(name), again))
+        if before.shape != after.shape or not np.allclose(before, after, atol=1e-6, equal_nan=True):
+            message = f"holds other {name} than are measured now. Its manifest names the release"
+            raise Refusal(Fault(message, stored.path))
     return f"Measured again: the effects through {manifest['through']}, which equal the published ones."
 
 

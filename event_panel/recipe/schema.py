@@ -172,6 +172,11 @@ class Recipe(Section):
         """The keys that the user wrote, with their values as text."""
         return self._written
 
+    def require_label(self) -> None:
+        if not self.label.is_given:
+            message = "is needed to train. Add one, such as {horizon: 20, up: 0.05, down: -0.05}, or use `effects`"
+            raise Refusal(self.locate(Fault(message, key=("label",))))
+
     def only(self, sections: Collection[str]) -> Self:
         """Return a copy with just these sections. Reading any other raises AttributeError."""
         narrowed = self.model_copy()

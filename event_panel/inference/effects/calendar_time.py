@@ -5,20 +5,19 @@ of open events, so days without any take no time, and a busy month counts for as
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import bottleneck as bn
 import numpy as np
 
 from event_panel.core.series import Array
-from event_panel.dataset.returns import BEFORE, Returns
-from event_panel.inference.mean_test import MeanTest
+from event_panel.dataset.returns import Market
 
 SPELL = 20  # sessions, or the window's length if that is longer
 LEAST_SPELLS = 10
 TICKS = 1024  # of the clock
-BLOCK = 2**16  # returns that are gathered at a time
 
 
 @dataclass(frozen=True)
@@ -51,29 +50,43 @@ def count_spells(opening: Array, length: int) -> int:
 def asset_estimate(sums: Array, opening: Array, length: int) -> Estimate:
     """The mean over events of the summed abnormal return. `sums` has each day's total over the open events."""
     if not (events := opening.sum()):
-        return _nothing(len(sums))
+        return nothing(len(sums))
     mean, share = sums.sum() / events, open_events(opening, length) / events
     return Estimate(mean, sums / events - share * (mean / length), share / events, count_spells(opening, length))
 
 
-def market_estimate(returns: Array, is_known: Array, opening: Array, length: int) -> Estimate:
-    """The mean over events of a series' summed return, less what it gives over as many days on average."""
-    if not (events := opening.sum()):
-        return _nothing(len(returns))
-    weight = (open_events(opening, length) / events - length / is_known.sum()) * is_known
+def market_estimate(returns: Array, usual: Array, opening: Array, length: int) -> Estimate:
+    """The mean over events of a series' summed return, less what it gives over as many usual days.
+
+    `usual` has the weight of each day in that comparison.
+    """
+    if not (events := opening.sum()) or not usual.any():
+        return nothing(len(returns))
+    usual = usual / usual.sum()
+    weight = open_events(opening, length) / events - length * usual
     mean, clock = weight @ returns, weight**2
-    residual = returns - returns[is_known].mean() - weight * (mean / (clock.sum() or 1))
+    residual = returns - usual @ returns - weight * (mean / (clock.sum() or 1))
     return Estimate(mean, weight * residual, clock, count_spells(opening, length))
 
 
-def tested(estimate: Estimate, alpha: float) -> MeanTest:
+class Test(NamedTuple):
+    """A mean with its interval and its test, which are NaN where there is too little data."""
+
+    mean: float = math.nan
+    low: float = math.nan
+    high: float = math.nan
+    p_value: float = math.nan
+    t_value: float = math.nan
+
+
+def tested(estimate: Estimate, alpha: float) -> Test:
     """A two-sided t-test of the mean, with an interval of level 1 - alpha. It needs LEAST_SPELLS."""
     from scipy.fft import dct
     from scipy.special import stdtr, stdtrit
 
     mean, clock = float(estimate.mean), estimate.clock
     if estimate.spells < LEAST_SPELLS:
-        return MeanTest(mean)
+        return Test(mean)
     terms = min(estimate.spells - 1, math.floor(0.4 * (SPELL * estimate.spells) ** (2 / 3)), TICKS // 4)
     tick = ((clock.cumsum() - clock / 2) * (TICKS / (clock.sum() or 1))).astype(np.intp).clip(max=TICKS - 1)
     cosines = dct(np.bincount(tick, estimate.shocks, TICKS), norm="ortho")[1 : terms + 1]
@@ -81,7 +94,7 @@ def tested(estimate: Estimate, alpha: float) -> MeanTest:
     # The floor keeps the rounding in returns that cancel exactly from passing as a steady effect.
     error = max(math.sqrt(TICKS * (cosines @ cosines) / freedom), 1e-9)
     margin = float(stdtrit(freedom, 1 - alpha / 2)) * error
-    return MeanTest(mean, mean - margin, mean + margin, 2 * float(stdtr(freedom, -abs(mean) / error)))
+    return Test(mean, mean - margin, mean + margin, 2 * float(stdtr(freedom, -abs(mean) / error)), mean / error)
 
 
 def q_values(p_values: Array) -> Array:
@@ -93,7 +106,7 @@ def q_values(p_values: Array) -> Array:
     return result
 
 
-def _nothing(days: int) -> Estimate:
+def nothing(days: int) -> Estimate:
     return Estimate(math.nan, np.zeros(days), np.zeros(days), 0)
 
 
@@ -101,67 +114,48 @@ def _nothing(days: int) -> Estimate:
 class EventWindows:
     """The abnormal returns in event windows of one length, by day. Those of separate events add and subtract."""
 
-    returns: Returns
     length: int
-    is_macro: bool
     opening: Array  # by day, how many have it as their first
     sums: Array  # by day, the abnormal returns in all that are open
+    usual: Array | float = 0.0  # for macro events: by day, how many would be open if their dates were random
+    panel: Market | None = None  # for macro events
 
     @property
     def count(self) -> int:
         return int(self.opening.sum())
 
     def __add__(self, other: "EventWindows") -> "EventWindows":
-        return replace(self, opening=self.opening + other.opening, sums=self.sums + other.sums)
+        opening, sums, usual = self.opening + other.opening, self.sums + other.sums, self.usual + other.usual
+        return replace(self, opening=opening, sums=sums, usual=usual)
 
     def __sub__(self, other: "EventWindows") -> "EventWindows":
-        return replace(self, opening=self.opening - other.opening, sums=self.sums - other.sums)
+        return self + replace(other, opening=-other.opening, sums=-other.sums, usual=-other.usual)
+
+    def of_panel(self, panel: Market, possible: Array | None = None) -> "EventWindows":
+        """These as macro events, compared with windows that open on any of the `possible` days, or on any day."""
+        usual = panel.is_known * (1.0 if possible is None else open_events(possible * 1.0, self.length))
+        return replace(self, usual=usual * (self.count * self.length / (usual.sum() or 1)), panel=panel)
 
     def estimate(self) -> Estimate:
-        if self.is_macro:
-            return market_estimate(*self.returns.panel_days, self.opening, self.length)
+        if self.panel:
+            return market_estimate(self.panel.corrected, np.asarray(self.usual), self.opening, self.length)
         return asset_estimate(self.sums, self.opening, self.length)
 
 
-def event_windows(returns: Returns, rows: Array, horizon: int, is_macro: bool = False) -> EventWindows:
-    """The event windows of `horizon` sessions after each row, without those that lack a return."""
-    rows = rows[returns.is_whole(rows, horizon)]
-    opening = np.bincount(returns.day[rows] + 1, minlength=returns.days)
-    return EventWindows(returns, horizon, is_macro, opening, _day_sums(returns, rows, 1, horizon))
+def alpha_estimate(legs: Sequence[EventWindows], factors: Array) -> Estimate:
+    """The intercept of a calendar-time portfolio's regression on the factors, times the length of the windows.
 
-
-def path_event_windows(returns: Returns, rows: Array, reach: int, is_macro: bool) -> Iterator[tuple[int, EventWindows]]:
-    """For each session from -BEFORE to `reach` except 0, the complete event windows between it and each row."""
-    rows = rows[returns.can_start[rows]]
-    by_start, starts = _by_start(returns, rows, reach), np.bincount(returns.day[rows], minlength=returns.days)
-    doubtful = rows[~returns.is_clear(rows, -BEFORE, reach)]
-    for offsets in (range(-1, -BEFORE - 1, -1), range(1, reach + 1)):
-        running = np.zeros(returns.days)
-        for offset in offsets:
-            first, length, latest = min(offset, 0) + 1, abs(offset), offset if offset > 0 else offset + 1
-            running += np.roll(by_start[:, latest + BEFORE - 1], latest)
-            broken = doubtful[~returns.is_whole(doubtful, offset)]
-            opening = np.roll(starts - np.bincount(returns.day[broken], minlength=returns.days), first)
-            sums = running - _day_sums(returns, broken, first, length)
-            yield offset, EventWindows(returns, length, is_macro, opening, sums)
-
-
-def _by_start(returns: Returns, rows: Array, reach: int) -> Array:
-    """(days, BEFORE + reach): the total abnormal return at each session around the rows of each day."""
-    totals, rows = np.zeros((returns.days, BEFORE + reach)), rows[np.argsort(returns.day[rows])]
-    for block in _blocks(rows, BEFORE + reach):
-        days, firsts = np.unique(returns.day[block], return_index=True)
-        totals[days] += np.add.reduceat(returns.abnormal(block, 1 - BEFORE, BEFORE + reach), firsts)
-    return totals
-
-
-def _day_sums(returns: Returns, rows: Array, first: int, length: int) -> Array:
-    sums = np.zeros(returns.days)
-    for block in _blocks(rows, length):
-        days = returns.day[block, None] + np.arange(first, first + length)
-        sums += np.bincount(days.ravel(), returns.abnormal(block, first, length).ravel(), returns.days)
-    return sums
-
-
-def _blocks(rows: Array, length: int) -> Iterator[Array]:
-    return (rows[at : at + BLOCK // length] for at in range(0, len(rows), BLOCK // length))
+    Each day the portfolio holds the open events of the first leg in equal weights, and is short those of any second.
+    `sums` are of returns less the risk-free rate, and `factors` is (factors, days).
+    """
+    length, held = legs[0].length, np.array([open_events(leg.opening, leg.length) for leg in legs])
+    days, (shocks, clock) = np.flatnonzero(held.min(axis=0) > 0), np.zeros((2, held.shape[1]))
+    if len(days) <= len(factors) + 1:
+        return nothing(held.shape[1])
+    long, *short = (leg.sums[days] / count[days] for leg, count in zip(legs, held, strict=True))
+    returns, design = long - sum(short), np.vstack([np.ones(len(days)), factors[:, days]]).T
+    solver = np.linalg.pinv(design)
+    weight = length * solver[0]
+    shocks[days] = weight * (returns - design @ (solver @ returns))
+    clock[days] = weight**2 * (1 / held[:, days]).sum(axis=0)
+    return Estimate(weight @ returns, shocks, clock, min(count_spells(leg.opening, length) for leg in legs))

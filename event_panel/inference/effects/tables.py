@@ -1,167 +1,132 @@
-"""The tables `effects` and `effect_paths`."""
+"""The event study's tables, with their q-values and the mark `exploratory`."""
 
 import math
-from collections.abc import Iterator, Sequence
-from functools import reduce
-from operator import add
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
 
-from event_panel.core.series import Array
-from event_panel.core.text import counted
 from event_panel.dataset.dataset import Dataset
-from event_panel.dataset.returns import BEFORE, Returns
-from event_panel.inference.effects import pairs
-from event_panel.inference.effects.calendar_time import (
-    LEAST_SPELLS,
-    EventWindows,
-    event_windows,
-    path_event_windows,
-    q_values,
-    tested,
-)
-from event_panel.inference.effects.occurrences import Cut, Occurrences, occurrences, split_day, study_returns
-from event_panel.inference.mean_test import MeanTest
+from event_panel.dataset.tables import INSTANT
+from event_panel.inference.effects.calendar_time import q_values
+from event_panel.inference.effects.event_study import EventStudy
+from event_panel.inference.effects.measuring import REASONS, event_returns
+from event_panel.inference.effects.rows import BP, Row
+from event_panel.inference.effects.wording import found_tests, is_confirmed
 from event_panel.recipe import Effects, Recipe
 
-BP = 1e4
-UNKNOWN = "unknown"  # the level of events that a cut cannot place. They take no part in its differences
-Row = dict[str, Any]
-
-_TEXT, _COUNT, _NUMBER = pa.string(), pa.int64(), pa.float64()
-EFFECTS = {
-    "event": _TEXT,
-    "horizon": _COUNT,
+_TEXT, _COUNT, _NUMBER, _FLAG = pa.string(), pa.int64(), pa.float64(), pa.bool_()
+_MEAN = dict.fromkeys(["mean_bp", "low_bp", "high_bp"], _NUMBER)
+_WINDOW = {"event": _TEXT, "day_from": _COUNT, "day_to": _COUNT}
+_TESTS = {
     **dict.fromkeys(["cut", "level"], _TEXT),
     "events": _COUNT,
-    **dict.fromkeys(["mean_bp", "low_bp", "high_bp", "p_value", "q_value"], _NUMBER),
-    **dict.fromkeys(["difference_bp", "difference_low_bp", "difference_high_bp"], _NUMBER),
-    **dict.fromkeys(["difference_p", "difference_q", "chosen_bp", "raw_bp"], _NUMBER),
-    **dict.fromkeys(["spells", "left_out"], _COUNT),
-    **dict.fromkeys(["scope", "reason"], _TEXT),
+    **_MEAN,
+    **dict.fromkeys(["p_value", "q_value", "difference_bp", "difference_low_bp", "difference_high_bp"], _NUMBER),
+    **dict.fromkeys(["difference_p", "difference_q"], _NUMBER),
 }
-PATHS = {
-    "event": _TEXT,
-    "session": _COUNT,
-    **dict.fromkeys(["mean_bp", "low_bp", "high_bp"], _NUMBER),
-    "events": _COUNT,
-    "scope": _TEXT,
+_ABOUT = {"raw_bp": _NUMBER, "spells": _COUNT, "left_out": _COUNT, "scope": _TEXT, "reason": _TEXT}
+_BESIDE = {
+    **dict.fromkeys(["t_value", "car_bp", "bhar_bp", "median_bp", "raw_held_bp", "other_days_bp"], _NUMBER),
+    **{"left_out_why": _TEXT, "decided_by": _TEXT, "decided_bp": _NUMBER, "is_primary": _FLAG, "exploratory": _FLAG},
 }
-EFFECT_TABLES = ("effects", "effect_paths")
+_THROUGH = {"through": pa.date32()}
+COLUMNS = {
+    "effects": {"event": _TEXT, "horizon": _COUNT, **_TESTS, "chosen_bp": _NUMBER, **_ABOUT, **_THROUGH, **_BESIDE},
+    "effect_paths": {"event": _TEXT, "session": _COUNT, **_MEAN, "events": _COUNT, "scope": _TEXT, **_THROUGH},
+    "window_effects": {
+        **{**_WINDOW, "kind": _TEXT, "against": _TEXT, **_TESTS, "alpha_bp": _NUMBER, "alpha_p": _NUMBER},
+        **{**_ABOUT, **_THROUGH, **_BESIDE},
+    },
+    "cumulative_paths": {
+        **{"event": _TEXT, "cut": _TEXT, "level": _TEXT, "day": _COUNT},
+        **{**_MEAN, "events": _COUNT, "scope": _TEXT, **_THROUGH},
+    },
+    "effect_tests": {
+        **{**_WINDOW, "test": _TEXT, "statistic": _NUMBER, "p_value": _NUMBER},
+        **{"events": _COUNT, "scope": _TEXT, **_THROUGH},
+    },
+}
+EVENT_RETURNS = {
+    **{"asset": _TEXT, "event": _TEXT, "known_at": INSTANT, "day_0": pa.date32(), "value": pa.float32()},
+    **{"horizon": _COUNT, "day_from": _COUNT, "day_to": _COUNT, "against": _TEXT},
+    **{"car_bp": _NUMBER, "bhar_bp": _NUMBER, "reason": _TEXT},
+}
+EFFECT_TABLES = (*COLUMNS, "event_returns")
 
 
-def effect_tables(recipe: Recipe, dataset: Dataset, last_day: np.datetime64) -> dict[str, pa.Table]:
-    """Both tables by name, from the returns through `last_day`, which is a session."""
-    spec, alpha = recipe.effects, recipe.inference.alpha
-    returns = study_returns(spec, dataset, last_day)
-    types = occurrences(spec, dataset, returns, last_day)
-    split = int(dataset.calendar.index(split_day(dataset, last_day))) + BEFORE
-    tables = effects_table(returns, types, spec, split, alpha), paths_table(returns, types, max(spec.horizons), alpha)
-    return {
-        name: table.append_column("through", pa.array(np.full(len(table), last_day)))
-        for name, table in zip(EFFECT_TABLES, tables, strict=True)
+def effect_tables(
+    recipe: Recipe,
+    dataset: Dataset,
+    last_day: np.datetime64,
+    exploratory: bool = False,
+    found_before: Sequence[Row] | None = None,
+) -> dict[str, pa.Table]:
+    """The tables of COLUMNS by name, from the returns through `last_day`, which is a session.
+
+    `found_before` has the rows of an earlier method, if one measured this study. Any other finding is exploratory.
+    """
+    study, spec, alpha = EventStudy(recipe, dataset, last_day), recipe.effects, recipe.inference.alpha
+    rows, tests = study.effect_rows(spec.against[0])
+    rows += study.pair_rows()
+    _add_q_values(rows, spec)
+    rows += [row for model in spec.against[1:] for row in study.effect_rows(model)[0]]
+    known = {test for row in found_before or () for test in found_tests(row, alpha)}
+    for row in rows:
+        row |= {"is_primary": row.get("is_primary", False), "through": last_day.item()}
+        row["exploratory"] = exploratory or (found_before is not None and not found_tests(row, alpha) <= known)
+    by_state = [row for row in rows if row["cut"] == "macro" and is_confirmed(row, alpha)]
+    found = {
+        "effects": [row for row in rows if "horizon" in row],
+        "effect_paths": list(study.path_rows()),
+        "window_effects": [row for row in rows if "horizon" not in row],
+        "cumulative_paths": list(study.cumulative_rows([{"event": r["event"], "scope": r["scope"]} for r in by_state])),
+        "effect_tests": tests,
     }
+    return {name: table(name, own, through=last_day.item()) for name, own in found.items()}
 
 
-def effects_table(returns: Returns, types: Sequence[Occurrences], spec: Effects, split: int, alpha: float) -> pa.Table:
-    """`split` is the first day of the returns on which pairs are tested."""
-    rows: list[Row] = []
-    for own in types:
-        everything = Cut("all", ["all"], np.zeros(len(own.rows), int))
-        for cut in (everything, *own.cuts):
-            for horizon in sorted(spec.horizons):
-                rows += _cut_rows(returns, own, cut, horizon, alpha)
-    if spec.pairs:
-        for pair in pairs.candidates(returns, [own for own in types if not own.is_macro], spec, split, alpha):
-            rows += _pair_rows(returns, pair, spec.within, split, alpha)
-    _add_q_values(rows)
-    return _table(rows, EFFECTS)
+def _add_q_values(rows: list[Row], spec: Effects) -> None:
+    """Reactions, drifts and differences are a family each, and so is the primary effect alone."""
+    for row in rows if (primary := spec.primary) else ():
+        is_span = (row.get("day_from"), row.get("day_to")) == primary.window or row.get("horizon", 0) == primary.horizon
+        row["is_primary"] = is_span and (row["event"], row["cut"]) == (primary.event, "all")
+    for kind in ("primary", "reaction", "drift"):
+        family = [row for row in rows if ("primary" if row.get("is_primary") else row["kind"]) == kind]
+        for row, q_value in zip(family, q_values(np.array([row["p_value"] for row in family])), strict=True):
+            row["q_value"] = q_value
+    compared, last = [row for row in rows if "difference_p" in row], math.nan
+    # The two rows of a cut with two levels share one test.
+    p_values = [math.nan if row.get("mirrors_last") else row["difference_p"] for row in compared]
+    for row, q_value in zip(compared, q_values(np.array(p_values)), strict=True):
+        row["difference_q"] = last = last if row.get("mirrors_last") else q_value
 
 
-def paths_table(returns: Returns, types: Sequence[Occurrences], reach: int, alpha: float) -> pa.Table:
-    """The mean abnormal level at each session, measured from the first close that sees the event."""
-    rows = []
-    for own in types:
-        count = int(returns.can_start[own.rows].sum())
-        path = {0: (MeanTest(0.0, 0.0, 0.0) if count else MeanTest(math.nan), count)}
-        for session, windows in path_event_windows(returns, own.rows, reach, own.is_macro):
-            test = tested(windows.estimate(), alpha)
-            path[session] = test if session > 0 else MeanTest(-test.mean, -test.high, -test.low), windows.count
-        rows += [
-            _named(own) | {"session": session, "events": count} | _in_basis_points(test)
-            for session, (test, count) in sorted(path.items())
-        ]
-    return _table(rows, PATHS)
+def table(name: str, rows: Sequence[Row], **shared: object) -> pa.Table:
+    """One of the tables of COLUMNS. NaN and what a row lacks become null."""
+    columns = {column: [row.get(column, shared.get(column)) for row in rows] for column in COLUMNS[name]}
+    return pa.table({column: pa.array(columns[column], kind, from_pandas=True) for column, kind in COLUMNS[name].items()})
 
 
-def _cut_rows(returns: Returns, own: Occurrences, cut: Cut, horizon: int, alpha: float) -> Iterator[Row]:
-    """Each level's effect, and its difference from that of the other levels together."""
-    groups = {int(code): own.rows[cut.code == code] for code in np.flatnonzero(np.bincount(cut.code + 1)) - 1}
-    windows = {code: event_windows(returns, rows, horizon, own.is_macro) for code, rows in groups.items()}
-    known = [code for code, each in windows.items() if code >= 0 and each.count]
-    together = reduce(add, map(windows.__getitem__, known)) if len(known) > 1 else None
-    for code in sorted(groups, key=lambda code: code < 0):
-        level = cut.levels[code] if code >= 0 else UNKNOWN
-        others = together - windows[code] if together and code in known else None
-        row = _row(groups[code], windows[code], others, alpha) | _named(own) | {"cut": cut.name, "level": level}
-        yield row | {"mirrors_last": len(known) == 2 and code == known[1]}
+def event_returns_table(recipe: Recipe, dataset: Dataset, last_day: np.datetime64) -> pa.Table:
+    return pa.Table.from_batches(_event_returns(EventStudy(recipe, dataset, last_day)), pa.schema(EVENT_RETURNS))
 
 
-def _pair_rows(returns: Returns, pair: pairs.Pair, within: int, split: int, alpha: float) -> Iterator[Row]:
-    rows = pair.second.rows[returns.day[pair.second.rows] >= split]
-    is_after = pairs.follows(np.sort(pair.first.rows), rows, within)
-    for horizon, earlier in sorted(pair.earlier.items()):
-        after, alone = (event_windows(returns, rows[own], horizon) for own in (is_after, ~is_after))
-        about = {"cut": "after", "level": pair.first.name, "chosen_bp": BP * earlier.mean}
-        yield _row(rows[is_after], after, alone, alpha) | _named(pair.second) | about
-
-
-def _row(rows: Array, windows: EventWindows, others: EventWindows | None, alpha: float) -> Row:
-    returns, estimate, count = windows.returns, windows.estimate(), windows.count
-    test = tested(estimate, alpha)
-    row = _in_basis_points(test) | {"horizon": windows.length, "p_value": test.p_value, "spells": estimate.spells}
-    row |= {"events": count, "left_out": len(rows) - count}
-    if not count:
-        return row | {"reason": "no event has a whole window of returns"}
-    row["raw_bp"] = BP * returns.summed(rows[returns.is_whole(rows, windows.length)], windows.length)[0].mean()
-    if estimate.spells < LEAST_SPELLS:
-        row["reason"] = f"the events lie {_too_few(estimate.spells)}"
-    if others is not None and others.count:
-        rest = others.estimate()
-        mean, low, high, p_value = tested(estimate.less(rest), alpha)
-        row |= {"difference_bp": BP * mean, "difference_low_bp": BP * low, "difference_high_bp": BP * high}
-        row["difference_p"] = p_value
-        if rest.spells < LEAST_SPELLS:
-            row.setdefault("reason", f"the events to compare with lie {_too_few(rest.spells)}")
-    return row
-
-
-def _too_few(spells: int) -> str:
-    return f"in about {counted(spells, 'separate spell')} of time, and a test needs {LEAST_SPELLS}"
-
-
-def _named(own: Occurrences) -> Row:
-    return {"event": own.name, "scope": "macro" if own.is_macro else "asset"}
-
-
-def _in_basis_points(test: MeanTest) -> Row:
-    return {"mean_bp": BP * test.mean, "low_bp": BP * test.low, "high_bp": BP * test.high}
-
-
-def _add_q_values(rows: list[Row]) -> None:
-    """Correct over all effects and differences together. The two rows of a cut with two levels share one test."""
-    differences = [math.nan if row.get("mirrors_last") else row.get("difference_p", math.nan) for row in rows]
-    effects, between = q_values(np.array([row["p_value"] for row in rows] + differences)).reshape(2, -1)
-    last = math.nan
-    for row, effect, difference in zip(rows, effects, between, strict=True):
-        row["q_value"], row["difference_q"] = effect, last if row.get("mirrors_last") else difference
-        if "difference_bp" in row:
-            last = difference
-
-
-def _table(rows: list[Row], types: dict[str, pa.DataType]) -> pa.Table:
-    """NaN becomes null."""
-    columns = {name: [row.get(name) for row in rows] for name in types}
-    return pa.table({name: pa.array(values, types[name], from_pandas=True) for name, values in columns.items()})
+def _event_returns(study: EventStudy) -> Iterator[pa.RecordBatch]:
+    assets, reasons = pa.array([*study.dataset.assets, None], _TEXT), pa.array(REASONS, _TEXT)
+    for sample in (each for model in study.spec.against for each in study.samples(model)):
+        events = sample.events
+        shared = {"asset": assets.take(events.series), "known_at": events.known_at, "value": events.value}
+        shared["day_0"] = study.dataset.calendar.date[events.session_0]
+        for span in (*study.windows, *study.horizons):
+            found = event_returns(sample, span)
+            columns = shared | {"car_bp": BP * found.car, "bhar_bp": BP * found.bhar, "reason": reasons.take(found.reason)}
+            same = span.columns | {"event": events.name, "against": sample.model.name}
+            yield pa.record_batch(
+                {
+                    name: pa.array(columns[name], kind, from_pandas=True)
+                    if name in columns
+                    else pa.repeat(pa.scalar(same.get(name), kind), len(events.seen))
+                    for name, kind in EVENT_RETURNS.items()
+                }
+            )

@@ -1,25 +1,39 @@
-"""The words for effects, shared by the terminal, Dagster and the report. Each function takes rows of `effects`."""
+"""The words for effects, shared by the terminal, Dagster and the report."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from event_panel.core.text import counted
-from event_panel.dataset.returns import BETA_WINDOW
+import pyarrow as pa
+
+from event_panel.core.text import counted, first_few
+from event_panel.inference.effects.measuring import NOT_A_MEMBER
 from event_panel.recipe import Recipe
 
-Row = Mapping[str, Any]
+Row = Mapping[str, Any]  # of `effects` or `window_effects`. Those of earlier methods lack what is read with `get`
+Grid = tuple[list[str], list[list[Any]]]  # a table's header and cells
+KINDS = {
+    "reaction": "Reactions: returns from before the event could be acted on, which predict nothing",
+    "drift": "Drifts: returns after the first close that sees the event",
+}
 
 
 def definition(recipe: Recipe) -> str:
     spec = recipe.effects
-    ticker = None if spec.against == "panel" else spec.benchmark or recipe.label.benchmark
-    market = f"that of {ticker}" if ticker else "the mean of the day's other members"
-    if spec.against == "beta":
-        market = f"its {BETA_WINDOW}-session beta times {market}"
+    ticker = spec.benchmark or recipe.label.benchmark
+    market = f"the return of {ticker}" if ticker else "the mean return of the day's other members"
+    fitted = f"estimated over days {spec.estimation[0]} to {spec.estimation[1]}"
+    normal = {
+        "panel": "the mean return of the day's other members",
+        "benchmark": market,
+        "factors": f"the risk-free rate and each factor's return times the asset's loading on it, {fitted}",
+    }.get(spec.against[0], f"its beta times {market}, with beta {fitted}")
     text = (
-        "An effect is the abnormal return in basis points (bp), summed over the sessions after the first close that"
-        f" sees the event, and averaged over events. An asset's abnormal return is its own less {market}."
+        "An effect is the abnormal return in basis points (bp), summed over some sessions and averaged over events."
+        " Days count from the event's own session, day 0, and a horizon from the first close that sees the event."
+        f" An asset's abnormal return is its own less {normal}."
     )
+    if spec.against[0] in ("market_model", "factors"):
+        text += " The regression's intercept is subtracted in the CAR and the BHAR, and not in the mean that is tested."
     if recipe.macro:
         text += " For a macro event it is the panel's mean return less its average over all days."
     return text
@@ -32,7 +46,32 @@ def is_found(q_value: float | None, alpha: float) -> bool:
 def is_confirmed(row: Row, alpha: float) -> bool:
     """Whether a level differs from the rest. A pair must do so the same way as when it was chosen."""
     is_turned = row["cut"] == "after" and (row["chosen_bp"] or 0) * (row["difference_bp"] or 0) <= 0
-    return is_found(row["difference_q"], alpha) and not is_turned
+    return is_found(row.get("difference_q"), alpha) and not is_turned
+
+
+def found_tests(row: Row, alpha: float) -> set[tuple[object, ...]]:
+    """What a row finds, of its effect and its difference, each with its sign."""
+    place = event_name(row), span(row), row["cut"], row["level"]
+    passes = {"mean_bp": is_found(row.get("q_value"), alpha), "difference_bp": is_confirmed(row, alpha)}
+    return {(*place, column, row[column] > 0) for column in passes if passes[column]}
+
+
+def kind(row: Row) -> str:
+    return str(row.get("kind", "drift"))
+
+
+def event_name(row: Row) -> str:
+    return f"macro: {row['event']}" if row["scope"] == "macro" else str(row["event"])
+
+
+def span(row: Row) -> str:
+    if "horizon" in row:
+        return counted(row["horizon"], "session")
+    return f"day {row['day_to']}" if row["day_from"] == row["day_to"] else f"days {row['day_from']} to {row['day_to']}"
+
+
+def title(row: Row) -> str:
+    return f"{event_name(row)}, {'over ' * ('horizon' in row)}{span(row)}"
 
 
 def basis_points(value: float | None) -> str:
@@ -49,67 +88,146 @@ def with_interval(row: Row) -> str:
     return f"{basis_points(row['mean_bp'])} ({basis_points(row['low_bp'])} to {basis_points(row['high_bp'])})"
 
 
-def event_name(row: Row) -> str:
-    return f"macro: {row['event']}" if row["scope"] == "macro" else str(row["event"])
+class Findings:
+    """What the tables of one event study say."""
+
+    def __init__(self, tables: Mapping[str, pa.Table], recipe: Recipe) -> None:
+        self.recipe, self.alpha = recipe, recipe.inference.alpha
+        self.windows = tables["window_effects"].to_pylist() if "window_effects" in tables else []  # of every model
+        first = [row for row in self.windows if row["against"] == recipe.effects.against[0]]
+        self.rows: list[Row] = first + tables["effects"].to_pylist()
+        self.whole = [row for row in self.rows if row["cut"] == "all"]
+        self.primary = next((row for row in self.whole if row.get("is_primary")), None)
+        self.is_exploratory = any(row.get("exploratory") for row in self.rows)
+
+    def families(self) -> Iterator[tuple[str, set[str], set[str]]]:
+        """For each family of tests that has any: its name, the events with a finding, and all that were tested."""
+        others = [row for row in self.whole if row is not self.primary and row["p_value"] is not None]
+        for name in KINDS:
+            if tested := [row for row in others if kind(row) == name]:
+                found = [row for row in tested if is_found(row["q_value"], self.alpha)]
+                yield name, set(map(event_name, found)), set(map(event_name, tested))
+        if tested := [row for row in self.rows if row["difference_p"] is not None]:
+            found = [row for row in tested if is_confirmed(row, self.alpha)]
+            yield "difference", set(map(event_name, found)), set(map(event_name, tested))
+
+    def summary(self) -> str:
+        if not self.whole:
+            return "The study has no events to measure."
+        sentences = [f"Returns through {self.whole[0]['through']}."]
+        if families := sorted(self.families(), key=lambda family: not family[1]):
+            named = {"difference": "difference by era, macro state, attribute or earlier event"}
+            counts = "; ".join(
+                f"a {named.get(name, name)} for {len(found) or 'none'} of {counted(len(tested), 'event type')} tested"
+                for name, found, tested in families
+            )
+            opening = "Apart from the primary effect, at" if self.primary else "At"
+            sentences.append(
+                f"{opening} a false-discovery rate of {100 * self.alpha:g}% for each kind, the tests find {counts}."
+            )
+        measured = {event_name(row) for row in self.whole if row["mean_bp"] is not None}
+        if untested := measured - {event_name(row) for row in self.whole if row["p_value"] is not None}:
+            sentences.append(f"Too rare or too bunched in time to test: {counted(len(untested), 'type')}.")
+        if self.is_exploratory:
+            sentences.append(
+                "What is marked exploratory rests on settings or a method that were not fixed before results were"
+                " seen, which no p-value allows for."
+            )
+        return " ".join(sentences)
+
+    def sentences(self) -> list[str]:
+        """The primary effect, each event type's clearest reaction and drift, and its clearest difference in each cut."""
+        effects = [row for row in self.whole if is_found(row["q_value"], self.alpha) and row is not self.primary]
+        differences = [row for row in self.rows if is_confirmed(row, self.alpha)]
+        sentences: dict[tuple[str, ...], str] = {}
+        for row in sorted(effects, key=lambda row: (kind(row) == "reaction", row["p_value"])):
+            sentences.setdefault((event_name(row), kind(row)), self.effect(row))
+        for row in sorted(differences, key=lambda row: (row["difference_q"], -row["difference_bp"])):
+            key = event_name(row), kind(row), row["cut"], row["level"] if row["cut"] == "after" else ""
+            sentences.setdefault(key, _difference(row))
+        primary = [f"Primary effect, {self.primary_verdict()}. {self.effect(self.primary)}"] if self.primary else []
+        return [*primary, *sentences.values()]
+
+    def primary_verdict(self) -> str:
+        assert self.primary is not None
+        verdict = "found" if is_found(self.primary["q_value"], self.alpha) else "not found"
+        return ("not tested" if self.primary["p_value"] is None else verdict) + _mark(self.primary)
+
+    def effect(self, row: Row) -> str:
+        """An effect, with what a reader needs in order to judge it."""
+        if row["mean_bp"] is None:
+            return f"{title(row)}: {row['reason']}."
+        chance = _chance("p" if row is self.primary else "q", row["q_value"]) if row["q_value"] is not None else None
+        text = f"{title(row)}: {with_interval(row)} bp, from {counted(row['events'], 'event')}"
+        sentences = [f"{text}; {chance or row['reason']}{_mark(row)}.", *_beside(row)]
+        if row is self.primary and self.recipe.effects.primary:
+            sentences.append(self.recipe.effects.primary.note or "")
+        return " ".join(filter(None, sentences))
+
+    def cautions(self) -> list[str]:
+        """The event types of which nothing was measured, and the other means that one day decides."""
+        measured = {event_name(row) for row in self.whole if row["mean_bp"] is not None}
+        lines: dict[str, str] = {}
+        for row in self.whole:
+            if (name := event_name(row)) not in measured:
+                remedy = " To measure those, set effects.members_only: false." * (NOT_A_MEMBER in row["reason"])
+                lines.setdefault(name, f"{title(row)}: {row['reason']}.{remedy}")
+            elif row.get("decided_by") and not is_found(row["q_value"], self.alpha) and row is not self.primary:
+                lines.setdefault(name, f"{title(row)}: {with_interval(row)} bp. {_decided(row)}")
+        return first_few(list(lines.values()), 10)
+
+    def grid(self, of_kind: str, cell: Callable[[Row], str] = with_interval) -> Grid:
+        """Each event type's most events in any span, and its effect over each. * marks a finding."""
+        rows = [row for row in self.whole if kind(row) == of_kind]
+        spans = list(dict.fromkeys(span(row) for row in sorted(rows, key=lambda row: "horizon" in row)))
+        cells: dict[str, list[Any]] = {}
+        for row in rows:
+            line = cells.setdefault(event_name(row), [event_name(row), 0, *[""] * len(spans)])
+            mark = f" *{_mark(row)}" if is_found(row["q_value"], self.alpha) else ""
+            line[1], line[2 + spans.index(span(row))] = max(line[1], row["events"]), cell(row) + mark
+        return ["event", "events", *spans], list(cells.values())
+
+    def by_model(self, cell: Callable[[Row], str] = with_interval) -> Grid:
+        """Each asset event's effect over each window under every model. It is empty with one model."""
+        cells: dict[tuple[str, str], list[Any]] = {}
+        for row in self.windows if len(self.recipe.effects.against) > 1 else ():
+            if (row["cut"], row["scope"]) == ("all", "asset"):
+                cells.setdefault((row["event"], span(row)), [row["event"], span(row), kind(row)]).append(cell(row))
+        return ["event", "window", "kind", *self.recipe.effects.against], list(cells.values())
 
 
-def overview(rows: Sequence[Row], alpha: float) -> tuple[list[str], list[list[Any]]]:
-    """A table's header and cells: each event type's count at the shortest horizon, and its effect at each."""
-    whole = [row for row in rows if row["cut"] == "all"]
-    cells: dict[str, list[Any]] = {}
-    for row in whole:
-        mark = " *" if is_found(row["q_value"], alpha) else ""
-        cells.setdefault(event_name(row), [event_name(row), row["events"]]).append(with_interval(row) + mark)
-    horizons = dict.fromkeys(counted(row["horizon"], "session") for row in whole)
-    return ["event", "events", *horizons], list(cells.values())
+def _beside(row: Row) -> Iterator[str]:
+    if kind(row) == "reaction":
+        yield "This is a reaction, which could not have been traded."
+    if row.get("median_bp") is not None:
+        yield f"The median CAR is {basis_points(row['median_bp'])} bp."
+        yield f"Left out: {row['left_out_why'] or 'none'}."
+    if (usual := row.get("other_days_bp")) is not None:
+        doubt = ", so the choice of assets may explain it" * bool(usual * row["mean_bp"] > row["mean_bp"] ** 2 / 2)
+        yield f"On other days the same assets give {basis_points(usual)} bp over as many sessions{doubt}."
+    if row.get("decided_by"):
+        yield _decided(row)
 
 
-def summary(rows: Sequence[Row], alpha: float) -> str:
-    whole = [row for row in rows if row["cut"] == "all"]
-    if not whole:
-        return "The study has no events to measure."
-    tested = {event_name(row) for row in whole if row["p_value"] is not None}
-    found = {event_name(row) for row in whole if is_found(row["q_value"], alpha)}
-    untested = len(set(map(event_name, whole)) - tested)
-    text = f"Returns through {whole[0]['through']}."
-    if tested:
-        text += (
-            f" An effect was found for {len(found) or 'none'} of {counted(len(tested), 'event type')} tested, at a"
-            f" false-discovery rate of {100 * alpha:g}% over all the tests."
-        )
-    if untested:
-        text += f" Too rare or too bunched in time to test: {counted(untested, 'type')}."
-    return text
-
-
-def findings(rows: Sequence[Row], alpha: float) -> list[str]:
-    """A sentence for each event type's clearest effect, and for its clearest difference in each cut."""
-    effects = [row for row in rows if row["cut"] == "all" and is_found(row["q_value"], alpha)]
-    differences = [row for row in rows if is_confirmed(row, alpha)]
-    sentences: dict[tuple[str, ...], str] = {}
-    for row in sorted(effects, key=lambda row: row["p_value"]):
-        text = f"{_opening(row)} {with_interval(row)} bp, from {counted(row['events'], 'event')}"
-        sentences.setdefault((event_name(row),), f"{text}; {_q(row['q_value'])}.")
-    for row in sorted(differences, key=lambda row: (row["difference_q"], -row["difference_bp"])):
-        key = event_name(row), row["cut"], row["level"] if row["cut"] == "after" else ""
-        sentences.setdefault(key, _difference(row))
-    return list(sentences.values())
-
-
-def _opening(row: Row) -> str:
-    return f"{event_name(row)}, over {counted(row['horizon'], 'session')}:"
+def _decided(row: Row) -> str:
+    return f"Of that mean, {basis_points(row['decided_bp'])} bp come from {row['decided_by']} alone."
 
 
 def _difference(row: Row) -> str:
-    level, cut = row["level"], row["cut"]
-    where = {
-        "era": (f"in the era {level}", "at other times"),
-        "macro": (f"when the macro state is {level}", "in other states"),
-        "after": (f"soon after {level}", "without it, in the later returns alone"),
-    }.get(cut, (f"where {cut} is {level}", "elsewhere"))
-    own, rest = basis_points(row["mean_bp"]), basis_points(row["mean_bp"] - row["difference_bp"])
-    return f"{_opening(row)} {own} bp {where[0]}, against {rest} bp {where[1]}; {_q(row['difference_q'])}."
+    level, cut, own = row["level"], row["cut"], basis_points(row["mean_bp"])
+    rest = basis_points(row["mean_bp"] - row["difference_bp"])
+    text = {
+        "era": f"in the era {level}, against {rest} bp at other times",
+        "macro": f"when the macro state is {level}, against {rest} bp in other states",
+        "after": f"soon after {level}, against {rest} bp from the two events apart, in the later returns alone",
+    }.get(cut, f"where {cut} is {level}, against {rest} bp elsewhere")
+    chance = f"from {counted(row['events'], 'event')}; {_chance('q', row['difference_q'])}{_mark(row)}."
+    return " ".join([f"{title(row)}: {own} bp {text}, {chance}", *_beside(row)])
 
 
-def _q(value: float) -> str:
-    return "q < 0.001" if value < 0.001 else f"q = {value:.3f}"
+def _mark(row: Row) -> str:
+    return " (exploratory)" if row.get("exploratory") else ""
+
+
+def _chance(name: str, value: float) -> str:
+    return f"{name} < 0.001" if value < 0.001 else f"{name} = {value:.3f}"
