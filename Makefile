@@ -32,4 +32,5 @@ $(VENV)/installed: pyproject.toml constraints.txt
 .venv-bench/installed:
 	$(PYTHON) -m venv .venv-bench
 	.venv-bench/bin/pip install --quiet $$(grep -iE '^(numpy|pandas|torch)==' constraints.txt) pyqlib==0.9.7 eventstudy==0.1a12 statsmodels
+	.venv-bench/bin/pip install --quiet --no-deps eventstudystatistics==1.0.0
 	touch $@

@@ -1,8 +1,9 @@
-"""The event study beside the `eventstudy` package, and on a large panel. Times are CPU seconds of one process."""
+"""The event study beside two other packages, and on a large panel. Times are CPU seconds of one process."""
 
 import json
 import os
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -12,52 +13,48 @@ import pandas as pd
 from benchmarks.measure import table
 from benchmarks.panel import DAYS, RULES, write_panel
 from event_panel import Study
-from event_panel.dataset.returns import BEFORE, daily_returns
-from event_panel.inference.effects.occurrences import occurrences, study_returns
-from event_panel.inference.effects.tables import effect_tables, effects_table, paths_table
+from event_panel.inference.effects.calendar_time import tested
+from event_panel.inference.effects.event_study import EventStudy
+from event_panel.inference.effects.measuring import Measured, Span
+from event_panel.inference.effects.tables import effect_tables
 
 PEER = os.environ.get("BENCH_PYTHON", Path(__file__).parent.parent / ".venv-bench" / "bin" / "python")
-EVENTS, ASSETS, HORIZONS = 10_000, 100, [1, 5, 20, 60]
+EVENTS, ASSETS, WINDOW = 10_000, 100, Span(1, 60)
 MORE_RULES = {
     "overbought": {"when": "rsi(close, 14) > 70"},
     "oversold": {"when": "rsi(close, 14) < 30"},
     "gap_down": {"when": "open < 0.98 * lag(close)"},
 }
+MEASURE = """
+import resource, sys, time
+from event_panel import Study
+from event_panel.inference.effects.tables import effect_tables
+
+runner = Study(sys.argv[1], home=sys.argv[2], workers=1, progress=False).runner
+dataset, started = runner.dataset, time.process_time()
+effects = effect_tables(runner.recipe, dataset, dataset.inputs.last_day)["effects"].to_pandas()
+whole = effects.query("cut == 'all' and scope == 'asset' and horizon == 1")
+peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+print(len(whole), f"{whole['events'].sum():,} {time.process_time() - started:.1f} {peak:.2f}")
+"""
 
 
 def timed(action):
-    """The least seconds of three, and the result."""
+    """The least seconds of five, and the result."""
     times = []
-    for _ in range(3):
+    for _ in range(5):
         started = time.process_time()
         result = action()
         times.append(time.process_time() - started)
     return min(times), result
 
 
-def from_store(study):
-    """From a built dataset to both tables."""
-    dataset = study.runner.dataset
-    return timed(lambda: effect_tables(study.runner.recipe, dataset, dataset.inputs.last_day))
+def trading_days(folder):
+    return pd.read_csv(write_panel(folder / "days", 1).parent / "prices" / "S0000.csv")["date"]
 
 
-def from_memory(study):
-    """The same from prices and events that are read already, as the other package's are."""
-    dataset = study.runner.dataset
-    panel, last_day, reach = list(map(dataset.inputs.bars, dataset.assets)), dataset.inputs.last_day, max(HORIZONS)
-    spec = study.runner.recipe.effects
-    types = occurrences(spec, dataset, study_returns(spec, dataset, last_day), last_day)
-
-    def measure():
-        returns = daily_returns(panel, dataset.calendar, last_day, reach, "INDEX", True, ["INDEX"])
-        return effects_table(returns, types, spec, 0, 0.05), paths_table(returns, types, reach, 0.05)
-
-    return timed(measure)
-
-
-def beside_eventstudy(folder):
+def beside_eventstudy(folder, days):
     random = np.random.default_rng(0)
-    days = pd.read_csv(write_panel(folder / "days", 1).parent / "prices" / "S0000.csv")["date"]
     index = random.normal(0.0003, 0.01, (DAYS, 1))
     moves = np.hstack([index * random.uniform(0.5, 1.5, ASSETS) + random.normal(0, 0.015, (DAYS, ASSETS)), index])
     returns = pd.DataFrame(moves, pd.Index(days, name="date"), [*(f"S{at}" for at in range(ASSETS)), "INDEX"])
@@ -65,6 +62,7 @@ def beside_eventstudy(folder):
     events = pd.DataFrame({"asset": returns.columns[asset], "session": returns.index[day + 300]})
     returns.to_csv(folder / "returns.csv")
     events.to_csv(folder / "events.csv", index=False)
+    settings = {"against": "market_model", "benchmark": "INDEX", "estimation": [-269, -20], "by": [], "pairs": False}
     study = Study.from_frames(
         (1 + returns).cumprod().stack().rename_axis(["date", "asset"]).rename("close").reset_index(),
         name="peer",
@@ -73,34 +71,56 @@ def beside_eventstudy(folder):
         workers=1,
         streams={"news": events[["asset"]].assign(known_at=events["session"] + "T15:00Z")},
         events={"news": {"release": "news"}},
-        label={"horizon": 20, "up": 0.05, "down": -0.05},
-        effects={"against": "beta", "benchmark": "INDEX", "horizons": HORIZONS, "by": [], "pairs": False},
+        effects=settings | {"windows": [list(WINDOW[:2])], "horizons": [1]},
     )
-    command = [PEER, Path(__file__).parent / "peers" / "with_eventstudy.py", folder, str(max(HORIZONS))]
+    command = [PEER, Path(__file__).parent / "peers" / "with_eventstudy.py", folder, str(WINDOW.last)]
     peer = json.loads(subprocess.run(command, capture_output=True, text=True, check=True).stdout)
-    (stored, tables), (in_memory, (_, paths)) = from_store(study), from_memory(study)
-    rows = []
-    for name, seconds, path in (
-        ("eventstudy", peer["seconds"], peer["path_bp"]),
-        ("event_panel, from memory", in_memory, paths["mean_bp"].to_numpy()[BEFORE + 1 :]),
-        ("event_panel, from its store", stored, tables["effect_paths"]["mean_bp"].to_numpy()[BEFORE + 1 :]),
-    ):
-        gap = np.abs(np.subtract(path, peer["path_bp"])).max()
-        rows.append([name, f"{path[19]:.6f}", f"{gap:.0g}", f"{seconds:.3f}", f"{peer['seconds'] / seconds:.0f}"])
-    header = ["", "20 sessions, bp", "Largest gap in the path, bp", "Seconds", "Times as fast"]
-    table(f"Beside eventstudy, on {peer['events']:,} events", header, rows)
+    given = study.runner.recipe, study.runner.dataset, study.runner.inputs.last_day
+    loaded = EventStudy(*given)
+
+    def same_work():
+        """What the other package gives: each event's model and CAR, and their mean with its test and its path."""
+        (sample,) = loaded.samples_of(loaded.model("market_model"), is_macro=False)
+        leg = Measured(sample, WINDOW)
+        normal = sample.with_intercept(sample.normal(leg.picks, WINDOW), leg.picks, WINDOW)
+        path = (sample.own(leg.picks, WINDOW) - normal).mean(axis=0).cumsum()
+        return 1e4 * path, tested(leg.windows().estimate(), 0.05)
+
+    (seconds, (path, _)), (whole, tables) = timed(same_work), timed(lambda: effect_tables(*given))
+    gaps = np.abs(path - peer["path_bp"]).max(), abs(tables["window_effects"]["car_bp"][0].as_py() - peer["path_bp"][-1])
+    rows = [["eventstudy", f"{peer['seconds']:.3f}", "1", ""]]
+    for name, own, gap in zip(("The same work", "Every table, from the store"), (seconds, whole), gaps, strict=True):
+        rows.append([name, f"{own:.3f}", f"{peer['seconds'] / own:.0f}", f"{gap:.0g}"])
+    table(f"Beside eventstudy, on {peer['events']:,} events", ["", "Seconds", "Times as fast", "Largest gap, bp"], rows)
+    own = dict(zip(*tables["effect_tests"].select(["test", "statistic"]).to_pydict().values(), strict=True))
+    rows = [[name, f"{own[name]:.4f}", f"{each:.4f}"] for name, each in peer["statistics"].items()]
+    table("Beside eventstudystatistics", ["Test", "event_panel", "eventstudystatistics"], rows)
 
 
-def large_panel(folder):
-    rows = []
-    for assets in (100, 500):
-        recipe = write_panel(folder / str(assets), assets, events=RULES | MORE_RULES)
-        seconds, tables = from_store(Study(recipe, home=folder / "home", workers=1, progress=False))
-        whole = tables["effects"].to_pandas().query("cut == 'all' and scope == 'asset' and horizon == 1")
-        rows.append([str(assets), str(len(whole)), f"{whole['events'].sum():,}", f"{seconds:.1f}"])
-    table("Four horizons, two cuts, pairs and paths", ["Assets", "Event types", "Events", "Seconds"], rows)
+def large_panel(folder, days):
+    """Each design is measured in a process of its own, for its peak memory."""
+    random = np.random.default_rng(1)
+    factors = pd.DataFrame(random.normal(0, 1, (DAYS, 4)), days, ["Mkt-RF", "SMB", "HML", "Mom"]).assign(RF=0.01)
+    factors.round(2).to_csv(folder / "factors.csv")
+    asset, day = np.divmod(random.choice(500 * DAYS, 800_000, replace=False), DAYS)
+    news = {"asset": [f"S{at:04d}" for at in asset], "known_at": days.to_numpy()[day], "tone": random.normal(size=len(day))}
+    pd.DataFrame(news).to_csv(folder / "news.csv", index=False)
+    stream = {"streams": {"news": {"path": str(folder / "news.csv")}}}
+    designs = {
+        "Price rules": {"events": RULES | MORE_RULES},
+        "A stream, in tenths": stream | {"events": {"news": {"release": "news", "value": "tone", "quantiles": 10}}},
+    }
+    effects = {"windows": [[0, 0], [-1, 1], [2, 60]], "against": "factors"}
+    for number, (name, design) in enumerate(designs.items()):
+        settings = design | {"factors": {"path": str(folder / "factors.csv")}, "effects": effects}
+        recipe = write_panel(folder / f"large{number}", 500, **settings)
+        Study(recipe, home=folder / "home", workers=1, progress=False).build()
+        command = [sys.executable, "-c", MEASURE, recipe, folder / "home"]
+        yield [name, *subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()]
 
 
 def effects(folder):
-    beside_eventstudy(folder)
-    large_panel(folder)
+    days = trading_days(folder)
+    beside_eventstudy(folder, days)
+    header = ["Events from", "Types", "Events", "Seconds", "Peak GB"]
+    table("500 assets: four factors, three windows, four horizons, cuts, pairs and paths", header, large_panel(folder, days))

@@ -92,6 +92,10 @@ class Returns:
         columns = (self.own, self.corrected, self.is_known & self.is_listed, self.is_priced)
         return Market(*(np.pad(each[rows], (first, self.days - first - len(each[rows]))) for each in columns))
 
+    @cached_property
+    def panel_days(self) -> Market:
+        return self.by_day(self.panel)
+
     def other_members(self) -> Market:
         """For each row, the mean return of that day's other members."""
         shares = _shares(self.own, self.corrected, self.is_known, self.is_priced, self.is_member)

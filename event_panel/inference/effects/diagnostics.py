@@ -19,19 +19,21 @@ class OtherDays:
         returns = model.returns
         counts = returns.is_known & model.is_known & (returns.is_member if members_only else returns.is_listed)
         series = (1.0, returns.corrected, *map(model.by_row, model.market.corrected))
-        self.running = [np.cumsum(each * counts) for each in series]
+        self.running = np.column_stack([np.cumsum(each * counts) for each in series])
+        self.totals = self.running[returns.starts[1:] - 1] - self.running[returns.starts[:-1]]
 
     def mean(self, sample: Sample, picks: Array, span: Span) -> float:
         """The mean over events of what the asset gives in as many days, outside the windows of these events."""
-        starts, picks = sample.model.returns.starts, picks[np.argsort(sample.anchors(span)[picks], kind="stable")]
-        series, last = sample.events.series[picks], sample.anchors(span)[picks] + span.last
+        last = np.sort(sample.anchors(span)[picks]) + span.last
         before = np.maximum(last - span.length, np.append(0, last[:-1]))  # so that overlapping windows count once
-        days, own, *market = (
-            (each[starts[1:] - 1] - each[starts[:-1]])[series] - np.bincount(series, each[last] - each[before])[series]
-            for each in self.running
-        )
-        abnormal = own - np.einsum("ew,we->e", sample.fit.loadings[picks], market)
-        return float(span.length * np.mean(abnormal[days > 0] / days[days > 0])) if days.any() else np.nan
+        series = sample.events.series[picks]
+        assets = np.flatnonzero(counts := np.bincount(series))
+        firsts, running = (counts.cumsum() - counts)[assets], self.running
+        other = self.totals[assets] - np.add.reduceat(running.take(last, axis=0) - running.take(before, axis=0), firsts)
+        days, own, market = other[:, 0], other[:, 1], other[:, 2:]
+        loadings = np.column_stack([np.bincount(series, each)[assets] for each in sample.fit.loadings[picks].T])
+        abnormal = (counts[assets] * own - (loadings * market).sum(axis=1))[days > 0] / days[days > 0]
+        return float(span.length * abnormal.sum() / counts[assets][days > 0].sum()) if days.any() else np.nan
 
 
 def decided_by(test: Test, by_day: Array, dates: Array, by_asset: Array, assets: Sequence[str]) -> tuple[str, float]:

@@ -13,11 +13,11 @@ from event_panel.dataset.returns import daily_returns
 from event_panel.inference.effects import classic, pairs
 from event_panel.inference.effects.calendar_time import Test, tested
 from event_panel.inference.effects.diagnostics import OtherDays, decided_by
-from event_panel.inference.effects.measuring import Sample, Span
+from event_panel.inference.effects.measuring import Measured, Sample, Span
 from event_panel.inference.effects.models import Model, against_factors, against_market, against_mean_day, fit_model
 from event_panel.inference.effects.occurrences import Cut, occurrences, split_day
 from event_panel.inference.effects.paths import BEFORE, growing_windows
-from event_panel.inference.effects.rows import BP, Leg, Row, cut_rows, difference, in_basis_points, level_row, net
+from event_panel.inference.effects.rows import BP, Row, cut_rows, difference, in_basis_points, level_row, net
 from event_panel.recipe import Recipe
 
 Subject = tuple[Row, list[int]]  # an event or a contrast: its name and scope, and its legs' places among the types
@@ -30,11 +30,14 @@ class EventStudy:
         self.spec, self.alpha, self.dataset = (spec := recipe.effects), recipe.inference.alpha, dataset
         self.windows = [Span(*window) for window in sorted(spec.windows)]
         self.horizons = [Span(1, horizon, is_horizon=True) for horizon in sorted(spec.horizons)]
-        self.reach = max(span.last for span in (*self.windows, *self.horizons))
+        spans = [Span(-BEFORE, 0), *self.windows, *self.horizons]
+        self.days = range(min(span.first for span in spans), max(span.last for span in spans) + 1)  # of a path
+        self.reach = Span(self.days[0], self.days[-1] + 1)
         tickers = [ticker for ticker in (spec.benchmark, recipe.label.benchmark) if ticker]
         self.benchmarks = list(map(dataset.assets.index, tickers))  # the first is the market
         panel, before = map(dataset.inputs.bars, dataset.assets), 2 - spec.estimation[0]
-        self.returns = daily_returns(panel, dataset.calendar, last_day, before, max(self.reach, spec.within) + 1, tickers)
+        after = max(self.reach.last, spec.within)
+        self.returns = daily_returns(panel, dataset.calendar, last_day, before, after, tickers)
         self.types = occurrences(spec, dataset, self.returns, last_day)
         self.split = int(dataset.calendar.index(split_day(dataset, last_day))) + before
         self.dates = dataset.calendar.date.take(np.arange(self.returns.days) - before, mode="clip")
@@ -49,20 +52,19 @@ class EventStudy:
     def first_samples(self) -> list[Sample]:
         """Every type under the model that decides."""
         mean_day = against_mean_day(self.spec.against[0], self.returns)
-        macro = [own for own in self.types if own.is_macro]
-        fitted = [Sample(own, mean_day, fit_model(mean_day, own.day_0, self.spec.estimation)) for own in macro]
-        return self._asset_samples(self.spec.against[0]) + fitted
+        return self.samples_of(self.model(self.spec.against[0]), False) + self.samples_of(mean_day, True)
 
     def samples(self, model: str) -> list[Sample]:
         """No model applies to a macro event, so only the first has those."""
-        return self.first_samples if model == self.spec.against[0] else self._asset_samples(model)
+        return self.first_samples if model == self.spec.against[0] else self.samples_of(self.model(model), False)
 
-    def _asset_samples(self, name: str) -> list[Sample]:
-        model, types = self.model(name), [own for own in self.types if not own.is_macro]
+    def samples_of(self, model: Model, is_macro: bool) -> list[Sample]:
+        types = [own for own in self.types if own.is_macro == is_macro]
         fit = fit_model(model, np.concatenate([np.empty(0, int), *(own.day_0 for own in types)]), self.spec.estimation)
+        who = self.spec.members_only, self.benchmarks
         stops = np.cumsum([len(own.day_0) for own in types], dtype=int)
         return [
-            Sample(own, model, fit.take(slice(stop - len(own.day_0), stop)), self.spec.members_only, self.benchmarks)
+            Sample(own, model, fit.take(slice(stop - len(own.day_0), stop)), self.reach, *who)
             for own, stop in zip(types, stops, strict=True)
         ]
 
@@ -80,7 +82,7 @@ class EventStudy:
         samples, is_first = self.samples(model), model == self.spec.against[0]
         rows, tests, spans = list[Row](), list[Row](), self.windows + self.horizons * is_first
         for named, places in self.subjects(samples):
-            by_span = [[Leg(samples[at], span) for at in places] for span in spans]
+            by_span = [[Measured(samples[at], span) for at in places] for span in spans]
             for cut in range(len(by_span[0][0].cuts) if spans else 0):
                 for legs in by_span:
                     more = self._diagnostics(legs) if is_first and not cut else {}
@@ -93,10 +95,10 @@ class EventStudy:
     def _other_days(self) -> OtherDays:
         return OtherDays(self.first_samples[0].model, self.spec.members_only)
 
-    def _diagnostics(self, legs: Sequence[Leg]) -> Row:
+    def _diagnostics(self, legs: Sequence[Measured]) -> Row:
         if not all(len(leg.picks) for leg in legs) or any(leg.has_own_bars for leg in legs):
             return {}
-        windows, assets = [leg.windows(0, 0) for leg in legs], self.dataset.assets
+        windows, assets = [leg.windows() for leg in legs], self.dataset.assets
         by_day = reduce(sub, (each.sums / each.count for each in windows))
         by_asset = reduce(sub, (self._by_series(leg)[: len(assets)] for leg in legs))
         what, given = decided_by(tested(net(windows), self.alpha), by_day, self.dates, by_asset, assets)
@@ -105,16 +107,16 @@ class EventStudy:
             row["other_days_bp"] = BP * reduce(sub, (self._other_days.mean(leg.sample, leg.picks, leg.span) for leg in legs))
         return row
 
-    def _by_series(self, leg: Leg) -> Array:
+    def _by_series(self, leg: Measured) -> Array:
         """What each series gives to a leg's mean."""
         totals = np.bincount(leg.sample.events.series[leg.picks], leg.tested[leg.picks], self.returns.panel)
         return totals / len(leg.picks)
 
-    def _classic_rows(self, by_span: Sequence[Sequence[Leg]]) -> Iterator[Row]:
+    def _classic_rows(self, by_span: Sequence[Sequence[Measured]]) -> Iterator[Row]:
         by_span = [legs for legs in by_span if not any(leg.has_own_bars for leg in legs)]
         spans = [legs[0].span for legs in by_span]
         sides = [
-            classic.Estimation(side[0].sample, spans, np.array([leg.returns.car for leg in side]), self.spec.estimation)
+            classic.Estimation(side[0].sample, spans, np.array([leg.car for leg in side]), self.spec.estimation)
             for side in zip(*by_span, strict=True)
         ]
         for at, span in enumerate(spans):
@@ -133,11 +135,11 @@ class EventStudy:
         later = pairs.Period(market, spec, self.split, self.returns.last_day + 1)
         for first, second, earlier in chosen:
             is_later = self.returns.day[second.seen] >= self.split
-            sample = samples[second.name].take(is_later & (pairs.lags(first.seen, second.seen, spec.within) > 0))
+            sample = samples[second.name].take(is_later & (pairs.lags(first, len(self.returns.day), spec.within)[second.seen] > 0))
             for span, added in zip(self.horizons, later.added(first, second, horizons), strict=True):
-                leg = Leg(sample, span)
+                leg = Measured(sample, span)
                 about = {"cut": "after", "level": first.name, "chosen_bp": BP * earlier[span.last].mean}
-                row = level_row([leg], 0, 0, [leg.windows(0, 0)], self.alpha) | difference(added, self.alpha)
+                row = level_row([leg], 0, 0, [leg.windows()], self.alpha) | difference(added, self.alpha)
                 if math.isnan(row["difference_p"]):
                     row.setdefault("reason", "too few of the two events come apart from each other for a test")
                 yield {"event": second.name, "scope": "asset"} | row | about
@@ -161,7 +163,7 @@ class EventStudy:
         for named, places in self.subjects(self.first_samples):
             back = list(self._path(places, range(0, -BEFORE, -1), True))[::-1]
             path = [(Test(-test.mean, -test.high, -test.low), count) for test, count in back]
-            count = sum(int((self.first_samples[at].reasons(Span(1, 0, True)) == 0).sum()) for at in places)
+            count = sum(self.first_samples[at].count(Span(1, 0, True)) for at in places)
             path.append((Test(0.0, 0.0, 0.0) if count else Test(), count))
             path += self._path(places, range(1, self.horizons[-1].last + 1), True)
             for session, (test, count) in enumerate(path, -BEFORE):
@@ -169,14 +171,13 @@ class EventStudy:
 
     def cumulative_rows(self, by_state: Sequence[Row]) -> Iterator[Row]:
         """The mean abnormal return from before the event to each day. The subjects `by_state` get each state's too."""
-        days = range(min([-BEFORE, *(span.first for span in self.windows)]), self.reach + 1)
         for named, places in self.subjects(self.first_samples):
             levels: dict[tuple[str, str], tuple[int, int] | None] = {("all", "all"): None}
             for at, cut in enumerate(self.first_samples[places[0]].events.cuts):
                 if cut.name == "macro" and named in by_state:
                     levels |= {(cut.name, level): (at, code) for code, level in enumerate(cut.levels)}
             for (name, level), place in levels.items():
-                path = list(self._path(places, days, False, place))
+                path = list(self._path(places, self.days, False, place))
                 start = (Test(0.0, 0.0, 0.0) if path[0][1] else Test(), path[0][1])
-                for day, (test, count) in enumerate([start, *path], days[0] - 1):
+                for day, (test, count) in enumerate([start, *path], self.days[0] - 1):
                     yield named | {"cut": name, "level": level, "day": day, "events": count} | in_basis_points(test)

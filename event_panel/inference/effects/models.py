@@ -7,7 +7,6 @@ from itertools import combinations_with_replacement
 from typing import NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from event_panel.core.series import Array, Calendar
 from event_panel.dataset.returns import Market, Returns
@@ -54,26 +53,34 @@ class Model:
         returns, is_priced = self.returns, self.returns.is_priced & self.is_priced
         return np.asarray(returns.is_known & self.is_known & returns.is_listed & is_priced & np.roll(is_priced, 1))
 
+    def is_irregular(self, starts: Array, count: int) -> Array:
+        """Whether any of `count` rows from each start on lacks a return over one session."""
+        return np.asarray(self._irregular[starts + count - 1] != self._irregular[starts - 1])
+
     @cached_property
-    def irregular_rows(self) -> Array:
-        return np.flatnonzero(~self.is_daily)
+    def _irregular(self) -> Array:
+        return (~self.is_daily).cumsum(dtype=np.int32)
+
+    @cached_property
+    def running(self) -> Array:
+        """The running sums of the market's series."""
+        return np.asarray(self.market.plain.cumsum(axis=1))
 
     @cached_property
     def unknown(self) -> tuple[Array, Array]:
         """By row, the running counts of the asset's and the market's unknown returns."""
         return (~self.returns.is_known).cumsum(dtype=np.int32), (~self.is_known).cumsum(dtype=np.int32)
 
-    def gathered(self, series: Array, starts: Array, count: int) -> Array:
-        """(series, windows, count) of the market's returns, from each of the rows `starts` on."""
-        return np.asarray(windows(series, count)[:, self.returns.day[starts] if self.is_by_day else starts])
-
-    def normal(self, fit: "Fit", starts: Array, count: int, corrected: bool = False) -> Array:
-        """(windows, count) normal returns without the intercept. Outside an asset's prices they are 0."""
-        series = self.gathered(self.market.corrected if corrected else self.market.plain, starts, count)
-        normal = np.einsum("ew,wed->ed", fit.loadings, series) if self.is_fitted else series[0]
-        ended = np.flatnonzero(~(self.returns.is_listed[starts] & self.returns.is_listed[starts + count - 1]))
-        normal[ended] *= windows(self.returns.is_listed, count)[starts[ended]]
-        return np.asarray(normal)
+    def normal(self, loadings: Array, places: Array, count: int, corrected: bool = False) -> Array:
+        """(windows, count) normal returns without the intercept. `places` are their first days, or else first rows."""
+        series = self.market.corrected if corrected else self.market.plain
+        if not self.is_fitted:
+            return np.asarray(windows(series[0], count)[places])
+        first, last = places.min(), places.max()
+        if last - first > count * len(series):
+            return np.asarray(np.einsum("es,sed->ed", loadings, windows(series, count)[:, places]))
+        product = loadings @ series[:, first : last + count]  # quicker, where the windows nearly coincide
+        return np.asarray(windows(product, count)[np.arange(len(places)), places - first])
 
 
 class Fit(NamedTuple):
@@ -89,7 +96,8 @@ class Fit(NamedTuple):
 
 def windows(values: Array, count: int) -> Array:
     """A view in which each entry of the last axis is the run of `count` values that starts there."""
-    return sliding_window_view(values, count, axis=-1)
+    shape = (*values.shape[:-1], values.shape[-1] - count + 1, count)
+    return np.ndarray(shape, values.dtype, values, strides=(*values.strides, values.itemsize))
 
 
 def against_market(name: str, returns: Returns, benchmark: int | None = None) -> Model:
@@ -109,7 +117,7 @@ def against_factors(returns: Returns, factors: FactorTable, calendar: Calendar) 
 
 def against_mean_day(name: str, returns: Returns) -> Model:
     """The model for macro events, whatever its name: the panel's mean return on all days."""
-    panel, always = returns.by_day(returns.panel), np.ones(returns.days, bool)
+    panel, always = returns.panel_days, np.ones(returns.days, bool)
     means = (np.full((1, returns.days), each.sum() / max(panel.is_known.sum(), 1)) for each in panel[:2])
     return Model(name, returns, Market(next(means), next(means), always, always), 1)
 
@@ -131,11 +139,22 @@ def fit_model(model: Model, days_0: Array, estimation: Sequence[int]) -> Fit:
         np.cumsum(columns[one] * columns[other] if one else columns[other], out=running)
         products[one, other] = products[other, one] = running[last] - running[before]
     del columns
-    gram, moments = products[:-1, :-1].transpose(2, 0, 1), products[:-1, -1].T
-    is_solvable = gram[:, 0, 0] >= max(least_returns(estimation), len(plain) + 5)
-    is_solvable &= np.linalg.det(gram) > 1e-9 * gram.diagonal(0, 1, 2).prod(axis=1)  # the series must not move as one
-    gram[~is_solvable] = np.eye(len(products) - 1)
-    inverse = np.linalg.inv(gram)
-    estimates = np.where(is_solvable[:, None], np.einsum("eab,eb->ea", inverse, moments), np.nan)
+    is_solvable = products[0, 0] >= max(least_returns(estimation), len(plain) + 5)
+    inverse = _inverted(products[:-1, :-1]).transpose(2, 0, 1)
+    estimates = np.where(is_solvable[:, None], np.einsum("eab,eb->ea", inverse, products[:-1, -1].T), np.nan)
     loadings = np.column_stack([np.ones((events, model.fixed)), estimates[:, 1:]])
     return Fit(loadings, estimates[:, 0] * model.has_intercept, inverse)
+
+
+def _inverted(grams: Array) -> Array:
+    """Invert (size, size, events) matrices X'X in place, by Gauss-Jordan steps. A singular one becomes NaN.
+
+    NumPy's `inv` takes them one at a time, and fails for all if one is singular.
+    """
+    for at, diagonal in enumerate(grams.diagonal().T.copy()):
+        pivot = np.where(grams[at, at] > 1e-9 * diagonal, grams[at, at], np.nan)
+        column, grams[:, at], grams[at, at] = grams[:, at].copy(), 0, 1
+        grams[at] /= pivot
+        for other in set(range(len(grams))) - {at}:
+            grams[other] -= column[other] * grams[at]
+    return grams

@@ -33,7 +33,7 @@ class Cut:
 
 @dataclass(frozen=True)
 class Occurrences(Columnar):
-    """The events of one type."""
+    """The events of one type, in order of their sessions."""
 
     name: str
     is_macro: bool
@@ -42,8 +42,9 @@ class Occurrences(Columnar):
     known_at: Array
     value: Array
     session_0: Array  # the number of its day 0 in the calendar
-    day_0: Array  # that day's row of the returns
-    seen: Array  # the row of the first close that sees it, which is that of day 0 or the next
+    seen_session: Array  # that of the first close that sees it, which is the same or the next
+    day_0: Array  # those two as rows of the returns
+    seen: Array
     cuts: Sequence[Cut] = ()
 
 
@@ -101,9 +102,9 @@ def _by_type(
         cuts.append(replace(_macro_states(spec, dataset, instants), by_day=by_day))
     if not is_macro:
         cuts += [_attribute(dataset, name, series, calendar.close[session]) for name in spec.attributes]
-    columns = series, known_at, value, day_0, returns.rows(series, day_0), returns.rows(series, session)
+    columns = series, known_at, value, day_0, session, returns.rows(series, day_0), returns.rows(series, session)
     price_rules = {rule.name for rule in inputs.rules if not is_macro and reads_moves(rule, inputs.rules)}
-    order = np.argsort(code, kind="stable")
+    order = np.lexsort((session, day_0, code))
     for name, own in zip(names, np.split(order, np.searchsorted(code[order], np.arange(1, len(names)))), strict=False):
         own_cuts = [replace(cut, code=cut.code[own]) for cut in cuts if cut.levels]
         found = Occurrences(name, is_macro, name.partition(".")[0] in price_rules, *(each[own] for each in columns))

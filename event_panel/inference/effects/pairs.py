@@ -10,12 +10,12 @@ import bottleneck as bn
 import numpy as np
 
 from event_panel.core.series import Array
-from event_panel.inference.effects.calendar_time import LEAST_SPELLS, Estimate, Test, count_spells, nothing, tested
+from event_panel.inference.effects.calendar_time import LEAST_SPELLS, Estimate, Test, asset_estimate, count_spells, nothing, open_events, tested
 from event_panel.inference.effects.models import Model
 from event_panel.inference.effects.occurrences import Occurrences
 from event_panel.recipe import Effects
 
-SHORTLIST, MOST_PAIRS = 20, 10
+SHORTLIST, MOST_PAIRS = 40, 10
 
 
 class Pair(NamedTuple):
@@ -24,11 +24,12 @@ class Pair(NamedTuple):
     earlier: dict[int, Test]  # by horizon, what it added in the returns on which it was chosen
 
 
-def lags(first: Array, rows: Array, within: int) -> Array:
-    """For each row, the sessions since the last of the rows `first` before it. 0 if that is more than `within`."""
-    first = np.sort(first)
-    latest = np.append(0, first)[np.searchsorted(first, rows)]
-    return np.where((latest > 0) & (rows - latest <= within), rows - latest, 0)
+def lags(first: Occurrences, rows: int, within: int) -> Array:
+    """For each row of the returns, the sessions since the last of these events before it, up to `within`, or else 0."""
+    lag, seen = np.zeros(rows, np.int16), np.sort(first.seen[first.seen > 0])
+    for distance in range(within, 0, -1):
+        lag[seen + distance] = distance
+    return lag
 
 
 class Period:
@@ -38,10 +39,11 @@ class Period:
         returns, self.within = model.returns, spec.within
         day = returns.day[: returns.starts[-2]]
         self.rows = rows = np.flatnonzero((day >= start) & (day < stop + max(spec.horizons)))  # with room for windows
-        self.day, self.days = day[rows], returns.days
+        self.day, self.days, self.all_rows = day[rows], returns.days, len(returns.day)
         is_held = returns.is_member if spec.members_only else returns.is_listed
         self.counts = (is_held & returns.is_known & model.is_known)[rows] & (self.day < stop)
-        _, self.starts, self.sizes = np.unique(np.searchsorted(returns.starts, rows, "right"), True, False, True)
+        self.starts = np.unique(np.searchsorted(rows, returns.starts[:-1]))[:-1]  # of the assets that have any
+        self.sizes = np.diff(self.starts, append=len(rows))
         self.totals = np.add.reduceat(self.counts * 1.0, self.starts).clip(1)
         self.abnormal = self._less_means((returns.corrected - model.by_row(model.market.corrected[0]))[rows])
 
@@ -49,10 +51,14 @@ class Period:
         means = np.add.reduceat(values * self.counts, self.starts) / self.totals
         return np.asarray((values - np.repeat(means, self.sizes)) * self.counts)
 
+    def lags(self, events: Occurrences) -> Array:
+        return lags(events, self.all_rows, self.within)[self.rows].astype(np.intp)
+
     def places(self, events: Occurrences) -> Array:
         """Where the events that count lie among the period's rows."""
-        places = np.searchsorted(self.rows, events.seen).clip(max=len(self.rows) - 1)
-        return places[(self.rows[places] == events.seen) & self.counts[places]]
+        seen = np.sort(events.seen)
+        places = np.searchsorted(self.rows, seen).clip(max=len(self.rows) - 1)
+        return places[(self.rows[places] == seen) & self.counts[places]]
 
     def ahead(self, horizon: int) -> Array:
         """The abnormal return over the sessions after each row."""
@@ -64,7 +70,7 @@ class Period:
         The counts are of B after A; of every B; of every day after A; and of the Bs that are expected on those days at
         their distance from A. The last two take up A's own effect, whatever its shape.
         """
-        lag, places = lags(first.seen, self.rows, self.within) * self.counts, self.places(second)
+        lag, places = self.lags(first) * self.counts, self.places(second)
         rate = np.bincount(lag[places], minlength=self.within + 1) / np.bincount(lag, None, self.within + 1).clip(1)
         every, is_after = np.bincount(places, minlength=len(lag)), lag > 0
         opened = np.roll(np.array([every * is_after, every, is_after, rate[lag] * is_after]), 1, axis=1)
@@ -85,30 +91,38 @@ class Period:
 
 
 def candidates(period: Period, types: Sequence[Occurrences], horizons: Sequence[int], alpha: float) -> list[Pair]:
-    """The pairs that add most clearly in a period, the clearest first."""
-    pairs = []
-    for _, first, second in sorted(_rough_scores(period, types, horizons), reverse=True)[:SHORTLIST]:
-        tests = [tested(each, alpha) for each in period.added(types[first], types[second], horizons)]
-        pairs.append(Pair(types[first], types[second], dict(zip(horizons, tests, strict=True))))
-    return sorted((pair for pair in pairs if _least_p(pair) <= alpha), key=_least_p)[:MOST_PAIRS]
+    """The pairs that add most clearly in a period, the clearest first.
 
-
-def _least_p(pair: Pair) -> float:
-    return float(np.nanmin([1, *(each.p_value for each in pair.earlier.values())]))
-
-
-def _rough_scores(
-    period: Period, types: Sequence[Occurrences], horizons: Sequence[int]
-) -> Iterator[tuple[float, int, int]]:
-    """For each pair of types, its largest t statistic as if events were independent. That only draws up a shortlist."""
+    This needs only a rough measure: each B's return, less that of all days at the same distance from A.
+    """
     ahead, places = np.array(list(map(period.ahead, horizons))) * period.counts, list(map(period.places, types))
-    summed = [ahead[:, own] for own in places]
+    summed, shortlist = [ahead[:, own] for own in places], list[tuple[float, int, int, Array, Array]]()
     for first, events in enumerate(types):
-        lag = lags(events.seen, period.rows, period.within)
+        lag = period.lags(events)
         usual = np.array([np.bincount(lag, each) for each in ahead]) / np.bincount(lag, period.counts).clip(1)
         for second, own in enumerate(places):
             is_after = lag[own] > 0
             if LEAST_SPELLS <= (after := is_after.sum()) <= len(own) - LEAST_SPELLS:
                 excess = summed[second] - usual[:, lag[own]]
                 gaps = np.abs(excess @ (is_after - after / len(own))) / excess.std(axis=1).clip(1e-12)
-                yield float(gaps.max() / np.sqrt(after * (1 - after / len(own)))), first, second
+                score = gaps.max() / np.sqrt(after * (1 - after / len(own)))  # as if events were independent
+                shortlist.append((score, first, second, is_after, excess))
+        shortlist = sorted(shortlist, key=lambda each: -each[0])[:SHORTLIST]
+    pairs = []
+    for _, first, second, is_after, excess in shortlist:
+        day, tests = period.day[places[second]], {}
+        for horizon, returns in zip(horizons, excess, strict=True):
+            after, alone = (_mean(day[own], returns[own], horizon, period.days) for own in (is_after, ~is_after))
+            tests[horizon] = tested(after.less(alone), alpha)
+        pairs.append(Pair(types[first], types[second], tests))
+    return sorted((pair for pair in pairs if _least_p(pair) <= alpha), key=_least_p)[:MOST_PAIRS]
+
+
+def _mean(day: Array, returns: Array, horizon: int, days: int) -> Estimate:
+    """The mean of some events' returns, each spread evenly over its window."""
+    sums = open_events(np.bincount(day, returns, days), horizon) / horizon
+    return asset_estimate(sums, np.bincount(day, minlength=days), horizon)
+
+
+def _least_p(pair: Pair) -> float:
+    return float(np.nanmin([1, *(each.p_value for each in pair.earlier.values())]))

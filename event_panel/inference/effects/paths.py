@@ -6,7 +6,7 @@ import numpy as np
 
 from event_panel.core.series import Array
 from event_panel.inference.effects.calendar_time import EventWindows
-from event_panel.inference.effects.measuring import Sample, Span, blocks
+from event_panel.inference.effects.measuring import Sample, Span, blocks, run_totals
 from event_panel.inference.effects.occurrences import Cut
 
 BEFORE = 20  # sessions that a path reaches back
@@ -17,32 +17,27 @@ def growing_windows(
 ) -> Iterator[EventWindows]:
     """For each offset, the picked events' windows from the first offset to that one. The offsets may run backwards."""
     whole, returns = Span(min(offsets), max(offsets), is_horizon), sample.model.returns
-    anchors = sample.anchors(whole)
-    # An event is doubtful if some of its windows are left out and others are not.
-    is_clear = sample.reasons(whole, picks) == 0
-    ends = anchors[picks[is_clear]] + np.array([[whole.first - 1], [whole.last]])
-    is_clear[is_clear] = np.equal(*np.searchsorted(sample.model.irregular_rows, ends, "right"))
-    clear, doubtful = picks[is_clear], picks[~is_clear]
-    doubtful = doubtful[returns.is_listed[anchors[doubtful]] & ~np.isnan(sample.fit.intercept[doubtful])]
-    doubtful = doubtful[returns.is_member[anchors[doubtful]] | (not sample.members_only)]
-    every = np.concatenate([clear, doubtful])
-    by_start, running = _by_start(sample, every, whole), np.zeros(returns.days)
-    anchored = np.bincount(returns.day[anchors[every]], minlength=returns.days)
-    one_level = [Cut("all", [], np.zeros(len(anchors), int))]
+    is_held = returns.is_member if sample.members_only else returns.is_listed
+    picks = picks[is_held[sample.anchors(whole)[picks]] & ~np.isnan(sample.fit.intercept[picks])]
+    # The totals are of all these events. The few that are left out of a window are then taken off again.
+    by_start, running = _by_start(sample, picks, whole), np.zeros(returns.days)
+    anchored, doubtful = sample.opening(picks, Span(0, 0, is_horizon)), picks[sample.is_doubtful[picks]]
     for offset in offsets:
         span = Span(min(offset, offsets[0]), max(offset, offsets[0]), is_horizon)
-        running += np.roll(by_start[:, offset - whole.first], offset)
+        running += np.roll(by_start[:, offset - whole.first], offset - whole.first)
         opening, sums = np.roll(anchored, span.first), running.copy()
-        if len(doubtful) and len(broken := doubtful[sample.reasons(span, doubtful) > 0]):
-            opening, sums = opening - sample.opening(broken, span), sums - sample.day_sums(broken, span, one_level)[1][0][0]
+        for block in blocks(doubtful[sample.reasons(span, doubtful) > 0] if len(doubtful) else doubtful, span.length):
+            days = sample.first_days(block, span)[:, None] + np.arange(span.length)
+            opening -= sample.opening(block, span)
+            sums -= np.bincount(days.ravel(), sample.tested_returns(block, span).ravel(), returns.days)
         yield sample.windows(span, opening, sums, possible)
 
 
 def _by_start(sample: Sample, picks: Array, span: Span) -> Array:
-    """(days, sessions): the total abnormal return at each session around the events of each day."""
-    returns = sample.model.returns
-    totals, day = np.zeros((returns.days, span.length)), returns.day[sample.anchors(span)]
-    for block in blocks(picks[np.argsort(day[picks])], span.length):
-        days, firsts = np.unique(day[block], return_index=True)
-        totals[days] += np.add.reduceat(sample.tested_returns(block, span), firsts)
+    """(days, sessions): the total abnormal return at each session of the windows that open on each day."""
+    totals = np.zeros((sample.model.returns.days, span.length))
+    for block in blocks(picks, span.length):
+        days = sample.first_days(block, span)
+        firsts, sums = run_totals(sample.tested_returns(block, span), days)
+        totals[days[firsts]] += sums
     return totals

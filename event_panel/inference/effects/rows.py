@@ -1,4 +1,7 @@
-"""The rows of `effects` and `window_effects`: an event or a contrast, over one span, in one level of a cut."""
+"""The rows of `effects` and `window_effects`: an event or a contrast, over one span, in one level of a cut.
+
+An event has one leg, which is its type's measured events. A contrast has two.
+"""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -19,7 +22,7 @@ from event_panel.inference.effects.calendar_time import (
     alpha_estimate,
     tested,
 )
-from event_panel.inference.effects.measuring import REASONS, Sample, Span, event_returns
+from event_panel.inference.effects.measuring import REASONS, Measured
 from event_panel.inference.effects.occurrences import Cut
 
 BP = 1e4
@@ -28,39 +31,12 @@ OWN_BARS = "the window includes the bars on which the rule fires, so it has no t
 Row = dict[str, Any]
 
 
-class Leg:
-    """One type's events, measured over a span. An event has one leg, and a contrast has two."""
-
-    def __init__(self, sample: Sample, span: Span) -> None:
-        events = sample.events
-        self.sample, self.span, self.returns = sample, span, event_returns(sample, span)
-        self.cuts = [Cut("all", ["all"], np.zeros(len(events.seen), int)), *events.cuts]
-        self.picks = np.flatnonzero(self.returns.reason == 0)
-        self.tested, self.sums = sample.day_sums(self.picks, span, self.cuts)
-        # The most sessions from day 0 to the first close that sees an event, among those that lie in the returns.
-        delay = (events.seen - events.day_0)[(events.day_0 > 0) & (events.seen > 0)].max(initial=0)
-        self.is_reaction = not span.is_horizon and span.first <= delay
-        self.has_own_bars = not span.is_horizon and events.reads_moves and span.first < delay
-        self.portfolio = None
-        if sample.model.name == "factors" and not (span.is_horizon or self.is_reaction or events.is_macro):
-            risk_free_alone = sample.fit._replace(loadings=sample.fit.loadings * (np.arange(sample.fit.loadings.shape[1]) == 0))
-            self.portfolio = replace(sample, fit=risk_free_alone).day_sums(self.picks, span, self.cuts)[1]
-
-    def in_level(self, cut: int, code: int) -> Array:
-        """The measured events of a level."""
-        return self.picks[self.cuts[cut].code[self.picks] == code]
-
-    def windows(self, cut: int, code: int) -> EventWindows:
-        opening, by_day = self.sample.opening(self.in_level(cut, code), self.span), self.cuts[cut].by_day
-        return self.sample.windows(self.span, opening, self.sums[cut][code], None if by_day is None else by_day == code)
-
-
 def net(legs: Sequence[EventWindows]) -> Estimate:
     """The first leg's mean, less the second's if there is one."""
     return reduce(Estimate.less, (each.estimate() for each in legs))
 
 
-def cut_rows(legs: Sequence[Leg], cut: int, alpha: float) -> Iterator[Row]:
+def cut_rows(legs: Sequence[Measured], cut: int, alpha: float) -> Iterator[Row]:
     """Each level's effect, and its difference from that of the other levels together."""
     codes = np.flatnonzero(np.bincount(np.concatenate([leg.cuts[cut].code for leg in legs]) + 1)) - 1
     windows = {int(code): [leg.windows(cut, code) for leg in legs] for code in codes}
@@ -77,11 +53,11 @@ def cut_rows(legs: Sequence[Leg], cut: int, alpha: float) -> Iterator[Row]:
         yield row
 
 
-def level_row(legs: Sequence[Leg], cut: int, code: int, windows: Sequence[EventWindows], alpha: float) -> Row:
+def level_row(legs: Sequence[Measured], cut: int, code: int, windows: Sequence[EventWindows], alpha: float) -> Row:
     span, own_cut, estimate = legs[0].span, legs[0].cuts[cut], net(windows)
     has_own_bars, is_reaction = any(leg.has_own_bars for leg in legs), any(leg.is_reaction for leg in legs)
     test = Test(estimate.mean) if has_own_bars else tested(estimate, alpha)
-    reasons = np.bincount(np.concatenate([leg.returns.reason[leg.cuts[cut].code == code] for leg in legs]), minlength=1)
+    reasons = np.bincount(np.concatenate([leg.reason[leg.cuts[cut].code == code] for leg in legs]), minlength=1)
     why = "; ".join(f"{count:,} because {REASONS[at]}" for at, count in enumerate(reasons) if at and count)
     row: Row = span.columns | {"kind": "reaction" if is_reaction else "drift", "against": legs[0].sample.model.name}
     row |= {"cut": own_cut.name, "level": own_cut.levels[code] if code >= 0 else UNKNOWN}
@@ -92,12 +68,12 @@ def level_row(legs: Sequence[Leg], cut: int, code: int, windows: Sequence[EventW
         return row | {"reason": f"{empty} is left out: {why}" if why else "there are no such events"}
     picks = [leg.in_level(cut, code) for leg in legs]
     for column, name in {"raw_bp": "raw", "raw_held_bp": "held", "car_bp": "car", "bhar_bp": "bhar"}.items():
-        row[column] = BP * reduce(sub, (getattr(leg.returns, name)[own].mean() for leg, own in zip(legs, picks)))
-    row["median_bp"] = BP * reduce(sub, (np.median(leg.returns.car[own]) for leg, own in zip(legs, picks)))
+        row[column] = BP * reduce(sub, (getattr(leg, name)[own].mean() for leg, own in zip(legs, picks)))
+    row["median_bp"] = BP * reduce(sub, (np.median(leg.car[own]) for leg, own in zip(legs, picks)))
     if has_own_bars or estimate.spells < LEAST_SPELLS:
         row["reason"] = OWN_BARS if has_own_bars else f"the events lie {_too_few(estimate.spells)}"
-    if len(held := [leg.portfolio[cut][code] for leg in legs if leg.portfolio]) == len(legs):
-        portfolio = [replace(each, sums=sums) for each, sums in zip(windows, held, strict=True)]
+    if all(leg.has_alpha for leg in legs):
+        portfolio = [replace(each, sums=leg.excess_sums.by_cut[cut][code]) for each, leg in zip(windows, legs)]
         intercept = tested(alpha_estimate(portfolio, legs[0].sample.model.market.plain[1:]), alpha)
         row |= {"alpha_bp": BP * intercept.mean, "alpha_p": intercept.p_value}
     return row

@@ -10,7 +10,7 @@ from event_panel.dataset.dataset import Dataset
 from event_panel.dataset.tables import INSTANT
 from event_panel.inference.effects.calendar_time import q_values
 from event_panel.inference.effects.event_study import EventStudy
-from event_panel.inference.effects.measuring import REASONS, event_returns
+from event_panel.inference.effects.measuring import REASONS, Measured
 from event_panel.inference.effects.rows import BP, Row
 from event_panel.inference.effects.wording import found_tests, is_confirmed
 from event_panel.recipe import Effects, Recipe
@@ -119,7 +119,7 @@ def _event_returns(study: EventStudy) -> Iterator[pa.RecordBatch]:
         shared = {"asset": assets.take(events.series), "known_at": events.known_at, "value": events.value}
         shared["day_0"] = study.dataset.calendar.date[events.session_0]
         for span in (*study.windows, *study.horizons):
-            found = event_returns(sample, span)
+            found = Measured(sample, span)
             columns = shared | {"car_bp": BP * found.car, "bhar_bp": BP * found.bhar, "reason": reasons.take(found.reason)}
             same = span.columns | {"event": events.name, "against": sample.model.name}
             yield pa.record_batch(
