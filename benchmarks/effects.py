@@ -87,7 +87,10 @@ def beside_eventstudy(folder, days):
         return 1e4 * path, tested(leg.windows().estimate(), 0.05)
 
     (seconds, (path, _)), (whole, tables) = timed(same_work), timed(lambda: effect_tables(*given))
-    gaps = np.abs(path - peer["path_bp"]).max(), abs(tables["window_effects"]["car_bp"][0].as_py() - peer["path_bp"][-1])
+    gaps = (
+        np.abs(path - peer["path_bp"]).max(),
+        abs(tables["window_effects"]["car_bp"][0].as_py() - peer["path_bp"][-1]),
+    )
     rows = [["eventstudy", f"{peer['seconds']:.3f}", "1", ""]]
     for name, own, gap in zip(("The same work", "Every table, from the store"), (seconds, whole), gaps, strict=True):
         rows.append([name, f"{own:.3f}", f"{peer['seconds'] / own:.0f}", f"{gap:.0g}"])
@@ -103,7 +106,11 @@ def large_panel(folder, days):
     factors = pd.DataFrame(random.normal(0, 1, (DAYS, 4)), days, ["Mkt-RF", "SMB", "HML", "Mom"]).assign(RF=0.01)
     factors.round(2).to_csv(folder / "factors.csv")
     asset, day = np.divmod(random.choice(500 * DAYS, 800_000, replace=False), DAYS)
-    news = {"asset": [f"S{at:04d}" for at in asset], "known_at": days.to_numpy()[day], "tone": random.normal(size=len(day))}
+    news = {
+        "asset": [f"S{at:04d}" for at in asset],
+        "known_at": days.to_numpy()[day],
+        "tone": random.normal(size=len(day)),
+    }
     pd.DataFrame(news).to_csv(folder / "news.csv", index=False)
     stream = {"streams": {"news": {"path": str(folder / "news.csv")}}}
     designs = {
@@ -123,4 +130,8 @@ def effects(folder):
     days = trading_days(folder)
     beside_eventstudy(folder, days)
     header = ["Events from", "Types", "Events", "Seconds", "Peak GB"]
-    table("500 assets: four factors, three windows, four horizons, cuts, pairs and paths", header, large_panel(folder, days))
+    table(
+        "500 assets: four factors, three windows, four horizons, cuts, pairs and paths",
+        header,
+        large_panel(folder, days),
+    )

@@ -30,7 +30,9 @@ market = pd.read_csv(folder / "returns.csv", index_col="date")["INDEX"]
 day_0 = market.index.get_indexer(listed["session"])[:, None]
 before, inside = (market.to_numpy()[day_0 + days] for days in (np.arange(-269, -19), np.arange(1, horizon + 1)))
 statistics = {
-    "bmp": eventstudystatistics.adjBMP(abnormal, residuals, before, inside, [0, horizon - 1], adjustment=False).statistic
+    "bmp": eventstudystatistics.adjBMP(
+        abnormal, residuals, before, inside, [0, horizon - 1], adjustment=False
+    ).statistic
 }
 result = {"seconds": min(times), "events": len(found.sample), "path_bp": (1e4 * found.CAAR).tolist()}
 print(json.dumps(result | {"statistics": statistics}))

@@ -1,7 +1,5 @@
 """Streams after whose stamps prices jump, although they did not at the stamps: the mark of a date that is too early."""
 
-from dataclasses import replace
-
 import bottleneck as bn
 import numpy as np
 

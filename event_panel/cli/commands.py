@@ -58,12 +58,15 @@ def run(options: Namespace) -> None:
         found = output.effects_in_brief(findings) if findings else ""
         print(output.results(results, report, count_looks(runner.ledger()), found))
     elif findings:
-        print(f"{output.effects_in_full(findings)}\n\nNothing was trained, as the recipe has no folds.\nReport: {report}")
+        print(
+            f"{output.effects_in_full(findings)}\n\nNothing was trained, as the recipe has no folds.\nReport: {report}"
+        )
 
 
 def effects(options: Namespace) -> None:
     runner = _study(options).runner
-    if cautions := before_run(runner):
+    folds = runner.recipe.folds if options.validation_only else None
+    if cautions := before_run(runner, str(folds.first_test)) if folds else before_run(runner):
         print(*cautions, sep="\n", end="\n\n", flush=True)
     if options.validation_only:
         folder, ending = explore_effects(runner), "Nothing was locked, and no later return was read."

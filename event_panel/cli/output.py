@@ -14,7 +14,6 @@ from event_panel.inference.effects.wording import KINDS, Findings, definition
 from event_panel.lock.ledger import lock_entries
 from event_panel.lock.published import Folder
 from event_panel.lock.records import State
-from event_panel.recipe import Recipe
 from event_panel.study import Ledger
 
 if TYPE_CHECKING:
@@ -79,7 +78,9 @@ def effects_in_brief(findings: Findings, most: int = EFFECTS_IN_BRIEF) -> str:
 def _item(text: str) -> str:
     """The first sentence on a line of its own, so that it can be searched for, and the others below it."""
     first, stop, rest = text.partition(". ")
-    return f"  {first}{stop.strip()}\n{textwrap.fill(rest, 100, initial_indent='    ', subsequent_indent='    ')}".rstrip()
+    return (
+        f"  {first}{stop.strip()}\n{textwrap.fill(rest, 100, initial_indent='    ', subsequent_indent='    ')}".rstrip()
+    )
 
 
 def effects_in_full(findings: Findings) -> str:

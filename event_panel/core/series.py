@@ -57,7 +57,8 @@ class Bars(Columnar):
     """One asset's days that have a price, rising, all of them sessions.
 
     `columns` holds float64 `close` (positive, the series that returns come from) and whichever of
-    `open`, `high`, `low`, `volume` (on the same basis), `raw_close`, `raw_volume`, `dividend` and `split` the files give.
+    `open`, `high`, `low`, `volume` (on the same basis), `raw_close`, `raw_volume`, `dividend` and `split`
+    the files give.
     """
 
     asset: str  # the ticker; a later history of a reused ticker is `TICKER#2`

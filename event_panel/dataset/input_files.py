@@ -177,7 +177,14 @@ def _read_panel(recipe: Recipe, store: Store, workers: Workers) -> tuple[PanelSu
 
 def input_paths(recipe: Recipe) -> list[Path]:
     """Every data file that the recipe names."""
-    sections = [recipe.prices, recipe.universe, recipe.attributes, recipe.factors, *recipe.streams.values(), recipe.macro]
+    sections = [
+        recipe.prices,
+        recipe.universe,
+        recipe.attributes,
+        recipe.factors,
+        *recipe.streams.values(),
+        recipe.macro,
+    ]
     return [path for section in sections if section for path in sources.input_files(section, recipe.folder)]
 
 

@@ -9,9 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-import bottleneck as bn
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from event_panel.core.series import Array, Bars, Calendar
 

@@ -23,9 +23,11 @@ SHOWN = 5
 RELEASE_WAIT = np.timedelta64(7, "D")  # a stream whose rows come this far apart holds releases, and is no daily series
 
 
-def doubtful_jumps(dataset: Dataset) -> list[str]:
+def doubtful_jumps(dataset: Dataset, before: str = "9999") -> list[str]:
     """A line for each of the first few jumps that may be errors in the prices, and the remedy. Empty if none is."""
-    jumps = [f"{each.asset} on {each.date}: {each.detail}" for each in undeclared_jumps(dataset)]
+    jumps = [
+        f"{each.asset} on {each.date}: {each.detail}" for each in undeclared_jumps(dataset) if str(each.date) < before
+    ]
     if not jumps:
         return []
     remedy = (
@@ -41,9 +43,12 @@ def calendar_ends(dataset: Dataset) -> Iterator[str]:
     if note := outrun(dataset):
         yield f"macro     {note}"
     if inputs.factors:
-        days = dataset.calendar.date[(dataset.calendar.date >= inputs.first_day) & (dataset.calendar.date <= inputs.last_day)]
+        days = dataset.calendar.date[
+            (dataset.calendar.date >= inputs.first_day) & (dataset.calendar.date <= inputs.last_day)
+        ]
         if len(lacking := np.setdiff1d(days, inputs.factors.date)):
-            yield f"factors   They lack {counted(len(lacking), 'session')} of the prices, from {lacking[0]} to {lacking[-1]}."
+            span = f"between {lacking[0]} and {lacking[-1]}"
+            yield f"factors   They lack {counted(len(lacking), 'session')} of the prices, {span}."
     if past := [row["reason"] for row in inputs.panel.left_out if row["reason"].endswith(PAST_HOLIDAYS)]:
         yield f"calendar  The study stops on {inputs.last_day}, before the files do: {past[0]}."
 

@@ -109,15 +109,15 @@ def _training(runner: Runner) -> Iterator[str]:
         yield f"memory    too little, so `run` would refuse:\n{refusal}"
 
 
-def before_run(runner: Runner) -> list[str]:
-    """The cautions that `run` and `effects` give before they lock or fit. Faults are left to the run."""
+def before_run(runner: Runner, held_back: str = "9999") -> list[str]:
+    """The cautions that `run` and `effects` give first, with no return from `held_back` on. Faults are left to them."""
     lines: list[str] = []
     with suppress(Refusal):
         lines += cautions.calendar_ends(runner.dataset)
         lines += cautions.missed_releases(runner.dataset)
         if not _is_locked(runner):
             lines += cautions.before_first_lock(runner)
-        lines += cautions.doubtful_jumps(runner.dataset)
+        lines += cautions.doubtful_jumps(runner.dataset, held_back)
     return lines
 
 

@@ -116,7 +116,7 @@ _GRAPH = [
     ),
     Stage(
         name="effects",
-        description="One row is the mean abnormal return around a type of event, over one window or horizon, in one cut.",
+        description="One row is the mean abnormal return of a type of event, over one window or horizon, in one cut.",
         reads=("lock",),
         reads_records=True,
         is_wanted=lambda recipe: recipe.effects.in_run or not recipe.trains,

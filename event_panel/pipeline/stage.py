@@ -18,7 +18,7 @@ class Given(SimpleNamespace):
 
     - `summaries`, if they read stages by ticker, whose outputs are then mappings by ticker;
     - `windows` and `members`, the selected ones, if they are by window. They return their outputs by window;
-    - `records`, the state of the lock and the ledger, and `published`, the study's folders, if they declare `reads_records`.
+    - `records` (the lock and the ledger) and `published` (the study's folders), if they declare `reads_records`.
     """
 
 

@@ -9,8 +9,8 @@ import numpy as np
 from event_panel.arms.experiment import forecasts_digest
 from event_panel.core.digest import digest
 from event_panel.core.errors import Fault, Refusal
-from event_panel.core.store import Store
 from event_panel.core.method import METHOD
+from event_panel.core.store import Store
 from event_panel.core.text import counted
 from event_panel.inference.effects.tables import effect_tables
 from event_panel.lock.ledger import locked_digest, since_last_amendment

@@ -59,7 +59,7 @@ class Label(Section):
     benchmark: str | None = None
 
     @classmethod
-    def absent(cls) -> Self:
+    def absent(cls) -> "Label":
         """The label of a recipe without one. It gives each day its next return, which the lock hashes, and no class."""
         return cls.model_construct(set(), horizon=1, up=-1.0, down=1.0)
 

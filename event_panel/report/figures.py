@@ -16,7 +16,7 @@ from event_panel.core.errors import Refusal
 from event_panel.dataset.dataset import Dataset
 from event_panel.dataset.folds import PARTS
 from event_panel.dataset.labels import CLASSES
-from event_panel.report.style import COLOURS, GREY, MARKERS, figure, labels, short, styled
+from event_panel.report.style import COLOURS, GREY, MARKERS, add_legend, figure, is_narrow, labels, short, styled
 from event_panel.report.tables import Contents, landmarks
 from event_panel.sources.cells.dates import local_days
 
@@ -43,7 +43,7 @@ def _styles(contents: Contents) -> dict[str, dict[str, Any]]:
 
 def _arms_by_fold(contents: Contents, losses: pd.DataFrame) -> Figure:
     losses, styles = losses.set_index("arm"), _styles(contents)
-    axes = (drawn := figure(3.4)).subplots()
+    axes = (drawn := figure(3)).subplots()
     values = losses.loc[FREQUENCIES] - losses if FREQUENCIES in losses.index else losses
     shown = [arm for arm in styles if arm != FREQUENCIES] or list(styles)
     for at, arm in enumerate(shown):
@@ -51,10 +51,12 @@ def _arms_by_fold(contents: Contents, losses: pd.DataFrame) -> Figure:
         axes.plot(places, values.loc[arm], linestyle="", markersize=5, label=arm, **styles[arm])
     if FREQUENCIES in losses.index:
         axes.axhline(0, color=GREY, linewidth=1)
-    axes.set_xticks(range(losses.shape[1]), losses.columns, rotation=0 if losses.shape[1] <= 6 else 60)
+    axes.set_xticks(
+        range(losses.shape[1]), losses.columns, rotation=0 if losses.shape[1] <= (3 if is_narrow() else 6) else 60
+    )
     axes.set_ylabel("gain over class\nfrequencies (nats)" if FREQUENCIES in losses.index else "log loss")
     axes.grid(axis="y")
-    drawn.legend(loc="outside upper left", ncols=min(len(shown), 5), columnspacing=1, handletextpad=0.1)
+    add_legend(drawn)
     return drawn
 
 
@@ -63,7 +65,7 @@ def _cumulative_gain(contents: Contents, gains: pd.DataFrame) -> Figure:
     events = landmarks(contents)
     events = events.take((events.known_at >= first) & (events.known_at <= last))
     names = [name for name, _ in Counter(events.event).most_common(MOST_MARKS)]
-    drawn = figure(3.3 + 0.19 * len(names))
+    drawn = figure(3 + 0.19 * len(names))
     heights = [3, 0.2 * len(names)] if names else [3]
     panels = drawn.subplots(len(heights), sharex=True, squeeze=False, height_ratios=heights)[:, 0]
     for claim, rows in gains.groupby("claim", sort=False):
@@ -72,7 +74,7 @@ def _cumulative_gain(contents: Contents, gains: pd.DataFrame) -> Figure:
     for fold in contents.experiment.folds.values():
         panels[0].axvline(fold.test_start, color="#E8EAED", linewidth=1, zorder=0)
     panels[0].set_ylabel("sum of the dates' gains (nats)")
-    drawn.legend(loc="outside upper left", ncols=3)
+    add_legend(drawn)
     for row, name in enumerate(names):
         times = events.known_at[events.event == name]
         panels[1].plot(times, np.full(len(times), row), "|", color="#3C4043", markersize=7)
@@ -84,7 +86,8 @@ def _cumulative_gain(contents: Contents, gains: pd.DataFrame) -> Figure:
 
 
 def _calibration(contents: Contents) -> Figure:
-    panels, styles = (drawn := figure(3.2)).subplots(1, 3), _styles(contents)
+    drawn, styles = figure(7 if is_narrow() else 2.7), _styles(contents)
+    panels = drawn.subplots(*(3, 1) if is_narrow() else (1, 3))
     for (label, name), axes in zip(CLASSES.items(), panels, strict=True):
         for arm, style in styles.items():
             rows = contents.predictions[arm]
@@ -98,35 +101,33 @@ def _calibration(contents: Contents) -> Figure:
         axes.set(title=name, xlabel="forecast", xlim=(low, high), ylim=(low, high))
         axes.locator_params(nbins=4)
     panels[0].set_ylabel("observed share")
-    drawn.legend(
-        loc="outside upper left", ncols=min(len(styles), 5), columnspacing=0.9, handletextpad=0.3, handlelength=1.2
-    )
+    add_legend(drawn)
     return drawn
 
 
 def _class_balance(shares: pd.DataFrame) -> Figure:
     folds = shares["fold"].unique()
-    panels = (drawn := figure(1.2 + 0.24 * len(folds))).subplots(1, 3, sharey=True)
+    panels = (drawn := figure(0.8 + 0.24 * len(folds))).subplots(1, 3, sharey=True)
     for part, axes in zip(PARTS, panels, strict=True):
         rows, left = shares[shares["part"] == part], np.zeros(len(folds))
         for name, colour in zip(CLASSES.values(), (COLOURS[5], "#DADCE0", COLOURS[0]), strict=True):
             axes.barh(folds, rows[name], left=left, color=colour, label=name if part == "test" else None)
             left += rows[name].to_numpy()
-        axes.set(title=part, xlim=(0, 1), xticks=[0, 0.5, 1], xticklabels=["0", "50%", "100%"])
+        axes.set(title=part, xlim=(0, 1), xticks=[0, 0.5], xticklabels=["0", "50%"])
     panels[0].invert_yaxis()
-    drawn.legend(loc="outside upper left", ncols=3)
+    add_legend(drawn)
     return drawn
 
 
 def _folds(contents: Contents) -> Figure:
     folds = contents.experiment.folds
-    axes = (drawn := figure(1.0 + 0.24 * len(folds))).subplots()
+    axes = (drawn := figure(0.6 + 0.24 * len(folds))).subplots()
     borders = np.array([list(vars(fold).values()) for fold in folds.values()])
     for at, (part, colour) in enumerate(zip(PARTS, ("#C6DAEA", COLOURS[1], COLOURS[0]), strict=True)):
         start, stop = borders[:, at], borders[:, at + 1]
         axes.barh(list(folds), stop - start, left=start, color=colour, edgecolor="white", label=part)
     axes.invert_yaxis()
-    drawn.legend(loc="outside upper left", ncols=3)
+    add_legend(drawn)
     return drawn
 
 
@@ -134,14 +135,14 @@ def _gates(contents: Contents, gates: pd.DataFrame) -> Figure:
     table = gates.pivot(index=["scope", "event"], columns="arm", values="gate")
     largest = table.mean(axis=1).nlargest(MOST_GATES).index
     table = table.loc[largest].sort_index(level="scope", sort_remaining=False, kind="stable")
-    axes, styles = (drawn := figure(1.1 + 0.19 * len(table))).subplots(), _styles(contents)
+    axes, styles = (drawn := figure(0.8 + 0.19 * len(table))).subplots(), _styles(contents)
     for arm in table:
         axes.plot(table[arm], range(len(table)), linestyle="", markersize=4.5, label=arm, **styles[arm])
     names = labels(f"macro: {event}" if scope == "macro" else event for scope, event in table.index)
     axes.set_yticks(range(len(table)), names, fontsize=8.5)
     axes.set(xlabel="gate (1 before training)", ylim=(len(table) - 0.4, -0.6), xlim=(0, None))
     axes.grid(axis="y")
-    drawn.legend(loc="outside upper left", ncols=5, handletextpad=0.1)
+    add_legend(drawn)
     return drawn
 
 

@@ -12,19 +12,28 @@ from event_panel.recipe import Label, Recipe, Samples
 from event_panel.recipe.schema import months
 
 
-def methods(experiment: Experiment, lock: str, with_effects: bool) -> str:
-    recipe, dataset = experiment.recipe, experiment.dataset
-    inputs, folds = dataset.inputs, recipe.folds
-    assert folds is not None
+def methods(experiment: Experiment, lock: str, with_effects: bool, with_arms: bool) -> str:
+    recipe, dataset, inputs = experiment.recipe, experiment.dataset, experiment.dataset.inputs
     raw = "raw closes, made into total returns with the recorded splits and dividends"
     pieces = [
         f"We study {len(dataset.assets):,} assets on the {inputs.calendar.exchange} calendar from {inputs.first_day}",
         f"to {inputs.last_day}, using {'adjusted closes' if recipe.prices.adjusted else raw}.",
-        "An asset is sampled only while it is in the universe." if recipe.universe else "",
+        "An asset is sampled only while it is in the universe." if recipe.universe and with_arms else "",
         f"Asset events come from {counted(len(recipe.events), 'rule')} ({_and(recipe.events) or 'none'}), each using",
         "only what was known at the time.",
         f"They are merged with {len(dataset.macro):,} macro events, dated by when they became known."
         * bool(recipe.macro),
+        *(_training(experiment) if with_arms else ()),
+        _effects(recipe) if with_effects else "",
+        f"The settings and hashes of the data are recorded in lock {lock[:16]}.",
+    ]
+    return " ".join(filter(None, pieces))
+
+
+def _training(experiment: Experiment) -> list[str]:
+    recipe, folds = experiment.recipe, experiment.recipe.folds
+    assert folds is not None
+    return [
         f"A sample is taken at {_sampled(recipe.samples)}, and sees the events known strictly before it.",
         _label(recipe.label),
         f"We evaluate forwards on {counted(len(experiment.folds), 'test window')} of {_span(folds.test)} from",
@@ -39,10 +48,7 @@ def methods(experiment: Experiment, lock: str, with_effects: bool) -> str:
         f"{100 * recipe.inference.alpha:g}% level with the equal-weighted cosine variance (Lazarus, Lewis, Stock and",
         "Watson, 2018).",
         _rule(experiment),
-        _effects(recipe) if with_effects else "",
-        f"The settings and hashes of the data are recorded in lock {lock[:16]}.",
     ]
-    return " ".join(filter(None, pieces))
 
 
 def _control(experiment: Experiment) -> str:
@@ -84,9 +90,18 @@ def _rule(experiment: Experiment) -> str:
 
 
 def _effects(recipe: Recipe) -> str:
+    spec = recipe.effects
+    windows = f" and over the windows {_and(map(list, sorted(spec.windows)))}" if spec.windows else ""
+    members = " An event counts only if its asset is in the universe at the time." * bool(
+        recipe.universe and spec.members_only
+    )
+    primary = f" The primary effect, that of {spec.primary.event}, is tested alone." if spec.primary else ""
     return (
-        f"{definition(recipe)} Effects at horizons of {_and(sorted(recipe.effects.horizons))} sessions are tested"
-        " two-sided in calendar time, with the false-discovery rate of Benjamini and Hochberg over all such tests."
+        f"{definition(recipe)}{members} An asset whose prices end is held to its last price or its delisting return."
+        " Where an asset's returns show bid-ask bounce, each is weighted by the gross return before it. Effects at"
+        f" horizons of {_and(sorted(spec.horizons))} sessions{windows} are tested two-sided in calendar time, with a"
+        " HAC standard error (equal-weighted cosine). The false-discovery rate of Benjamini and Hochberg is controlled"
+        f" separately for reactions, for drifts and for differences.{primary}"
     )
 
 

@@ -3,7 +3,7 @@
 import textwrap
 import warnings
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -15,7 +15,7 @@ from matplotlib.rcsetup import cycler
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#7F7F7F", "#000000", "#B8A800")
 MARKERS = "osD^vP*Xd<>"
 GREY = "#9AA0A6"
-WIDTH, NARROW = 7.4, 4.2  # inches: for a page, and for a phone
+WIDTH, NARROW = 7.4, 4.0  # inches: for a page, and for a phone
 LONGEST = 32
 SETTINGS: dict[Any, Any] = {
     "text.parse_math": False,  # users' names stay text
@@ -33,6 +33,8 @@ SETTINGS: dict[Any, Any] = {
     "axes.prop_cycle": cycler(color=COLOURS),
     "grid.color": "#E8EAED",
     "legend.frameon": False,
+    "legend.handlelength": 1.3,
+    "legend.handletextpad": 0.4,
     "date.converter": "concise",
 }
 
@@ -47,6 +49,23 @@ def styled(width: float = WIDTH) -> Iterator[None]:
 
 def figure(height: float) -> Figure:
     return Figure((mpl.rcParams["figure.figsize"][0], height), layout="constrained")
+
+
+def is_narrow() -> bool:
+    return bool(mpl.rcParams["figure.figsize"][0] < WIDTH)
+
+
+def add_legend(drawn: Figure, marks: Sequence[Any] = (), names: Sequence[str] = ()) -> None:
+    """Put a legend above a figure, in as many columns as fit, and make room. By default it has what is labelled."""
+    if not marks:
+        labelled = [pair for axes in drawn.axes for pair in zip(*axes.get_legend_handles_labels(), strict=True)]
+        marks, names = [mark for mark, _ in labelled], [name for _, name in labelled]
+    for columns in range(min(len(marks), 6), 0, -1):
+        legend = drawn.legend(marks, labels(names), loc="outside upper left", ncols=columns, columnspacing=1)
+        width, height = (each / drawn.dpi for each in legend.get_window_extent().size)
+        if width < drawn.get_figwidth() - 0.15 or columns == 1:
+            return drawn.set_figheight(drawn.get_figheight() + height)
+        legend.remove()
 
 
 def short(name: str) -> str:

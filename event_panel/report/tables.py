@@ -29,23 +29,25 @@ class Contents:
     """What a report is made from."""
 
     experiment: Experiment
-    results: Folder
+    results: Folder | None  # None if nothing has been trained
     effects: Folder | None
     audits: dict[str, Audit]
     ledger: list[Entry]
 
     def table(self, name: str) -> pd.DataFrame:
+        assert self.results is not None
         return self.results.table(name).to_pandas(date_as_object=False)
 
     @cached_property
     def arms(self) -> list[str]:
         """The arms that the results hold, in the study's order."""
-        scored = set(self.results.table("scores")["arm"].to_pylist())
+        scored = set(self.table("scores")["arm"] if self.results else ())
         return [arm for arm in self.experiment.arms if arm in scored]
 
     @cached_property
     def predictions(self) -> dict[str, pd.DataFrame]:
         """Each arm's predictions. All have the same rows in the same order."""
+        assert self.results is not None
         table = self.results.table("predictions").drop_columns("asset")
         rows = len(table) // len(self.arms)
         parts = {table["arm"][start].as_py(): table[start : start + rows] for start in range(0, len(table), rows)}
@@ -60,7 +62,6 @@ def report_tables(contents: Contents) -> dict[str, pd.DataFrame]:
     placebos = ["placebo_p", "placebos_run"] if contents.experiment.recipe.macro else []
     # Without these columns the rest fit across a page.
     trials = contents.table("trials").drop(columns=["epochs", "kept_epoch"], errors="ignore")
-    ledger = [{"time": each["at"], "entry": describe(each), "hash": each["hash"][:16]} for each in contents.ledger]
     return {
         "verdicts": verdicts.assign(verdict=verdicts.apply(wording.verdict, axis=1)).filter(VERDICT),
         "evidence": verdicts.filter(["claim", "move_gain", "direction_gain", *CONFIRMATIONS, *placebos]),
@@ -71,6 +72,13 @@ def report_tables(contents: Contents) -> dict[str, pd.DataFrame]:
         "regimes": _losses_by_landmark(contents),
         "gates": contents.table("gates").groupby(["arm", "scope", "event"], as_index=False)["gate"].mean(),
         "trials": trials.assign(params=trials["params"].map(wording.params)).astype({"seed": "Int64"}),
+    }
+
+
+def record_tables(contents: Contents) -> dict[str, pd.DataFrame]:
+    """The tables that every report has."""
+    ledger = [{"time": each["at"], "entry": describe(each), "hash": each["hash"][:16]} for each in contents.ledger]
+    return {
         "findings": findings_table(contents.audits).to_pandas(),
         "hashes": dataset_table(contents.experiment.dataset, "hashes").to_pandas(),
         "ledger": pd.DataFrame(ledger),

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import reduce
-from itertools import takewhile
 from pathlib import Path
 
 import numpy as np

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Sequence
-
 from functools import cache
 
 import bottleneck as bn
@@ -34,7 +33,7 @@ class Estimation:
         for code in np.unique(spans_code[spans_code > 0]):  # events that count in the same spans are ranked together
             for block in blocks(np.flatnonzero(spans_code == code), self.rank_sums.shape[1]):
                 self._add(block, is_in[:, block[0]])
-        events = np.count_nonzero(~np.isnan(self.variance))
+        events = int(np.count_nonzero(~np.isnan(self.variance)))
         # The mean correlation over all pairs of events, where a pair with different days 0 has none.
         self.correlation = (np.vdot(self.residuals, self.residuals) - events) / max(events * (events - 1), 1)
 

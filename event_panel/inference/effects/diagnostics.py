@@ -18,7 +18,7 @@ class OtherDays:
     def __init__(self, model: Model, members_only: bool) -> None:
         returns = model.returns
         counts = returns.is_known & model.is_known & (returns.is_member if members_only else returns.is_listed)
-        series = (1.0, returns.corrected, *map(model.by_row, model.market.corrected))
+        series = (counts, returns.corrected, *map(model.by_row, model.market.corrected))
         self.running = np.column_stack([np.cumsum(each * counts) for each in series])
         self.totals = self.running[returns.starts[1:] - 1] - self.running[returns.starts[:-1]]
 
@@ -50,5 +50,5 @@ def decided_by(test: Test, by_day: Array, dates: Array, by_asset: Array, assets:
     largest = np.argsort(-sign * by_asset)[: min(FEW_ASSETS, np.count_nonzero(by_asset) // 4)]
     given = by_asset[largest].cumsum()
     if test.low * test.high > 0 and (count := np.count_nonzero(sign * given <= half)) < len(largest):
-        return f"the asset{'s' * (count > 0)} {', '.join(assets[at] for at in largest[: count + 1])}", given[count]
+        return f"the asset{'s' if count else ''} {', '.join(assets[at] for at in largest[: count + 1])}", given[count]
     return "", np.nan

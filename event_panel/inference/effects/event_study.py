@@ -15,7 +15,7 @@ from event_panel.inference.effects.calendar_time import Test, tested
 from event_panel.inference.effects.diagnostics import OtherDays, decided_by
 from event_panel.inference.effects.measuring import Measured, Sample, Span
 from event_panel.inference.effects.models import Model, against_factors, against_market, against_mean_day, fit_model
-from event_panel.inference.effects.occurrences import Cut, occurrences, split_day
+from event_panel.inference.effects.occurrences import occurrences, split_day
 from event_panel.inference.effects.paths import BEFORE, growing_windows
 from event_panel.inference.effects.rows import BP, Row, cut_rows, difference, in_basis_points, level_row, net
 from event_panel.recipe import Recipe
@@ -104,7 +104,9 @@ class EventStudy:
         what, given = decided_by(tested(net(windows), self.alpha), by_day, self.dates, by_asset, assets)
         row: Row = {"decided_by": what or None, "decided_bp": BP * given}
         if not legs[0].sample.events.is_macro:
-            row["other_days_bp"] = BP * reduce(sub, (self._other_days.mean(leg.sample, leg.picks, leg.span) for leg in legs))
+            row["other_days_bp"] = BP * reduce(
+                sub, (self._other_days.mean(leg.sample, leg.picks, leg.span) for leg in legs)
+            )
         return row
 
     def _by_series(self, leg: Measured) -> Array:
@@ -135,7 +137,9 @@ class EventStudy:
         later = pairs.Period(market, spec, self.split, self.returns.last_day + 1)
         for first, second, earlier in chosen:
             is_later = self.returns.day[second.seen] >= self.split
-            sample = samples[second.name].take(is_later & (pairs.lags(first, len(self.returns.day), spec.within)[second.seen] > 0))
+            sample = samples[second.name].take(
+                is_later & (pairs.lags(first, len(self.returns.day), spec.within)[second.seen] > 0)
+            )
             for span, added in zip(self.horizons, later.added(first, second, horizons), strict=True):
                 leg = Measured(sample, span)
                 about = {"cut": "after", "level": first.name, "chosen_bp": BP * earlier[span.last].mean}

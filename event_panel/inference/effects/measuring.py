@@ -110,7 +110,9 @@ class Sample:
     def normal(self, picks: Array, span: Span, corrected: bool = False) -> Array:
         """(picks, days) of the model's returns, without its intercept."""
         places = self.first_days(picks, span) if self.model.is_by_day else self.anchors(span)[picks] + span.first
-        return self._while_listed(self.model.normal(self.fit.loadings[picks], places, span.length, corrected), picks, span)
+        return self._while_listed(
+            self.model.normal(self.fit.loadings[picks], places, span.length, corrected), picks, span
+        )
 
     def with_intercept(self, normal: Array, picks: Array, span: Span) -> Array:
         """Add the model's intercept to normal returns, in place."""
@@ -138,7 +140,9 @@ class Sample:
         found = EventWindows(span.length, opening, sums)
         if not self.events.is_macro:
             return found
-        return found.of_panel(self.model.returns.panel_days, None if possible is None else np.roll(possible, span.first))
+        return found.of_panel(
+            self.model.returns.panel_days, None if possible is None else np.roll(possible, span.first)
+        )
 
 
 class DaySums:

@@ -38,6 +38,7 @@ class Occurrences(Columnar):
     name: str
     is_macro: bool
     reads_moves: bool  # whether its rule fires on moves of the price or the volume
+    cuts: Sequence[Cut]
     series: Array
     known_at: Array
     value: Array
@@ -45,7 +46,6 @@ class Occurrences(Columnar):
     seen_session: Array  # that of the first close that sees it, which is the same or the next
     day_0: Array  # those two as rows of the returns
     seen: Array
-    cuts: Sequence[Cut] = ()
 
 
 def reads_moves(rule: CompiledRule, rules: Sequence[CompiledRule]) -> bool:
@@ -107,8 +107,9 @@ def _by_type(
     order = np.lexsort((session, day_0, code))
     for name, own in zip(names, np.split(order, np.searchsorted(code[order], np.arange(1, len(names)))), strict=False):
         own_cuts = [replace(cut, code=cut.code[own]) for cut in cuts if cut.levels]
-        found = Occurrences(name, is_macro, name.partition(".")[0] in price_rules, *(each[own] for each in columns))
-        yield replace(found, cuts=own_cuts)
+        yield Occurrences(
+            name, is_macro, name.partition(".")[0] in price_rules, own_cuts, *(each[own] for each in columns)
+        )
 
 
 def _days_0(dataset: Dataset, asset: str | None, events: Events) -> Array:

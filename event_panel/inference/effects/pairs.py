@@ -10,7 +10,16 @@ import bottleneck as bn
 import numpy as np
 
 from event_panel.core.series import Array
-from event_panel.inference.effects.calendar_time import LEAST_SPELLS, Estimate, Test, asset_estimate, count_spells, nothing, open_events, tested
+from event_panel.inference.effects.calendar_time import (
+    LEAST_SPELLS,
+    Estimate,
+    Test,
+    asset_estimate,
+    count_spells,
+    nothing,
+    open_events,
+    tested,
+)
 from event_panel.inference.effects.models import Model
 from event_panel.inference.effects.occurrences import Occurrences
 from event_panel.recipe import Effects

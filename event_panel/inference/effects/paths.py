@@ -7,7 +7,6 @@ import numpy as np
 from event_panel.core.series import Array
 from event_panel.inference.effects.calendar_time import EventWindows
 from event_panel.inference.effects.measuring import Sample, Span, blocks, run_totals
-from event_panel.inference.effects.occurrences import Cut
 
 BEFORE = 20  # sessions that a path reaches back
 

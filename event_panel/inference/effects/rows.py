@@ -3,7 +3,6 @@
 An event has one leg, which is its type's measured events. A contrast has two.
 """
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import reduce
@@ -12,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from event_panel.core.series import Array
 from event_panel.core.text import counted
 from event_panel.inference.effects.calendar_time import (
     LEAST_SPELLS,
@@ -23,7 +21,6 @@ from event_panel.inference.effects.calendar_time import (
     tested,
 )
 from event_panel.inference.effects.measuring import REASONS, Measured
-from event_panel.inference.effects.occurrences import Cut
 
 BP = 1e4
 UNKNOWN = "unknown"  # the level of events that a cut cannot place. They take no part in its differences
@@ -39,7 +36,7 @@ def net(legs: Sequence[EventWindows]) -> Estimate:
 def cut_rows(legs: Sequence[Measured], cut: int, alpha: float) -> Iterator[Row]:
     """Each level's effect, and its difference from that of the other levels together."""
     codes = np.flatnonzero(np.bincount(np.concatenate([leg.cuts[cut].code for leg in legs]) + 1)) - 1
-    windows = {int(code): [leg.windows(cut, code) for leg in legs] for code in codes}
+    windows = {code: [leg.windows(cut, code) for leg in legs] for code in codes.tolist()}
     known = [code for code, own in windows.items() if code >= 0 and all(each.count for each in own)]
     together = [reduce(add, each) for each in zip(*map(windows.__getitem__, known), strict=True)]
     for code in sorted(windows, key=lambda code: code < 0):
@@ -66,14 +63,16 @@ def level_row(legs: Sequence[Measured], cut: int, code: int, windows: Sequence[E
     if not all(each.count for each in windows):
         empty = "every event" if not reasons[0] else "every event of one side"
         return row | {"reason": f"{empty} is left out: {why}" if why else "there are no such events"}
-    picks = [leg.in_level(cut, code) for leg in legs]
+    picks = [(leg, leg.in_level(cut, code)) for leg in legs]
     for column, name in {"raw_bp": "raw", "raw_held_bp": "held", "car_bp": "car", "bhar_bp": "bhar"}.items():
-        row[column] = BP * reduce(sub, (getattr(leg, name)[own].mean() for leg, own in zip(legs, picks)))
-    row["median_bp"] = BP * reduce(sub, (np.median(leg.car[own]) for leg, own in zip(legs, picks)))
+        row[column] = BP * reduce(sub, (getattr(leg, name)[own].mean() for leg, own in picks))
+    row["median_bp"] = BP * reduce(sub, (np.median(leg.car[own]) for leg, own in picks))
     if has_own_bars or estimate.spells < LEAST_SPELLS:
         row["reason"] = OWN_BARS if has_own_bars else f"the events lie {_too_few(estimate.spells)}"
     if all(leg.has_alpha for leg in legs):
-        portfolio = [replace(each, sums=leg.excess_sums.by_cut[cut][code]) for each, leg in zip(windows, legs)]
+        portfolio = [
+            replace(each, sums=leg.excess_sums.by_cut[cut][code]) for each, leg in zip(windows, legs, strict=True)
+        ]
         intercept = tested(alpha_estimate(portfolio, legs[0].sample.model.market.plain[1:]), alpha)
         row |= {"alpha_bp": BP * intercept.mean, "alpha_p": intercept.p_value}
     return row

@@ -1,7 +1,7 @@
 """The event study's tables, with their q-values and the mark `exploratory`."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -10,49 +10,34 @@ from event_panel.dataset.dataset import Dataset
 from event_panel.dataset.tables import INSTANT
 from event_panel.inference.effects.calendar_time import q_values
 from event_panel.inference.effects.event_study import EventStudy
-from event_panel.inference.effects.measuring import REASONS, Measured
+from event_panel.inference.effects.measuring import REASONS, Measured, Span
 from event_panel.inference.effects.rows import BP, Row
 from event_panel.inference.effects.wording import found_tests, is_confirmed
 from event_panel.recipe import Effects, Recipe
 
-_TEXT, _COUNT, _NUMBER, _FLAG = pa.string(), pa.int64(), pa.float64(), pa.bool_()
-_MEAN = dict.fromkeys(["mean_bp", "low_bp", "high_bp"], _NUMBER)
-_WINDOW = {"event": _TEXT, "day_from": _COUNT, "day_to": _COUNT}
-_TESTS = {
-    **dict.fromkeys(["cut", "level"], _TEXT),
-    "events": _COUNT,
-    **_MEAN,
-    **dict.fromkeys(["p_value", "q_value", "difference_bp", "difference_low_bp", "difference_high_bp"], _NUMBER),
-    **dict.fromkeys(["difference_p", "difference_q"], _NUMBER),
-}
-_ABOUT = {"raw_bp": _NUMBER, "spells": _COUNT, "left_out": _COUNT, "scope": _TEXT, "reason": _TEXT}
-_BESIDE = {
-    **dict.fromkeys(["t_value", "car_bp", "bhar_bp", "median_bp", "raw_held_bp", "other_days_bp"], _NUMBER),
-    **{"left_out_why": _TEXT, "decided_by": _TEXT, "decided_bp": _NUMBER, "is_primary": _FLAG, "exploratory": _FLAG},
-}
-_THROUGH = {"through": pa.date32()}
+_MEAN = "mean_bp low_bp high_bp"
+_TESTS = f"cut level events {_MEAN} p_value q_value"
+_DIFFERENCE = "difference_bp difference_low_bp difference_high_bp difference_p difference_q"
+_BESIDE = (
+    "raw_bp spells left_out scope reason through t_value car_bp bhar_bp median_bp raw_held_bp other_days_bp"
+    " left_out_why decided_by decided_bp is_primary exploratory"
+)
 COLUMNS = {
-    "effects": {"event": _TEXT, "horizon": _COUNT, **_TESTS, "chosen_bp": _NUMBER, **_ABOUT, **_THROUGH, **_BESIDE},
-    "effect_paths": {"event": _TEXT, "session": _COUNT, **_MEAN, "events": _COUNT, "scope": _TEXT, **_THROUGH},
-    "window_effects": {
-        **{**_WINDOW, "kind": _TEXT, "against": _TEXT, **_TESTS, "alpha_bp": _NUMBER, "alpha_p": _NUMBER},
-        **{**_ABOUT, **_THROUGH, **_BESIDE},
-    },
-    "cumulative_paths": {
-        **{"event": _TEXT, "cut": _TEXT, "level": _TEXT, "day": _COUNT},
-        **{**_MEAN, "events": _COUNT, "scope": _TEXT, **_THROUGH},
-    },
-    "effect_tests": {
-        **{**_WINDOW, "test": _TEXT, "statistic": _NUMBER, "p_value": _NUMBER},
-        **{"events": _COUNT, "scope": _TEXT, **_THROUGH},
-    },
+    "effects": f"event horizon {_TESTS} {_DIFFERENCE} chosen_bp {_BESIDE}",
+    "effect_paths": f"event session {_MEAN} events scope through",
+    "window_effects": f"event day_from day_to kind against {_TESTS} {_DIFFERENCE} alpha_bp alpha_p {_BESIDE}",
+    "cumulative_paths": f"event cut level day {_MEAN} events scope through",
+    "effect_tests": "event day_from day_to test statistic p_value events scope through",
+    "event_returns": "asset event known_at day_0 value horizon day_from day_to against car_bp bhar_bp reason",
 }
-EVENT_RETURNS = {
-    **{"asset": _TEXT, "event": _TEXT, "known_at": INSTANT, "day_0": pa.date32(), "value": pa.float32()},
-    **{"horizon": _COUNT, "day_from": _COUNT, "day_to": _COUNT, "against": _TEXT},
-    **{"car_bp": _NUMBER, "bhar_bp": _NUMBER, "reason": _TEXT},
+_TYPES = {  # of the columns that are not floating-point numbers
+    pa.string(): "asset event scope kind against cut level test reason left_out_why decided_by",
+    pa.int64(): "horizon day_from day_to session day events left_out spells",
+    pa.bool_(): "is_primary exploratory",
+    pa.date32(): "through day_0",
+    INSTANT: "known_at",
 }
-EFFECT_TABLES = (*COLUMNS, "event_returns")
+EFFECT_TABLES = tuple(COLUMNS)
 
 
 def effect_tables(
@@ -62,7 +47,7 @@ def effect_tables(
     exploratory: bool = False,
     found_before: Sequence[Row] | None = None,
 ) -> dict[str, pa.Table]:
-    """The tables of COLUMNS by name, from the returns through `last_day`, which is a session.
+    """Every table but `event_returns` by name, from the returns through `last_day`, which is a session.
 
     `found_before` has the rows of an earlier method, if one measured this study. Any other finding is exploratory.
     """
@@ -73,7 +58,7 @@ def effect_tables(
     rows += [row for model in spec.against[1:] for row in study.effect_rows(model)[0]]
     known = {test for row in found_before or () for test in found_tests(row, alpha)}
     for row in rows:
-        row |= {"is_primary": row.get("is_primary", False), "through": last_day.item()}
+        row.setdefault("is_primary", False)
         row["exploratory"] = exploratory or (found_before is not None and not found_tests(row, alpha) <= known)
     by_state = [row for row in rows if row["cut"] == "macro" and is_confirmed(row, alpha)]
     found = {
@@ -83,14 +68,15 @@ def effect_tables(
         "cumulative_paths": list(study.cumulative_rows([{"event": r["event"], "scope": r["scope"]} for r in by_state])),
         "effect_tests": tests,
     }
-    return {name: table(name, own, through=last_day.item()) for name, own in found.items()}
+    return {name: _table(name, own, last_day) for name, own in found.items()}
 
 
 def _add_q_values(rows: list[Row], spec: Effects) -> None:
     """Reactions, drifts and differences are a family each, and so is the primary effect alone."""
-    for row in rows if (primary := spec.primary) else ():
-        is_span = (row.get("day_from"), row.get("day_to")) == primary.window or row.get("horizon", 0) == primary.horizon
-        row["is_primary"] = is_span and (row["event"], row["cut"]) == (primary.event, "all")
+    if primary := spec.primary:
+        span = Span(*primary.window) if primary.window else Span(1, primary.horizon or 0, is_horizon=True)
+        for row in rows:
+            row["is_primary"] = (span.columns | {"event": primary.event, "cut": "all"}).items() <= row.items()
     for kind in ("primary", "reaction", "drift"):
         family = [row for row in rows if ("primary" if row.get("is_primary") else row["kind"]) == kind]
         for row, q_value in zip(family, q_values(np.array([row["p_value"] for row in family])), strict=True):
@@ -102,31 +88,43 @@ def _add_q_values(rows: list[Row], spec: Effects) -> None:
         row["difference_q"] = last = last if row.get("mirrors_last") else q_value
 
 
-def table(name: str, rows: Sequence[Row], **shared: object) -> pa.Table:
-    """One of the tables of COLUMNS. NaN and what a row lacks become null."""
-    columns = {column: [row.get(column, shared.get(column)) for row in rows] for column in COLUMNS[name]}
-    return pa.table({column: pa.array(columns[column], kind, from_pandas=True) for column, kind in COLUMNS[name].items()})
+def _schema(table: str) -> pa.Schema:
+    types = {column: kind for kind, columns in _TYPES.items() for column in columns.split()}
+    return pa.schema({column: types.get(column, pa.float64()) for column in COLUMNS[table].split()})
+
+
+def _table(name: str, rows: Sequence[Row], last_day: np.datetime64) -> pa.Table:
+    """NaN, and what a row lacks, become null."""
+    shared, schema = {"through": last_day.item()}, _schema(name)
+    columns = ([row.get(field.name, shared.get(field.name)) for row in rows] for field in schema)
+    return pa.table(
+        [pa.array(*each, from_pandas=True) for each in zip(columns, schema.types, strict=True)], schema=schema
+    )
 
 
 def event_returns_table(recipe: Recipe, dataset: Dataset, last_day: np.datetime64) -> pa.Table:
-    return pa.Table.from_batches(_event_returns(EventStudy(recipe, dataset, last_day)), pa.schema(EVENT_RETURNS))
+    return pa.Table.from_batches(_event_returns(EventStudy(recipe, dataset, last_day)), _schema("event_returns"))
 
 
 def _event_returns(study: EventStudy) -> Iterator[pa.RecordBatch]:
-    assets, reasons = pa.array([*study.dataset.assets, None], _TEXT), pa.array(REASONS, _TEXT)
+    assets, reasons = pa.array([*study.dataset.assets, None]), pa.array(REASONS)
     for sample in (each for model in study.spec.against for each in study.samples(model)):
         events = sample.events
-        shared = {"asset": assets.take(events.series), "known_at": events.known_at, "value": events.value}
+        shared = {"asset": assets.take(events.series), "known_at": events.known_at, "value": events.value.astype(float)}
         shared["day_0"] = study.dataset.calendar.date[events.session_0]
         for span in (*study.windows, *study.horizons):
             found = Measured(sample, span)
-            columns = shared | {"car_bp": BP * found.car, "bhar_bp": BP * found.bhar, "reason": reasons.take(found.reason)}
+            columns = shared | {
+                "car_bp": BP * found.car,
+                "bhar_bp": BP * found.bhar,
+                "reason": reasons.take(found.reason),
+            }
             same = span.columns | {"event": events.name, "against": sample.model.name}
             yield pa.record_batch(
                 {
-                    name: pa.array(columns[name], kind, from_pandas=True)
-                    if name in columns
-                    else pa.repeat(pa.scalar(same.get(name), kind), len(events.seen))
-                    for name, kind in EVENT_RETURNS.items()
+                    field.name: pa.array(columns[field.name], field.type, from_pandas=True)
+                    if field.name in columns
+                    else pa.repeat(pa.scalar(same.get(field.name), field.type), len(events.seen))
+                    for field in _schema("event_returns")
                 }
             )

@@ -1,6 +1,6 @@
 """The words for effects, shared by the terminal, Dagster and the report."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import pyarrow as pa
@@ -111,6 +111,17 @@ class Findings:
             found = [row for row in tested if is_confirmed(row, self.alpha)]
             yield "difference", set(map(event_name, found)), set(map(event_name, tested))
 
+    def headline(self) -> str:
+        """What was found, in a few words."""
+        found = [f"a {name} for {counted(len(events), 'event type')}" for name, events, _ in self.families() if events]
+        primary = f"The primary effect was {self.primary_verdict()}. " if self.primary else ""
+        if not found:
+            return (
+                f"{primary}No {'other ' * bool(primary)}effect {'was found' if any(self.families()) else 'was tested'}."
+            )
+        opening = ("Also found" if primary else "Found") + " (exploratory)" * self.is_exploratory
+        return f"{primary}{opening}: {', '.join(found)}."
+
     def summary(self) -> str:
         if not self.whole:
             return "The study has no events to measure."
@@ -136,7 +147,7 @@ class Findings:
         return " ".join(sentences)
 
     def sentences(self) -> list[str]:
-        """The primary effect, each event type's clearest reaction and drift, and its clearest difference in each cut."""
+        """The primary effect, and each event type's clearest reaction, drift, and difference in each cut."""
         effects = [row for row in self.whole if is_found(row["q_value"], self.alpha) and row is not self.primary]
         differences = [row for row in self.rows if is_confirmed(row, self.alpha)]
         sentences: dict[tuple[str, ...], str] = {}
@@ -151,7 +162,7 @@ class Findings:
     def primary_verdict(self) -> str:
         assert self.primary is not None
         verdict = "found" if is_found(self.primary["q_value"], self.alpha) else "not found"
-        return ("not tested" if self.primary["p_value"] is None else verdict) + _mark(self.primary)
+        return ("not tested" if self.primary["p_value"] is None else verdict) + mark(self.primary)
 
     def effect(self, row: Row) -> str:
         """An effect, with what a reader needs in order to judge it."""
@@ -159,7 +170,7 @@ class Findings:
             return f"{title(row)}: {row['reason']}."
         chance = _chance("p" if row is self.primary else "q", row["q_value"]) if row["q_value"] is not None else None
         text = f"{title(row)}: {with_interval(row)} bp, from {counted(row['events'], 'event')}"
-        sentences = [f"{text}; {chance or row['reason']}{_mark(row)}.", *_beside(row)]
+        sentences = [f"{text}; {chance or row['reason']}{mark(row)}.", *_beside(row)]
         if row is self.primary and self.recipe.effects.primary:
             sentences.append(self.recipe.effects.primary.note or "")
         return " ".join(filter(None, sentences))
@@ -183,8 +194,8 @@ class Findings:
         cells: dict[str, list[Any]] = {}
         for row in rows:
             line = cells.setdefault(event_name(row), [event_name(row), 0, *[""] * len(spans)])
-            mark = f" *{_mark(row)}" if is_found(row["q_value"], self.alpha) else ""
-            line[1], line[2 + spans.index(span(row))] = max(line[1], row["events"]), cell(row) + mark
+            star = f" *{mark(row)}" if is_found(row["q_value"], self.alpha) else ""
+            line[1], line[2 + spans.index(span(row))] = max(line[1], row["events"]), cell(row) + star
         return ["event", "events", *spans], list(cells.values())
 
     def by_model(self, cell: Callable[[Row], str] = with_interval) -> Grid:
@@ -221,11 +232,11 @@ def _difference(row: Row) -> str:
         "macro": f"when the macro state is {level}, against {rest} bp in other states",
         "after": f"soon after {level}, against {rest} bp from the two events apart, in the later returns alone",
     }.get(cut, f"where {cut} is {level}, against {rest} bp elsewhere")
-    chance = f"from {counted(row['events'], 'event')}; {_chance('q', row['difference_q'])}{_mark(row)}."
+    chance = f"from {counted(row['events'], 'event')}; {_chance('q', row['difference_q'])}{mark(row)}."
     return " ".join([f"{title(row)}: {own} bp {text}, {chance}", *_beside(row)])
 
 
-def _mark(row: Row) -> str:
+def mark(row: Row) -> str:
     return " (exploratory)" if row.get("exploratory") else ""
 
 
