@@ -84,8 +84,10 @@ def test_a_study_of_format_2_goes_on_with_its_late_row_and_its_attributes(opened
     study = opened("version_2")
     stored = contents("home/results/**/*")
     walks(3, 300).to_csv("study/prices.csv", index=False)
+    assert "the method was version 3" in refusal(study.lock)
+    study.amend("A new release")
     study.run()
-    assert [entry["kind"] for entry in study.ledger()][6:] == ["extension", "effects", "scoring", "verdicts"]
+    assert [entry["kind"] for entry in study.ledger()][6:] == ["amendment", "effects", "scoring", "verdicts"]
     assert (any(map(makes_exploratory, study.ledger())), count_looks(study.ledger())) == (False, 2)
     assert stored.items() <= contents("home/results/**/*").items()
     assert str(study.sequences.query("event == 'news' and value == 3.5")["session"].item().date()) == "2010-11-10"

@@ -15,7 +15,7 @@ UNUSUAL = 8  # times the asset's median move in the weeks around
 
 
 def price_jumps(dataset: Dataset) -> Audit:
-    findings, touched, labelled = [], 0, 0
+    findings, touched, labelled, has_label = [], 0, 0, dataset.recipe.label.is_given
     for asset in dataset.assets:
         bars, labels = dataset.inputs.bars(asset), dataset.labels[asset]
         jumps = [(at, at, detail) for at, detail in _jumps(bars, dataset.calendar)]
@@ -23,9 +23,12 @@ def price_jumps(dataset: Dataset) -> Audit:
         for first, last, detail in (*jumps, *_stale(bars)):
             spanning = labels.resolved & (labels.date < bars.date[last]) & (labels.end_date >= bars.date[first])
             any_fault |= spanning
-            findings.append(Finding(f"{detail}; {spanning.sum()} labels span it", asset, str(bars.date[first])))
+            findings.append(
+                Finding(detail + f"; {spanning.sum()} labels span it" * has_label, asset, str(bars.date[first]))
+            )
         touched, labelled = touched + int(any_fault.sum()), labelled + int(labels.resolved.sum())
-    return Audit(f"{len(findings):,} jumps or stale stretches touch {touched:,} of {labelled:,} labels.", findings)
+    effect = f"touch {touched:,} of {labelled:,} labels" if has_label else "were found"
+    return Audit(f"{len(findings):,} jumps or stale stretches {effect}.", findings)
 
 
 def undeclared_jumps(dataset: Dataset) -> Sequence[Finding]:

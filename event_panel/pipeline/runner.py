@@ -262,7 +262,9 @@ class Runner:
             report, results, book = self.make("report"), self.published("results"), logbook(self.diff)
             book.log_stored()
             verdicts = results.table("verdicts").to_pylist() if results else []
-            return book.tracker.page(book.log_report(report.about["key"], report.page, verdicts, report.about["lock"]))
+            return book.tracker.page(
+                book.log_report(report.about["key"], report.page, verdicts, (results or report).about["lock"])
+            )
 
     # The lock
 

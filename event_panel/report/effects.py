@@ -36,7 +36,7 @@ def effects_tables(findings: Findings, stored: dict[str, pd.DataFrame]) -> dict[
 def _with_t(row: Row) -> str:
     if row.get("t_value") is None:
         return wording.with_interval(row)
-    return f"{wording.basis_points(row['mean_bp'])} ({row['t_value']:.1f})"
+    return f"{wording.basis_points(row['mean_bp'])} ({row['t_value']:z.1f})"
 
 
 def _named(row: Row) -> dict[str, object]:
@@ -72,5 +72,5 @@ def _classic_tests(findings: Findings, tests: pd.DataFrame) -> pd.DataFrame:
         if (wording.title(row), "t") in statistics:
             own = {name: statistics.get((wording.title(row), test)) for test, name in TESTS.items()}
             own = {"calendar time": row["t_value"], **own}
-            rows.append(_named(row) | {name: "n/a" if each is None else f"{each:.2f}" for name, each in own.items()})
+            rows.append(_named(row) | {name: "n/a" if each is None else f"{each:z.2f}" for name, each in own.items()})
     return pd.DataFrame(rows)

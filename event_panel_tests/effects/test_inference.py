@@ -4,8 +4,7 @@ from scipy import stats
 
 from event_panel.inference.effects import calendar_time
 from event_panel.inference.effects.calendar_time import asset_estimate, count_spells, market_estimate, open_events
-from event_panel_tests.effects.worlds import DATES, after, marks, world
-from event_panel_tests.support import cli
+from event_panel_tests.effects.worlds import DATES, after, marks, told, world
 
 
 def opening(*days, each=1):
@@ -16,7 +15,7 @@ def test_lone_events_on_ten_days_give_students_t_test():
     days, values = np.arange(10) * 50, np.random.default_rng(0).normal(0.5, 1, 10)
     found = calendar_time.tested(asset_estimate(np.bincount(days, values, 2000), opening(*days), 1), 0.05)
     student = stats.ttest_1samp(values, 0)
-    assert found[1:] == pytest.approx((*student.confidence_interval(), student.pvalue), rel=0.02)
+    assert found[1:4] == pytest.approx((*student.confidence_interval(), student.pvalue), rel=0.02)
 
 
 def test_spells_count_overlap_and_weight():
@@ -33,7 +32,7 @@ def test_a_shock_that_events_share_or_a_rising_market_is_seldom_taken_for_an_eff
         random = np.random.default_rng(seed)
         starts = opening(*random.integers(1900, size=30), each=random.integers(1, 20, 2000))
         shared, market = open_events(starts, length) * random.standard_t(5, 2000), random.normal(0.2, 1, 2000)
-        estimates = asset_estimate(shared, starts, length), market_estimate(market, np.ones(2000, bool), starts, length)
+        estimates = asset_estimate(shared, starts, length), market_estimate(market, np.ones(2000), starts, length)
         found.append([calendar_time.tested(each, 0.05).p_value < 0.05 for each in estimates])
     assert np.mean(found, axis=0) == pytest.approx([0.05, 0.05], abs=0.033)  # three standard errors
 
@@ -54,7 +53,11 @@ def test_a_drift_after_a_rate_cut_is_found_in_that_cut():
     assert cut["events"] + cut["left_out"] == (news & is_easing).sum()
     assert effects.query("event == 'noise'")[["q_value", "difference_q"]].min().min() > 0.05
     assert effects.query("event == 'rate_cut' and level == 'rate_hike'")["events"].tolist() == [1]
-    assert "bp when the macro state is rate_cut, against" in cli("effects", made.path)
+    assert "bp when the macro state is rate_cut, against" in told(made)
+    assert "attribute or earlier event for 1 of" in told(made)
+    paths = made.cumulative_paths.query("cut == 'macro' and day == 5").set_index(["event", "level"])["mean_bp"]
+    assert paths.index.tolist() == [("news", "rate_cut"), ("news", "rate_hike")]
+    assert paths["news", "rate_cut"] > paths["news", "rate_hike"] + 100
 
 
 @pytest.mark.parametrize("lasts", [True, False])
@@ -66,7 +69,7 @@ def test_a_pair_is_chosen_before_the_split_and_must_hold_after_it(lasts):
     row = made.effects().query("cut == 'after' and event == 'second' and level == 'first'").iloc[0]
     assert row["events"] + row["left_out"] == (paired & is_later).sum()
     assert (row["chosen_bp"] > 150, row["difference_q"] < 0.05) == (True, lasts)
-    assert ("soon after first" in cli("effects", made.path)) == lasts
+    assert ("soon after first" in told(made)) == lasts
 
 
 @pytest.mark.parametrize(

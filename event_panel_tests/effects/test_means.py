@@ -28,10 +28,15 @@ def test_an_effect_starts_after_the_first_close_that_sees_the_event_and_the_reac
     path = made.effect_paths.set_index("session")["mean_bp"]
     assert path.index.tolist() == list(range(-20, 4))
     np.testing.assert_allclose(path.loc[-3:], [np.nan, -2000, -2000, 0, 700, -1800, np.nan], atol=1e-9)
+    np.testing.assert_allclose(found.loc[2, ["raw_held_bp", "bhar_bp"]].astype(float), [-1750, -2050])
+    assert found["reason"][3] == "every event is left out: 1 because the window runs past the end of the data"
+    windows = made.window_effects.query("cut == 'all'")
+    assert windows[["day_from", "day_to", "kind"]].to_numpy().tolist() == [[-1, 1, "reaction"], [0, 0, "reaction"]]
+    np.testing.assert_allclose(windows["car_bp"], [2700, 2000])
 
 
-@pytest.mark.parametrize(("recorded", "expected"), [("-0.5", [-2000, -7000, -7000]), ("", [-2000, np.nan, np.nan])])
-def test_only_a_recorded_delisting_return_stands_in_for_a_price(recorded, expected):
+@pytest.mark.parametrize(("recorded", "expected"), [("-0.5", [-2000, -7000, -7000]), ("", [-2000, -2000, -2000])])
+def test_an_asset_that_ends_is_held_to_its_last_price_or_its_delisting_return(recorded, expected):
     universe = f"asset,start,end,delisting_return\nA,,2021-03-02,{recorded}\nB,,,\n"
     prices = closes(A=[10, 8], B=[5, 5, 5, 6, 6])
     made = with_news(prices, "A,2021-03-01T15:00Z", universe=universe, effects={"horizons": [1, 2, 4]})
@@ -91,9 +96,16 @@ def test_a_study_without_events_has_empty_tables():
         ({"by": ["sector"]}, "'sector' is neither era, macro nor an attribute"),
         ({"by": ["macro"], "eras": ["2010-02-01"]}, "`by` does not list"),
         ({"horizons": [0]}, "effects.horizons.0"),
+        ({"windows": [[1, 0]]}, "ends before it starts"),
+        ({"windows": [[-30, 0]]}, "must end before day -30"),
+        ({"against": ["panel", "factors"]}, "Add factors: {path: FILE}"),
+        ({"contrasts": {"gap": ["drop", "fomc_meting"]}}, "Did you mean 'fomc_meeting'?"),
+        ({"contrasts": {"gap": ["drop", "fomc_meeting"]}}, "an asset event against a macro event"),
+        ({"primary": {"event": "drop", "horizon": 7}}, "is not among the horizons"),
+        ({"primary": {"event": "drop", "window": [0, 0]}}, "includes the bars on which a price rule fires"),
     ],
 )
 def test_settings_that_name_nothing_are_refused_before_the_lock(effects, message):
-    made = study(walks(2, 30), macro={"calendar": "us"}, effects=effects)
+    made = study(walks(2, 30), events=RULES, macro={"calendar": "us"}, effects=effects)
     assert message in refusal(made.effects)
     assert not made.path.with_suffix(".lock").exists()

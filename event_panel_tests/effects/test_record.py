@@ -5,8 +5,13 @@ import numpy as np
 import pandas as pd
 
 from event_panel import Study, register_function
+from event_panel.core.method import METHOD
 from event_panel.dataset.events.functions import FUNCTIONS
+from event_panel.inference.effects.tables import EFFECT_TABLES, effect_tables
+from event_panel.lock import diff
 from event_panel.lock.ledger import count_looks, makes_exploratory
+from event_panel.pipeline import evaluation
+from event_panel_tests.effects.worlds import after, marks, told, world
 from event_panel_tests.support import TRAINABLE, cli, refusal, trainable, walks
 
 PRICES = walks(3)
@@ -25,8 +30,10 @@ def published():
 
 
 def test_effects_lock_a_study_without_folds_and_folds_added_afterwards_make_it_exploratory():
+    claims = {"mine": {"arm": "logistic", "without": ["drop"]}}
+    assert "folds: is needed to train" in cli("run", trainable(PRICES, folds=None, claims=claims).path, status=1)
+    assert "label: is needed to train" in cli("run", trainable(PRICES, label=None).path, status=1)
     made = trainable(PRICES, folds=None)
-    assert "folds: is needed to train" in cli("run", made.path, status=1)
     assert "Give folds: {first_test: DATE}" in cli("effects", made.path, "--validation-only", status=1)
     assert "Make them with `event-panel effects`" in cli("query", made.path, "FROM effects", status=1)
     assert made.ledger() == []
@@ -38,8 +45,41 @@ def test_effects_lock_a_study_without_folds_and_folds_added_afterwards_make_it_e
     made = trainable(PRICES)
     made.amend("to train")
     assert makes_exploratory(made.ledger()[-1])
-    made.effects()
+    assert ("exploratory" in printed, made.effects()["exploratory"].all()) == (False, True)
     assert (count_looks(made.ledger()), files.items() < published().items()) == (2, True)
+
+
+def test_a_finding_after_an_amendment_is_marked_wherever_it_is_shown():
+    def made(**effects):
+        return world(0.004 * after(marks(0), 1, 5), news=marks(0), label=None, effects={"horizons": [5], **effects})
+
+    assert "exploratory" not in told(made())
+    amended = made(by=[])
+    amended.amend("Fewer cuts")
+    printed = cli("run", amended.path)
+    page = Path(printed.split("Report: ")[1].strip())
+    assert "q < 0.001 (exploratory)" in printed
+    assert "<h1>Found (exploratory): a reaction for 1 event type, a drift for 1 event type." in page.read_text()
+    assert r"{*} (exploratory) \\" in (page.parent / "tables" / "drifts.tex").read_text()
+    assert amended.window_effects["exploratory"].all()
+
+
+def test_a_finding_that_only_a_new_method_gives_is_exploratory(monkeypatch):
+    made = world(0.004 * after(marks(0), 1, 5) + 0.02 * marks(0), news=marks(0), effects={"horizons": [5], "by": []})
+    with monkeypatch.context() as patch:  # an earlier method, which measured no windows
+        for module in (diff, evaluation):
+            patch.setattr(module, "METHOD", METHOD - 1)
+        patch.setattr(evaluation, "effect_tables", lambda *given: {"effects": effect_tables(*given)["effects"]})
+        made.effects()
+    stored = published()
+    assert "an earlier release measured its effects" in refusal(lambda: made.event_returns)
+    assert "were not measured again" in made.verify()
+    made.amend("A new release")
+    assert made.effects()[["exploratory"]].assign(found=made.effects()["q_value"] < 0.05).to_numpy().tolist() == [
+        [False, True]
+    ]
+    assert made.window_effects["exploratory"].all()
+    assert stored.items() < published().items()
 
 
 def test_exploring_locks_nothing_and_reads_no_return_from_first_test_on():
@@ -60,7 +100,7 @@ def test_only_a_new_fold_renews_the_effects_of_a_nightly_feed():
     sets = []
     for day in ("2013-03-01", "2013-06-03", "2013-09-03"):
         made = trainable(through(day), folds=TRAINABLE["folds"] | {"test": "6m"}, schedule={})
-        sets.append((str(made.effects()["through"][0].date()), len(published()) // 2, count_looks(made.ledger())))
+        sets.append((str(made.effects()["through"][0].date()), len(published()) // 5, count_looks(made.ledger())))
     assert sets == [("2013-01-29", 1, 1), ("2013-01-29", 1, 1), ("2013-08-02", 2, 2)]
 
 
@@ -83,7 +123,7 @@ def test_published_effects_are_read_without_the_plug_in_that_made_them(monkeypat
     del FUNCTIONS["size"]
     made = Study("study.yaml")
     pd.testing.assert_frame_equal(made.effects(), first)
-    assert made.query("SHOW TABLES")["name"].tolist() == ["effect_paths", "effects"]
+    assert made.query("SHOW TABLES")["name"].tolist() == sorted(set(EFFECT_TABLES) - {"event_returns"})
     assert made.query("SELECT count(*) FROM effects").iloc[0, 0] == len(first)
 
 

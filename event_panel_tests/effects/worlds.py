@@ -3,6 +3,8 @@
 import numpy as np
 import pandas as pd
 
+from event_panel.cli.output import effects_in_full
+from event_panel.inference.effects.wording import Findings
 from event_panel_tests.support import closes, sessions, study
 
 START, ASSETS, DAYS = "2005-01-03", 12, 1500
@@ -19,11 +21,18 @@ def after(marked, first, last):
     return sum(np.pad(marked, ((0, 0), (lag, 0)))[:, :DAYS].astype(int) for lag in range(first, last + 1))
 
 
-def world(drift=0.0, files=None, **settings):
+def told(made):
+    """What `effects` prints, on one line, without the cost of its report."""
+    runner = made.runner
+    return " ".join(effects_in_full(Findings(runner.output("effects").tables(), runner.recipe)).split())
+
+
+def world(drift=0.0, files=None, noise_in_prices=1.0, **settings):
     """Each keyword whose value is an array of marks becomes a stream and a rule of that name."""
     streams = {name: settings.pop(name) for name, each in list(settings.items()) if isinstance(each, np.ndarray)}
     moves = np.random.default_rng(0).normal(0, 0.01, (ASSETS, DAYS)) + drift
-    prices = closes(START, **{f"A{at}": 100 * np.cumprod(1 + each) for at, each in enumerate(moves)})
+    levels = 100 * np.cumprod(1 + moves, axis=1) * noise_in_prices
+    prices = closes(START, **{f"A{at}": each for at, each in enumerate(levels)})
     files = dict(files or {})
     for name, marked in streams.items():
         asset, day = np.nonzero(marked)

@@ -110,7 +110,7 @@ class Sample:
     def normal(self, picks: Array, span: Span, corrected: bool = False) -> Array:
         """(picks, days) of the model's returns, without its intercept."""
         places = self.first_days(picks, span) if self.model.is_by_day else self.anchors(span)[picks] + span.first
-        return self._while_listed(
+        return self.while_listed(
             self.model.normal(self.fit.loadings[picks], places, span.length, corrected), picks, span
         )
 
@@ -118,9 +118,9 @@ class Sample:
         """Add the model's intercept to normal returns, in place."""
         if self.model.has_intercept:
             normal += self.fit.intercept[picks, None]
-        return self._while_listed(normal, picks, span)
+        return self.while_listed(normal, picks, span)
 
-    def _while_listed(self, normal: Array, picks: Array, span: Span) -> Array:
+    def while_listed(self, normal: Array, picks: Array, span: Span) -> Array:
         """Outside an asset's prices the normal return is 0, like its own."""
         if (rows := self.is_doubtful[picks]).any():
             starts = self.anchors(span)[picks[rows]] + span.first
@@ -187,7 +187,8 @@ class Measured:
         days, ones = sample.first_days(block, span), np.ones(span.length)
         self.sums.add(block, days, tested)
         if self.has_alpha:
-            self.excess_sums.add(block, days, corrected - windows(market.plain[0], span.length)[days])
+            risk_free = sample.while_listed(windows(market.plain[0], span.length)[days], block, span)
+            self.excess_sums.add(block, days, corrected - risk_free)
         normal = sample.with_intercept(normal, block, span)
         self.raw[block], self.tested[block], self.held[block] = own @ ones, tested @ ones, _compounded(own)
         self.car[block], self.bhar[block] = self.raw[block] - normal @ ones, self.held[block] - _compounded(normal)

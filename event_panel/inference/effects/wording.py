@@ -119,7 +119,7 @@ class Findings:
             return (
                 f"{primary}No {'other ' * bool(primary)}effect {'was found' if any(self.families()) else 'was tested'}."
             )
-        opening = ("Also found" if primary else "Found") + " (exploratory)" * self.is_exploratory
+        opening = ("Other findings" if primary else "Found") + " (exploratory)" * self.is_exploratory
         return f"{primary}{opening}: {', '.join(found)}."
 
     def summary(self) -> str:
