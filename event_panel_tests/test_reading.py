@@ -12,6 +12,10 @@ from event_panel_tests.support import TRAINABLE, refusal, trainable, walks
 
 BEAT, MISS = (f"quarterly_earnings_against_consensus_{end}" for end in ("beat", "miss"))
 A4_TEXT_WIDTH = 687  # pixels, within the page's margins
+AS_IN_MLFLOW = """html => {
+    const address = URL.createObjectURL(new Blob([html], {type: "text/html"}));
+    document.body.innerHTML = `<iframe sandbox="allow-scripts" src="${address}" width="680" height="900"></iframe>`;
+}"""
 
 
 def test_names_that_differ_anywhere_get_different_labels():
@@ -42,6 +46,7 @@ def test_the_report_reads_well_on_a_phone_and_on_paper():
     def made(**changes):
         folds = {"first_test": "2009-01-01", "test": "1y", "validation": "1y"}
         settings = {"label": TRAINABLE["label"], "folds": folds, "arms": ["logistic"], "training": {"penalties": [1]}}
+        settings["effects"] = {"horizons": [1, 2, 3, 4, 5, 10, 20, 60]}
         return world(0.01 * after(marks(0), 1, 5), **{BEAT: marks(0), MISS: marks(1)} | settings | changes)
 
     made(folds=None).effects()
@@ -58,12 +63,22 @@ def test_the_report_reads_well_on_a_phone_and_on_paper():
         assert page.locator("img").evaluate_all(overflows) == 0
         assert page.locator("h2").first.get_attribute("id") == "effects"
         assert not page.locator("#table-trials").is_visible()
+        assert page.locator(".card").evaluate_all("all => all.map(each => each.id)") == ["claim-mine", "claim-events"]
+        assert page.locator("img").evaluate_all("all => all.every(each => each.naturalWidth < 1.25 * each.width)")
 
         page.set_viewport_size({"width": A4_TEXT_WIDTH, "height": 1000})
         page.emulate_media(media="print")
         assert page.locator("table, img").evaluate_all(overflows) == 0
         assert page.locator("table").evaluate_all("all => all.every(each => each.checkVisibility())")
         text = page.locator("body").inner_text()
+
+        page.emulate_media(media="screen")
+        page.goto(report.with_name("methods.txt").as_uri())
+        page.evaluate(AS_IN_MLFLOW, report.read_text())
+        frame = page.frame_locator("iframe")
+        frame.get_by_role("link", name="Methods").click()
+        assert 0 <= frame.locator("#methods").evaluate("each => each.getBoundingClientRect().top") + 1 < 900
+    assert len(set(re.findall(r"samples before (\d{4}-\d\d-\d\d)", text))) == 1
     assert f"{BEAT}, over 5 sessions: +" in text
     assert "< 0.0001" in text
     assert re.findall(r"\.\.|\b1 (?:test windows|assets|types|rules)|random arm|placebo|gate", text) == []

@@ -15,7 +15,7 @@ from event_panel.core.errors import Refusal, suggest
 from event_panel.core.text import matching
 from event_panel.inference.effects import wording
 from event_panel.inference.effects.wording import Findings, Row
-from event_panel.report.style import COLOURS, GREY, MARKERS, add_legend, figure, is_narrow, labels, styled
+from event_panel.report.style import COLOURS, GREY, MARKERS, add_legend, figure, is_narrow, labels, styled, wrapped
 
 MOST_SPANS, MOST_PANELS, MOST_ROWS = 4, 6, 30  # in a figure
 AROUND = 5  # days on each side of the primary effect's window
@@ -67,7 +67,7 @@ def _primary(findings: Findings, primary: Row, path: pd.DataFrame) -> Figure:
     _intervals(right, rows, np.arange(len(rows)), [wording.is_found(row["q_value"], findings.alpha) for row in rows])
     _name_rows(right, ["all events" if row["cut"] == "all" else row["level"] for row in rows])
     right.set_xlabel(f"bp, {wording.span(primary)}")
-    drawn.suptitle(labels([wording.event_name(primary)])[0], x=0.01, ha="left", fontsize=10)
+    drawn.suptitle(wrapped(wording.event_name(primary)), x=0.01, ha="left", fontsize=10)
     return drawn
 
 
@@ -80,7 +80,7 @@ def _forest(findings: Findings, clearest: Sequence[Row]) -> Figure:
     # A macro event moves the whole panel, and so has a scale of its own.
     groups = [sorted(name for name in list(named)[:MOST_ROWS] if named[name] == scope) for scope in ("asset", "macro")]
     groups = list(filter(None, groups))
-    drawn = figure(1.0 + 0.2 * sum(map(len, groups)) + 0.25 * len(groups))
+    drawn = figure(1.0 + sum(0.25 + _height(names) for names in groups))
     grid = drawn.subplots(len(groups), len(spans), squeeze=False, height_ratios=[len(each) + 0.5 for each in groups])
     for names, panels in zip(groups, grid, strict=True):
         for span, axes in zip(spans, panels, strict=True):
@@ -102,7 +102,7 @@ def _by_macro_state(clearest: Sequence[Row], alpha: float) -> Figure:
         list(dict.fromkeys(map(wording.event_name, rows)))[:MOST_ROWS],
         sorted({row["level"] for row in rows}),
     )
-    axes, marks = (drawn := figure(0.9 + (0.06 + 0.1 * len(levels)) * len(names))).subplots(), []
+    axes, marks = (drawn := figure(0.9 + max(_height(names), (0.06 + 0.1 * len(levels)) * len(names)))).subplots(), []
     for at, (level, colour, marker) in enumerate(zip(levels, cycle(COLOURS), cycle(MARKERS))):
         own = [row for row in rows if row["level"] == level and wording.event_name(row) in names]
         places = np.array([names.index(wording.event_name(row)) for row in own]) + 0.7 * (
@@ -121,7 +121,7 @@ def _path_panels(panels: Mapping[str, Lines]) -> Figure:
     columns = 1 if is_narrow() else min(len(panels), 2)
     rows = math.ceil(len(panels) / columns)
     grid = (drawn := figure(0.6 + (3 if len(panels) == 1 else 2.3) * rows)).subplots(rows, columns, squeeze=False)
-    for lines, title, axes in zip(panels.values(), labels(panels), grid.ravel(), strict=False):
+    for lines, title, axes in zip(panels.values(), panels, grid.ravel(), strict=False):
         names = sorted(lines, key=lambda name: (len(name), name))  # so that q10 follows q9
         names = [names[at] for at in np.unique(np.linspace(0, len(names) - 1, len(COLOURS)).round().astype(int))]
         marks = [
@@ -129,7 +129,7 @@ def _path_panels(panels: Mapping[str, Lines]) -> Figure:
         ]
         if any(names):
             axes.legend(marks, labels(names), loc="best", fontsize=8.5, ncols=1 + (len(names) > 5), labelspacing=0.15)
-        axes.set_title(title)
+        axes.set_title(wrapped(title))
     for axes in grid.ravel()[len(panels) :]:
         axes.remove()
     drawn.supxlabel(DAYS, fontsize=10)
@@ -176,6 +176,11 @@ def _intervals(
     axes.hlines(places, low, high, color=colour, linewidth=1.1)
     fills = [colour if each else "white" for each in is_filled]
     axes.scatter(mean, places, 20, fills or None, marker=marker, edgecolors=colour, linewidths=1, zorder=3)
+
+
+def _height(names: Sequence[str]) -> float:
+    """The inches that rows with these names need."""
+    return len(names) * (0.2 + 0.15 * max(label.count("\n") for label in labels(names)))
 
 
 def _name_rows(axes: Axes, names: Sequence[str], is_named: bool = True) -> None:

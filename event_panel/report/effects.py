@@ -20,12 +20,12 @@ def effects_tables(findings: Findings, stored: dict[str, pd.DataFrame]) -> dict[
     pairs = [row for row in findings.rows if row["cut"] == "after"]
     return stored | {
         **{name: pd.DataFrame(cells, columns=header) for name, (header, cells) in grids.items()},
-        "effects_overview": pd.DataFrame(map(_sizes, findings.whole)),
+        "effects_overview": pd.DataFrame(_sizes(row) for row in findings.whole if row["p_value"] is not None),
         "alphas": pd.DataFrame(
             _alpha(row) for row in findings.windows if row["cut"] == "all" and row["alpha_bp"] is not None
         ),
         "classic_tests": _classic_tests(findings, stored.get("effect_tests", pd.DataFrame())),
-        "effects_by_cut": pd.DataFrame(_compared(row, findings, cut=row["cut"], level=row["level"]) for row in cuts),
+        "effects_by_cut": pd.DataFrame(_compared(row, findings, level=f"{row['cut']}: {row['level']}") for row in cuts),
         "ordered_pairs": pd.DataFrame(
             _compared(row, findings, after=row["level"], when_chosen=wording.basis_points(row["chosen_bp"]))
             for row in pairs
@@ -45,7 +45,7 @@ def _named(row: Row) -> dict[str, object]:
 
 def _sizes(row: Row) -> dict[str, object]:
     sizes = {name: wording.basis_points(row[column]) for name, column in SIZES.items() if column in row}
-    counts = {"kind": wording.kind(row), "events": row["events"], "left_out": row["left_out"]}
+    counts = {"events": row["events"], "left_out": row["left_out"]}
     return _named(row) | counts | sizes | {"mean": wording.with_interval(row), "q_value": row["q_value"]}
 
 

@@ -78,4 +78,8 @@ def labels(names: Iterable[str]) -> list[str]:
     """Short names, no two alike. Those that would be are given in full, over several lines."""
     names = list(names)
     counts = Counter(map(short, set(names)))
-    return [short(name) if counts[short(name)] == 1 else textwrap.fill(name, LONGEST) for name in names]
+    return [short(name) if counts[short(name)] == 1 else wrapped(name) for name in names]
+
+
+def wrapped(name: str) -> str:
+    return textwrap.fill(name, LONGEST)

@@ -74,7 +74,7 @@ def test_reactions_drifts_differences_and_the_primary_effect_are_corrected_apart
     once = rows[rows["level"].str.startswith("before")]
     np.testing.assert_allclose(once["difference_q"], q_values(once["difference_p"].to_numpy()))
     assert "Primary effect, not found. b, over 5 sessions:" in told(made)
-    assert "q < 0.001. This is a reaction, which could not have been traded." in told(made)
+    assert "q < 0.001. This is a reaction: its window starts before" in told(made)
 
 
 def test_the_same_assets_on_other_days_expose_a_choice_of_winners():

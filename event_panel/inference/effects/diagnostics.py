@@ -10,6 +10,7 @@ from event_panel.inference.effects.measuring import Sample, Span
 from event_panel.inference.effects.models import Model
 
 FEW_ASSETS = 3
+ONE_DAY = "the day"
 
 
 class OtherDays:
@@ -46,7 +47,7 @@ def decided_by(test: Test, by_day: Array, dates: Array, by_asset: Array, assets:
     # A wrong close gives a return that the next day's undoes.
     day = np.minimum(sign * by_day, sign * np.convolve(by_day, np.ones(3), "same")).argmax()
     if min(sign * by_day[day], sign * by_day[day - 1 : day + 2].sum()) > np.maximum(half, (test.high - test.low) / 5):
-        return f"the day {dates[day]}", by_day[day]
+        return f"{ONE_DAY} {dates[day]}", by_day[day]
     largest = np.argsort(-sign * by_asset)[: min(FEW_ASSETS, np.count_nonzero(by_asset) // 4)]
     given = by_asset[largest].cumsum()
     if test.low * test.high > 0 and (count := np.count_nonzero(sign * given <= half)) < len(largest):

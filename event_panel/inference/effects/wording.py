@@ -6,6 +6,7 @@ from typing import Any
 import pyarrow as pa
 
 from event_panel.core.text import counted, first_few
+from event_panel.inference.effects.diagnostics import ONE_DAY
 from event_panel.inference.effects.measuring import NOT_A_MEMBER
 from event_panel.recipe import Recipe
 
@@ -32,8 +33,8 @@ def definition(recipe: Recipe) -> str:
         " Days count from the event's own session, day 0, and a horizon from the first close that sees the event."
         f" An asset's abnormal return is its own less {normal}."
     )
-    if spec.against[0] in ("market_model", "factors"):
-        text += " The regression's intercept is subtracted in the CAR and the BHAR, and not in the mean that is tested."
+    text += " Unlike the textbook CAR, the effect is corrected for any bid-ask bounce"
+    text += ", and has no intercept subtracted." if spec.against[0] in ("market_model", "factors") else "."
     if recipe.macro:
         text += " For a macro event it is the panel's mean return less its average over all days."
     return text
@@ -183,7 +184,7 @@ class Findings:
             if (name := event_name(row)) not in measured:
                 remedy = " To measure those, set effects.members_only: false." * (NOT_A_MEMBER in row["reason"])
                 lines.setdefault(name, f"{title(row)}: {row['reason']}.{remedy}")
-            elif row.get("decided_by") and not is_found(row["q_value"], self.alpha) and row is not self.primary:
+            elif (row.get("decided_by") or "").startswith(ONE_DAY) and not is_found(row["q_value"], self.alpha):
                 lines.setdefault(name, f"{title(row)}: {with_interval(row)} bp. {_decided(row)}")
         return first_few(list(lines.values()), 10)
 
@@ -209,9 +210,9 @@ class Findings:
 
 def _beside(row: Row) -> Iterator[str]:
     if kind(row) == "reaction":
-        yield "This is a reaction, which could not have been traded."
+        yield "This is a reaction: its window starts before the news could be traded on."
     if row.get("median_bp") is not None:
-        yield f"The median CAR is {basis_points(row['median_bp'])} bp."
+        yield f"The CAR has a mean of {basis_points(row['car_bp'])} and a median of {basis_points(row['median_bp'])} bp."
         yield f"Left out: {row['left_out_why'] or 'none'}."
     if (usual := row.get("other_days_bp")) is not None:
         doubt = ", so the choice of assets may explain it" * bool(usual * row["mean_bp"] > row["mean_bp"] ** 2 / 2)
