@@ -17,7 +17,7 @@ from event_panel.pipeline import evaluation
 from event_panel.pipeline.stage import Check, Given, Member, Stage
 from event_panel.recipe import Recipe
 
-DATA = ("prices", "universe", "attributes", "streams", "macro", "events")
+DATA = ("prices", "universe", "attributes", "factors", "streams", "macro", "events")
 
 
 def _raw_streams(given: Given) -> object:
@@ -116,9 +116,10 @@ _GRAPH = [
     ),
     Stage(
         name="effects",
-        description="One row is the mean abnormal return after a type of event, at one horizon and in one cut.",
+        description="One row is the mean abnormal return of a type of event, over one window or horizon, in one cut.",
         reads=("lock",),
-        is_wanted=lambda recipe: recipe.effects.in_run,
+        reads_records=True,
+        is_wanted=lambda recipe: recipe.effects.in_run or not recipe.trains,
         look=evaluation.effects_look,
         compute=evaluation.measure_effects,
         published="effects",
@@ -148,6 +149,7 @@ _GRAPH = [
         description="One row is a claim with its verdict (6.6), from all windows' scores and any placebo fits.",
         reads=("lock", "arms"),
         reads_records=True,
+        is_wanted=lambda recipe: recipe.trains,
         compute=evaluation.give_verdicts,
         published="tables",
     ),
@@ -155,7 +157,7 @@ _GRAPH = [
         name="risk_audit",
         description="One row is a finding of the risk appendix (6.9).",
         reads=("panel", "results"),
-        compute=lambda given: audit(given.panel, given.results.table("daily_gains")),
+        compute=lambda given: audit(given.panel, given.results and given.results.table("daily_gains")),
     ),
     Stage(
         name="report",

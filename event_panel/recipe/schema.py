@@ -10,8 +10,9 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, NonNegativeInt, PrivateAttr, ValidationInfo, model_validator
 
 from event_panel.core.errors import Fault, Key, Refusal
-from event_panel.recipe.analysis import Effects, Grid, Inference, OwnClaims, Training
-from event_panel.recipe.inputs import Attributes, Macro, Prices, Stream, Universe, Zone
+from event_panel.recipe.analysis import Grid, Inference, OwnClaims, Training
+from event_panel.recipe.effects import Effects
+from event_panel.recipe.inputs import Attributes, Factors, Macro, Prices, Stream, Universe, Zone
 from event_panel.recipe.rules import Rule, RuleName
 from event_panel.recipe.section import Day, Distinct, Section
 
@@ -57,6 +58,15 @@ class Label(Section):
     relative_to: Literal["none", "panel", "benchmark"] = "none"
     benchmark: str | None = None
 
+    @classmethod
+    def absent(cls) -> "Label":
+        """The label of a recipe without one. It gives each day its next return, which the lock hashes, and no class."""
+        return cls.model_construct(set(), horizon=1, up=-1.0, down=1.0)
+
+    @property
+    def is_given(self) -> bool:
+        return bool(self.model_fields_set)
+
     @model_validator(mode="after")
     def _is_coherent(self) -> Self:
         if (self.relative_to == "benchmark") != (self.benchmark is not None):
@@ -98,10 +108,11 @@ class Recipe(Section):
     prices: Prices
     universe: Universe | None = None
     attributes: Attributes | None = None
+    factors: Factors | None = None
     streams: dict[str, Stream] = Field(default_factory=dict)
     events: dict[RuleName, Rule] = Field(default_factory=dict, max_length=MAX_RULES)
     macro: Macro | None = None
-    label: Label
+    label: Label = Field(default_factory=Label.absent)
     samples: Samples = Field(default_factory=lambda: Samples())
     folds: Folds | None = None
     arms: Annotated[tuple[str, ...], Distinct] = DEFAULT_ARMS
@@ -137,6 +148,11 @@ class Recipe(Section):
         return self
 
     @property
+    def trains(self) -> bool:
+        """Whether the study fits and tests arms. Otherwise it measures effects alone."""
+        return self.folds is not None and self.label.is_given
+
+    @property
     def path(self) -> Path:
         """The recipe's file."""
         return self._path
@@ -155,6 +171,11 @@ class Recipe(Section):
     def written(self) -> dict[str, Any]:
         """The keys that the user wrote, with their values as text."""
         return self._written
+
+    def require_label(self) -> None:
+        if not self.label.is_given:
+            message = "is needed to train. Add one, such as {horizon: 20, up: 0.05, down: -0.05}, or use `effects`"
+            raise Refusal(self.locate(Fault(message, key=("label",))))
 
     def only(self, sections: Collection[str]) -> Self:
         """Return a copy with just these sections. Reading any other raises AttributeError."""
