@@ -11,10 +11,9 @@ from benchmarks.inputs import long_file, rules, stream
 from benchmarks.kills import kills
 from benchmarks.search import search
 from benchmarks.studies import example, grid, large
-from benchmarks.training import training
 from benchmarks.ui import ui
 
-USUAL = dataset, scaling, long_file, stream, training, effects, example, large, commands, ui, kills
+USUAL = dataset, scaling, long_file, stream, effects, example, large, commands, ui, kills
 PARTS = {part.__name__: part for part in (*USUAL, rules, search, grid)}
 
 parser = argparse.ArgumentParser(description=__doc__)

@@ -1,8 +1,6 @@
 """Qlib on the same work. It runs in the benchmark's own environment."""
 
-import json
 import sys
-import time
 from pathlib import Path
 
 import numpy as np
@@ -60,28 +58,5 @@ def dataset(target, kernels):
     )
 
 
-def training():
-    """Its own training loops on Alpha360's shape (60 days of 6 features), at the best of several batch sizes."""
-    import torch
-    from qlib.contrib.model.pytorch_gru import GRU
-    from qlib.contrib.model.pytorch_transformer import TransformerModel
-
-    torch.set_num_threads(1)
-    rows = pd.DataFrame(np.random.default_rng(0).normal(size=(2048, 361)).astype(np.float32))
-    best = {}
-    for batch in (32, 128, 512):
-        transformer = TransformerModel(d_feat=6, d_model=64, nhead=4, num_layers=2, batch_size=batch, GPU=-1)
-        for layer in transformer.model.transformer_encoder.layers:  # from 2,048 to our width
-            layer.linear1, layer.linear2 = torch.nn.Linear(64, 128), torch.nn.Linear(128, 64)
-        transformer.train_optimizer = torch.optim.Adam(transformer.model.parameters())
-        gru = GRU(d_feat=6, hidden_size=64, num_layers=2, batch_size=batch, GPU=-1)
-        for name, model in {"transformer": transformer, "gru": gru}.items():
-            model.train_epoch(rows.iloc[:batch, 1:], rows.iloc[:batch, 0])
-            started = time.process_time()
-            model.train_epoch(rows.iloc[:, 1:], rows.iloc[:, 0])
-            best[name] = max(best.get(name, 0), len(rows) / (time.process_time() - started))
-    print(json.dumps(best))
-
-
 if __name__ == "__main__":
-    {"convert": convert, "dataset": dataset, "training": training}[sys.argv[1]](*sys.argv[2:])
+    {"convert": convert, "dataset": dataset}[sys.argv[1]](*sys.argv[2:])

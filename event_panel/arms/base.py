@@ -39,6 +39,7 @@ class Arm(ABC):
     """A way to turn a fold into probabilities. It is pickled to reach a worker."""
 
     description: str
+    reads_events = True
     uses_macro = False  # otherwise it is given the fold without macro events
     seeded = False  # otherwise it is fitted once, not once a seed
     searches_grid = False  # whether its trials are the points of the recipe's `grid`

@@ -32,6 +32,7 @@ def class_frequencies(rows: Rows) -> Array:
 
 class Majority(Arm):
     description = "The class frequencies of the training rows."
+    reads_events = False
     weights_file = "frequencies.json"
 
     def fit(self, data: FoldData, params: Params, seed: int, training: Training, start: bytes = b"") -> Fit:
@@ -43,6 +44,7 @@ class Majority(Arm):
 
 class Trailing(Arm):
     description = "The panel's class frequencies among labels that ended in the two years before the sample."
+    reads_events = False
 
     def fit(self, data: FoldData, params: Params, seed: int, training: Training, start: bytes = b"") -> Fit:
         return Fit(shares(data.validation.trailing), shares(data.test.trailing))
@@ -50,6 +52,7 @@ class Trailing(Arm):
 
 class Random(Arm):
     description = "Probabilities drawn at random for each row, with no class preferred."
+    reads_events = False
     seeded = True
 
     def fit(self, data: FoldData, params: Params, seed: int, training: Training, start: bytes = b"") -> Fit:
@@ -107,6 +110,7 @@ class ControlModel:
 
 class Control(Arm):
     description = "Logistic regression on past volatility and returns, the market's, and the asset's own outcomes."
+    reads_events = False
     weights_file = "control.json"
 
     def fit(self, data: FoldData, params: Params, seed: int, training: Training, start: bytes = b"") -> Fit:

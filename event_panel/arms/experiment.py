@@ -10,7 +10,7 @@ from event_panel.arms.base import Arm
 from event_panel.arms.lineup import recipe_arms
 from event_panel.arms.scheduling import FitQueue, Search
 from event_panel.arms.search import selected_test
-from event_panel.arms.trials import Outcomes, Trial
+from event_panel.arms.trials import Outcome, Outcomes, Trial
 from event_panel.core.digest import digest
 from event_panel.core.errors import Fault, Faults, suggest
 from event_panel.core.method import METHOD
@@ -76,6 +76,10 @@ class Experiment:
     def fit_queue(self) -> FitQueue:
         """The queue of the whole study's fits, with those in the store already taken in. Nothing is fitted."""
         return FitQueue(self._searches(self.arms, self.folds).values(), self.store, self.recipe.training)
+
+    def stored(self, arm: str, fold: str) -> Outcomes:
+        """The outcomes of one arm and fold that the store holds."""
+        return {each: found for each in self.trials(arm, fold) if (found := self.store.get(Outcome, each.key))}
 
     def is_staged(self, arm: str) -> bool:
         return self.arms[arm].searches_grid and self.recipe.grid.search == "staged"

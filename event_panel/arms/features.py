@@ -45,7 +45,7 @@ def feature_matrix(data: FoldData, part: Part) -> tuple[list[str], Array]:
 
 
 def ranked_features(data: FoldData, levels: int) -> tuple[list[str], dict[Part, Array]]:
-    """The features' names, and each part's matrix with each feature as its rank among up to 255 quantiles of training."""
+    """The features' names, and each part's matrix of their ranks among `levels` quantiles of training."""
     names, ranks = [], []
     for named in zip(*(_feature_columns(data, part) for part in PARTS), strict=True):
         train, *later = (column for _, column in named)

@@ -1,6 +1,5 @@
 """Array helpers that several arms share: for a fold's event histories, and for the rows of one date."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
@@ -8,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from event_panel.core.series import Array
-from event_panel.dataset.samples import FoldData, Rows, Tokens
+from event_panel.dataset.samples import Rows, Tokens
 
 DAY = np.timedelta64(1, "D")
 
@@ -93,12 +92,6 @@ def _centre_and_spread(values: Array) -> tuple[float, float]:
     distance = np.abs(values - centre)
     # Leaving out the ties keeps a spread for values that are mostly the same, such as steps of a rate.
     return float(centre), float(np.median(distance[distance > 0]) * 1.4826) if distance.any() else 0.0
-
-
-def blocks(data: FoldData, rows: Rows) -> Array:
-    """Each row's block of time. Blocks are two horizons long, so that their outcomes are nearly independent."""
-    days = rows.date.view(np.int64)
-    return (days - days.min()) // math.ceil(2 * data.horizon * 7 / 5)
 
 
 def within_date(values: Array, rows: Rows) -> Array:

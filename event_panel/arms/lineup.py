@@ -1,6 +1,7 @@
 """The arms of a study: those that its recipe lists, and those that its claims need."""
 
 from copy import copy
+from typing import NamedTuple
 
 from event_panel.arms.base import CONTROL, Arm
 from event_panel.arms.registry import arm_names, get_arm, is_built_in
@@ -12,13 +13,19 @@ from event_panel.recipe import Recipe
 FREQUENCIES = "majority"
 
 
-def ladder(recipe: Recipe) -> dict[str, tuple[str, tuple[str, ...]]]:
-    """For each built-in claim, its challenger and the rivals that it must beat."""
+class Rung(NamedTuple):
+    """A built-in claim. It is asked if the recipe lists its first candidate."""
+
+    candidates: tuple[str, ...]  # for its challenger, among which each fold's validation chooses
+    rivals: tuple[str, ...]
+
+
+def ladder(recipe: Recipe) -> dict[str, Rung]:
     is_bare = recipe.control == "none"
     return {
-        "events": ("logistic", (FREQUENCIES,) if is_bare else (CONTROL,)),
-        "sequence": ("transformer", ("logistic",) if is_bare else ("logistic", "trees")),
-        "macro": ("transformer_macro", ("transformer",)),
+        "events": Rung(("logistic",), (FREQUENCIES,)) if is_bare else Rung(("logistic", "trees"), (CONTROL,)),
+        "sequence": Rung(("transformer",), ("logistic",) if is_bare else ("logistic", "trees", "counts")),
+        "macro": Rung(("transformer_macro",), ("transformer",)),
     }
 
 
@@ -33,16 +40,20 @@ def arm_delayed(arm: str, claim: str) -> str:
 
 
 def takes_asset_events(recipe: Recipe, patterns: tuple[str, ...]) -> bool:
-    """Whether any of the patterns names a rule for asset events, and not macro events alone."""
-    return bool(matching((pattern.partition(".")[0] for pattern in patterns), recipe.events))
+    """Whether any of the patterns may fit asset events, and not macro events alone. `*q5` may fit a rule's state."""
+    states = [f"{name}.{state}" for name, rule in recipe.events.items() for state in rule.states or ()]
+    rules = [pattern.partition(".")[0] for pattern in patterns]
+    has_unknown_states = any(rule.states is None for rule in recipe.events.values())
+    may_fit_those = has_unknown_states and any(each.startswith("*") for each in patterns)
+    return bool(matching(rules, recipe.events) or matching(patterns, states) or may_fit_those)
 
 
 def recipe_arms(recipe: Recipe) -> dict[str, Arm]:
     """By name: the listed arms in their order, and then the added ones. Each says what it starts from in this study."""
     arms = _named_arms(recipe)
-    for challenger, rivals in ladder(recipe).values():
-        if challenger in recipe.arms:
-            arms |= {name: get_arm(name) for name in rivals}
+    for candidates, rivals in ladder(recipe).values():
+        if candidates[0] in recipe.arms:
+            arms |= {name: get_arm(name) for name in (*candidates, *rivals)}
     if "transformer_macro" in arms:
         arms["transformer"] = get_arm("transformer")
     starts_from_control = any(is_built_in(name) and arm.starts_from == CONTROL for name, arm in arms.items())

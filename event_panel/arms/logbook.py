@@ -94,6 +94,13 @@ class Logbook:
                 files[f"uncommitted_{name}.patch"] = checkout.changes
         return tags, {name: text.encode() for name, text in files.items()}
 
+    def _inherited(self, trial: Trial) -> dict[str, Any]:
+        """The settings that validation selected for the network that a fit builds on."""
+        base = self.experiment.arms[trial.arm].starts_from
+        if not base or not self.experiment.arms[base].searches_grid:
+            return {}
+        return dict(json.loads(selected(self.experiment.stored(base, trial.fold))[0].params))
+
     def _run(self, trial: Trial, outcome: Outcome, is_selected: bool) -> Run:
         experiment = self.experiment
         summary = experiment.dataset.fold_summary(experiment.folds[trial.fold])
@@ -110,7 +117,7 @@ class Logbook:
             counts["kept_epoch"] = [outcome.kept_epoch]
         return Run(
             trial.name,
-            place | json.loads(trial.params) | seeds | training,
+            place | self._inherited(trial) | json.loads(trial.params) | seeds | training,
             tags | place | {"selected": str(is_selected).lower(), "data_hash": summary.digest},
             curves | counts | {"validation_loss": [outcome.validation_loss], "cpu_seconds": [outcome.seconds]},
             files,

@@ -1,4 +1,4 @@
-"""The arms that train networks: one for each effect that the screen finds. They load torch only to fit or to predict."""
+"""The arms that train networks: one for each effect that the screen finds. They load torch only when used."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace

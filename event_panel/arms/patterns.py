@@ -1,4 +1,4 @@
-"""The arm that searches for patterns which a person can read: a trigger, and up to two conditions on what came before."""
+"""The arm that searches for readable patterns: a trigger, and up to two conditions on what came before it."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -13,7 +13,7 @@ from event_panel.arms.impulse.grammar import Before, Condition, of_one_type, of_
 from event_panel.arms.impulse.model import ImpulseArm, ImpulseModel
 from event_panel.arms.impulse.reading import Reading
 from event_panel.arms.impulse.responses import TRIAL_CURVES, Response, Targets
-from event_panel.arms.impulse.tracks import CLOCK, Tracks, Triggers
+from event_panel.arms.impulse.tracks import CLOCK, TICK, Tracks, Triggers, ticks
 from event_panel.core.series import Array
 from event_panel.dataset.samples import FoldData
 from event_panel.recipe import Training
@@ -77,6 +77,15 @@ class Patterns(ImpulseArm[Pattern]):
     def load(self, weights: bytes) -> ImpulseModel[Pattern]:
         return _SAVED.validate_json(weights).model
 
+    def occurrences(self, model: ImpulseModel[Pattern], data: FoldData) -> dict[str, Triggers]:
+        """Return, by its words, where in a fold each kept pattern holds, and where its complement does."""
+        tracks, found = Reading.of(data, model.units).own, dict[str, Triggers]()
+        days = np.arange(0, len(data.daily.closes), TICK)
+        clock = ticks(np.repeat(np.arange(len(data.assets)), len(days)), np.tile(days, len(data.assets)))
+        for each in model.kept:
+            found.update(each.sides(tracks, clock if each.trigger == CLOCK else tracks.by_type[each.trigger]))
+        return found
+
 
 class Candidate(NamedTuple):
     surplus: float  # its squared t statistic less 2 ln K, for the K candidates of its kind
@@ -117,7 +126,7 @@ def search_patterns(tracks: Tracks, targets: Targets) -> list[Pattern]:
 
 
 def _levels(targets: Targets, at: Triggers, response: Response, holds: Array) -> tuple[float, float]:
-    """Return the impulses on either side of a condition. Their common part is kept only as far as it beats its noise."""
+    """Return the impulses on either side of a condition. Their common part is shrunk by its noise."""
     fitted = targets.design(at, response).T @ np.column_stack([holds - holds.mean(), np.ones(len(holds))])
     normal = fitted.T @ fitted + 1e-6 * np.eye(2)
     contrast, common = np.linalg.solve(normal, fitted.T @ targets.returns)

@@ -68,6 +68,14 @@ class Outcome:
         change = np.column_stack([self.move_change[event], self.direction_change[event]])
         return to_probabilities(to_log_odds(self.test) + change)
 
+    def of_rows(self, rows: Array) -> "Outcome":
+        """Return it for only some of the test rows."""
+        move, direction = (
+            {event: own[rows] for event, own in each.items()} for each in (self.move_change, self.direction_change)
+        )
+        down, flat, up = self.test[rows].T
+        return replace(self, p_down=down, p_flat=flat, p_up=up, move_change=move, direction_change=direction)
+
     @property
     def epochs(self) -> int | None:
         """How many were trained. The curves begin with epoch 0."""

@@ -4,7 +4,7 @@ import json
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import product
+from itertools import pairwise, product
 
 import numpy as np
 
@@ -22,7 +22,7 @@ from event_panel.dataset.dataset import Dataset
 from event_panel.dataset.events.applying import market_timelines
 from event_panel.dataset.folds import Fold
 from event_panel.dataset.past import INPUTS
-from event_panel.dataset.samples import FoldData, Rows
+from event_panel.dataset.samples import FoldData, Rows, seen
 from event_panel.dataset.sequences import Events, canonical
 from event_panel.recipe import Recipe
 
@@ -134,20 +134,23 @@ def _shared_rows(first: FoldData, second: FoldData, last: np.datetime64) -> tupl
 
 def _same_samples(first: FoldData, second: FoldData, last: np.datetime64) -> bool:
     def inputs(part: Rows) -> tuple[Array, ...]:
-        return part.own_seen, part.macro_seen, part.trailing, part.past
+        return part.own_seen, part.macro_seen, part.trailing, part.past, part.volatility
 
     def view(data: FoldData, rows: Array) -> str:
         fitted = [(part.date, part.target, *inputs(part)) for part in (data.train, data.validation)]
-        return digest(fitted, [column[rows] for column in (feature_matrix(data, "test")[1], *inputs(data.test))])
+        daily = [
+            np.nan_to_num(each, nan=np.inf) for each in (data.daily.abnormal, data.daily.volatility, data.daily.market)
+        ]
+        return digest(fitted, daily, [column[rows] for column in (feature_matrix(data, "test")[1], *inputs(data.test))])
 
     own, other = _shared_rows(first, second, last)
     return view(first, own) == view(second, other)
 
 
 def _learnable(data: FoldData) -> FoldData:
-    """Return the fold with labels invented from the last event, the last macro event and the control's inputs.
+    """Return the fold with outcomes invented from the last event, the last macro event and the control's inputs.
 
-    An arm that learns nothing would pass any probe.
+    An arm that learns nothing would pass any probe. The daily returns keep their real part, so that a leak shows.
     """
 
     def taught(rows: Rows) -> Rows:
@@ -158,4 +161,10 @@ def _learnable(data: FoldData) -> FoldData:
         return replace(rows, target=(np.choose(source, [by_event, by_macro, by_event, by_past]) % 3).astype(np.int8))
 
     is_return = ["return" in name for name in INPUTS[: data.train.past.shape[1]]]
-    return replace(data, train=taught(data.train), validation=taught(data.validation))
+    daily, closes = data.daily, data.daily.closes[: data.daily.abnormal.shape[1]]
+    drift = np.zeros(daily.abnormal.shape, np.float32)
+    for asset, (start, stop) in enumerate(pairwise(data.starts)):
+        own = data.events.take(slice(start, stop))
+        drift[asset, 1:] = np.append(0, own.code)[seen(own.known_at, closes[:-1])] % 3 - 1
+    daily = replace(daily, abnormal=daily.abnormal + drift)
+    return replace(data, train=taught(data.train), validation=taught(data.validation), daily=daily)

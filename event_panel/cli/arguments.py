@@ -65,7 +65,9 @@ def parser() -> ArgumentParser:
         help="default: 100 to 1600, doubling",
     )
     power.add_argument("--draws", type=_count, default=5, metavar="N", help="of each size (default: 5)")
-    power.add_argument("--rate", type=float, default=4, metavar="N", help="events an asset a year (default: 4)")
+    power.add_argument(
+        "--rate", type=float, metavar="N", help="triggers an asset a year (default: as the study's events)"
+    )
 
     simulate = command("simulate", "write a study with a known answer", recipe=False, workers=False)
     simulate.add_argument("world", metavar="WORLD", help="null, sequence, macro, cooccurrence, garch or looks")
@@ -74,12 +76,14 @@ def parser() -> ArgumentParser:
     simulate.add_argument("--effect", type=float, default=0.05, metavar="NATS", help="the planted gain (default: 0.05)")
     simulate.add_argument("--market-wide", action="store_true", help="the macro effect moves all assets alike")
     calibrate = command("calibrate", "measure false positives and power on simulated worlds", recipe=False)
-    kinds = ["null", "sequence", "macro", "market_wide", "cooccurrence", "garch", "looks", "noise", "drift", "cycle"]
+    kinds = ["null", "sequence", "macro", "market_wide", "cooccurrence", "garch", "looks"]
+    kinds += ["noise", "drift", "cycle", "program", "macro_program", "unordered", "additive", "dated", "momentum"]
     calibrate.add_argument("--kinds", nargs="+", choices=kinds, default=kinds[:3], help="default: the first three")
     calibrate.add_argument(
-        "--prices", default="example", metavar="RECIPE", help="for noise, drift and cycle (default: the example)"
+        "--prices", default="example", metavar="RECIPE", help="for the kinds from noise on (default: the example)"
     )
     calibrate.add_argument("--drift", type=float, nargs="+", default=[150], metavar="BP", help="default: 150")
+    calibrate.add_argument("--types", type=_count, default=10, metavar="N", help="of a program's events (default: 10)")
     calibrate.add_argument(
         "--worlds", type=_count, default=20, metavar="N", help="of each kind and effect (default: 20)"
     )

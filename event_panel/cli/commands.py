@@ -121,13 +121,13 @@ def query(options: Namespace) -> None:
 
 
 def power(options: Namespace) -> None:
-    from event_panel.simulation.power import measure_power
+    from event_panel.simulation.power import measure_power, own_rate
 
     runner = _study(options).runner
     runner.recipe.require_label()
-    rows = measure_power(runner.recipe, runner.dataset, options.claims, options.sizes, options.draws, options.rate)
-    rate = None if runner.recipe.samples.at else options.rate
-    for line in output.power(rows, runner.recipe.label.horizon, rate):
+    rate = own_rate(runner.dataset) if options.rate is None else options.rate
+    rows = measure_power(runner.recipe, runner.dataset, options.claims, options.sizes, options.draws, rate)
+    for line in output.power(rows, runner.recipe.label.horizon, None if runner.recipe.samples.at else rate):
         print(line, flush=True)
 
 
@@ -151,7 +151,8 @@ def calibrate(options: Namespace) -> None:
     for kind in options.kinds:
         if kind in SHAPES:
             recipe = _study(options, options.prices).runner.recipe
-            designs += [calibration.RealWorld(recipe, Plant(kind, each), default_home()) for each in options.drift]
+            plants = [Plant(kind, each, types=options.types) for each in options.drift]
+            designs += [calibration.RealWorld(recipe, plant, default_home()) for plant in plants]
         else:
             world, is_wide = kind.replace("market_wide", "macro"), kind == "market_wide"
             designs += [Design(world, each, options.assets, options.years, is_wide) for each in options.effect]

@@ -24,9 +24,10 @@ if TYPE_CHECKING:
 SHOWN_ROWS, SHOWN_FINDINGS = 200, 25
 EFFECTS_IN_BRIEF, EFFECTS_IN_FULL = 5, 40
 PLANTS = {
-    "drift": "that is up after one kind of event, and down after another",
-    "order": "whose sign is set by the order of the last two events of three kinds",
-    "cycle": "after signed events, which turns round with the macro cycle",
+    "drift": "over {sessions} that is up after one kind of event, and down after another",
+    "cycle": "over {sessions} after signed events, which turns round with the macro cycle",
+    "program": "whose sign is set by a random program over the earlier events",
+    "macro_program": "whose sign is set by a random program over the earlier events, times the macro cycle",
 }
 
 
@@ -151,12 +152,12 @@ def power(rows: "Iterable[Power]", horizon: int, rate: float | None) -> Iterator
     for row in rows:
         if row.claim != claim:
             claim = row.claim
-            yield f"{claim}: a drift over {counted(horizon, 'session')} {PLANTS[row.shape]}"
+            yield f"{claim}: a drift {PLANTS[row.shape].format(sessions=counted(horizon, 'session'))}"
         if row.obstacle:
             yield f"  No drift could be found. {row.obstacle}"
         else:
             yield f"  {row.drift_bp:6g} bp: found in {row.found} of {counted(row.draws, 'draw')}"
-    added = f"{rate:g} invented events an asset a year" if rate else "an invented event at each sample"
+    added = f"invented events, with {rate:g} triggers an asset a year," if rate else "an invented event at each sample"
     yield "\n" + textwrap.fill(
         f"Each draw adds {added} to the study's own. Returns in the test windows are "
         "drawn from the years before, so no test outcome was used and nothing was locked. Arms are fitted with the "

@@ -23,7 +23,7 @@ macro: {calendar: us}
 label: {horizon: 20, up: 0.05, down: -0.05}
 samples: {every: 5}
 folds: {first_test: 2010-01-01, test: 2y, validation: 2y, train: expanding}
-arms: [majority, random, trailing, logistic, gru, lstm, transformer, transformer_macro]
+arms: [majority, random, trailing, logistic, patterns, gru, lstm, transformer, transformer_macro]
 grid: {d: [32], layers: [1, 2], lambda_g: [1e-3]}
 seeds: [0, 1]
 effects:

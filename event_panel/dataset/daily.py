@@ -10,9 +10,8 @@ from event_panel.core.series import Array, Bars, Calendar
 from event_panel.dataset.folds import Fold
 from event_panel.dataset.returns import log_returns, market_returns
 
-FEWEST_ASSETS = (
-    5  # in a market that is subtracted. A smaller panel's mean would hold too much of each asset's own return
-)
+# In a market that is subtracted. A smaller panel's mean would hold too much of each asset's own return.
+FEWEST_ASSETS = 5
 BETA_HALF_LIFE, VOLATILITY_HALF_LIVES = 120, (10, 60)  # in sessions
 WARM_UP = 10  # returns
 LARGEST = 4.0  # a standardised return is cut off here, so that one bad price cannot rule a fit

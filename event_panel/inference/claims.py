@@ -8,7 +8,7 @@ from event_panel.arms.lineup import FREQUENCIES, arm_delayed, arm_without, ladde
 from event_panel.inference import wording
 from event_panel.recipe import LossPart, OwnClaim, Recipe
 
-MACRO = "macro"  # the primary claim, unless the recipe marks one of its own
+MACRO = "macro"
 EVERY_EVENT = ("*",)
 
 
@@ -18,7 +18,7 @@ class Claim:
 
     name: str
     question: str
-    challenger: str
+    candidates: tuple[str, ...]  # the challenger is the one with the least validation loss in each fold
     rivals: tuple[str, ...]
     floor: str = FREQUENCIES  # a winner must beat this too: doing less badly than an overfitted rival does not count
     delayed: str | None = None  # and this, its own fit with the claim's events given late: a lucky fit does not count
@@ -30,30 +30,40 @@ class Claim:
     placebo_events: tuple[str, ...] = ()  # patterns of the macro events that it adds, if it adds nothing else
 
     @property
+    def challenger(self) -> str:
+        return " or ".join(self.candidates)
+
+    @property
     def arms(self) -> list[str]:
         """Those whose forecasts its verdict needs."""
-        return list(dict.fromkeys(filter(None, (self.challenger, *self.rivals, self.floor, self.delayed))))
+        return list(dict.fromkeys(filter(None, (*self.candidates, *self.rivals, self.floor, self.delayed))))
 
 
 def study_claims(recipe: Recipe, arms: Mapping[str, Arm]) -> list[Claim]:
     """The built-in claims, and then the recipe's own."""
-    primary = next((name for name, own in recipe.claims.items() if own.primary), MACRO)
+    rungs = ladder(recipe)
+    asked = [
+        name
+        for name, (candidates, rivals) in rungs.items()
+        if {*candidates, *rivals} <= set(arms) and (name == "events" or candidates[0] in recipe.arms)
+    ]
+    marked = [name for name, own in recipe.claims.items() if own.primary]
+    primary = next(filter(None, (*marked, recipe.inference.primary, *asked[::-1], MACRO)))
     has_control = recipe.control != "none"
     claims = [
         Claim(
             name,
             wording.LADDER[name] if has_control else wording.BARE_LADDER[name],
-            challenger,
+            candidates,
             rivals,
             floor=CONTROL if has_control else FREQUENCIES,
-            start=_start(challenger, arms),
+            start=_start(candidates[0], arms),
             is_primary=name == primary,
-            is_asked=all(arm in arms for arm in (challenger, *rivals))
-            and (name == "events" or challenger in recipe.arms),
+            is_asked=name in asked,
             uses_macro=name == MACRO,
             placebo_events=EVERY_EVENT if name == MACRO else (),
         )
-        for name, (challenger, rivals) in ladder(recipe).items()
+        for name, (candidates, rivals) in rungs.items()
     ]
     return claims + [_own_claim(name, own, recipe, arms) for name, own in recipe.claims.items()]
 
@@ -72,7 +82,7 @@ def _own_claim(name: str, own: OwnClaim, recipe: Recipe, arms: Mapping[str, Arm]
     return Claim(
         name,
         wording.own_question(own, holds_control),
-        own.arm,
+        (own.arm,),
         (rival,),
         floor=CONTROL if holds_control else FREQUENCIES,
         delayed=arm_delayed(own.arm, name) if arm_delayed(own.arm, name) in arms else None,

@@ -1,6 +1,6 @@
 """What the forecasts say of one claim, before any verdict."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -31,6 +31,8 @@ class Evidence:
     comparisons: list[Comparison]  # the smallest gain first
     over: dict[str, MeanTest]  # the pooled tests against class frequencies, the control and the delayed arm
     learned_folds: int  # in which the challenger's forecast is not the one that it starts from
+    chosen: dict[str, str]  # by fold, the candidate that validation made the challenger
+    earned: dict[str, float]  # by candidate, its part of the gain over the closest rival. The largest is first
 
     @property
     def closest(self) -> Comparison:
@@ -40,8 +42,9 @@ class Evidence:
 class Gains:
     """Each arm's losses by date, worked out once for all claims and looks."""
 
-    def __init__(self, forecasts: Forecasts, horizon: int) -> None:
-        self.forecasts, self.horizon, self.loss = forecasts, horizon, DailyLoss(forecasts)
+    def __init__(self, forecasts: Forecasts, horizon: int, is_scattered: bool = False) -> None:
+        self.horizon, self.loss = horizon, DailyLoss(forecasts, is_scattered)
+        self.forecasts = replace(forecasts, by_seed=dict(forecasts.by_seed))  # it gains the challengers that are chosen
         self._losses: dict[tuple[str, LossPart, bool], Array] = {}
 
     def losses(self, arm: str, part: LossPart = "all", within: bool = False) -> Array:
@@ -58,6 +61,8 @@ class Gains:
             count = self.loss.is_wide[:dates].sum() if within else dates
             return mean_test(self.daily(claim.challenger, rival, claim.part, within)[:count], self.horizon, level)
 
+        if claim.challenger not in self.forecasts.by_seed:
+            self.forecasts.by_seed[claim.challenger] = self.forecasts.of_chosen(claim.candidates)
         comparisons = [Comparison(rival, test(rival), test(rival, within=True)) for rival in claim.rivals]
         comparisons.sort(key=lambda each: round(each.pooled.mean, 12))
         floors = (FREQUENCIES, CONTROL, claim.delayed)
@@ -65,7 +70,12 @@ class Gains:
         differs = np.ones(dates, bool)
         if claim.start in self.forecasts.by_seed:
             differs = np.abs(self.daily(claim.challenger, claim.start, claim.part)[:dates]) > SAME
-        return Evidence(dates, level, comparisons, over, len(set(self.loss.fold[:dates][differs])))
+        folds, daily = self.loss.fold[:dates], self.daily(claim.challenger, comparisons[0].rival, claim.part)[:dates]
+        chosen = {fold: self.forecasts.chosen(claim.candidates, fold) for fold in dict.fromkeys(folds)}
+        by_date = np.array([chosen[fold] for fold in folds])
+        earned = {arm: float(daily[by_date == arm].sum() / dates) for arm in dict.fromkeys(chosen.values())}
+        earned = dict(sorted(earned.items(), key=lambda item: -item[1]))
+        return Evidence(dates, level, comparisons, over, len(set(folds[differs])), chosen, earned)
 
     def by_seed(self, claim: Claim, evidence: Evidence) -> Array:
         """The gain over the closest rival under each seed. An arm without seeds is set against each of the other's."""

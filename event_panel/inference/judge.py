@@ -14,6 +14,7 @@ from event_panel.arms.histories import MIN_ASSETS
 from event_panel.arms.lineup import FREQUENCIES
 from event_panel.arms.withholding import DELAY_DAYS
 from event_panel.core.series import Array
+from event_panel.core.text import counted
 from event_panel.dataset.sequences import Events
 from event_panel.inference.claims import Claim
 from event_panel.inference.evidence import Evidence, Gains
@@ -103,7 +104,7 @@ def _lacking(claim: Claim, gains: Gains, plan: AnalysisPlan) -> str:
     if not len(gains.forecasts.target):
         return "No fold has test samples yet."
     if not claim.is_asked:
-        return f"The recipe lists no {claim.challenger} arm."
+        return f"The recipe lists no {claim.candidates[0]} arm."
     if missing := [arm for arm in claim.arms if arm not in gains.forecasts.by_seed]:
         return f"The study has no {' arm and no '.join(missing)} arm."
     if claim.placebo_events and plan.macro and not len(plan.macro.calendar):
@@ -140,20 +141,36 @@ def _decide(claim: Claim, evidence: Evidence, horizon: int, alpha: float, rankin
     if obstacle := _obstacle(claim, evidence, horizon, alpha, ranking is not None):
         return Ruling(INSUFFICIENT_DATA, obstacle)
     margins = " and ".join(f"{each.rival} by {each.pooled.mean:.2g} nats" for each in evidence.comparisons)
-    won = f"The {claim.challenger} arm beat {margins}"
+    won = f"{_subject(evidence)} beat {margins}"
     if shortfall := _shortfall(claim, evidence, alpha, won):
         return Ruling(NOT_DETECTED, shortfall if evidence.learned_folds else _learned_nothing(claim))
-    if all(each.within.p_value <= alpha for each in evidence.comparisons):
-        return Ruling(SUPPORTED, f"{won}, and the gain holds among assets on the same date.", "within_date")
+    holds_within = all(each.within.p_value <= alpha for each in evidence.comparisons)
+    within = "the gain holds among assets on the same date"
     if ranking is None:
         doubt = "the gain is not confirmed among assets on the same date, so it may come from drifting class shares"
+        if holds_within:
+            return Ruling(SUPPORTED, f"{won}, and {within}.", "within_date")
         return Ruling(NOT_DETECTED, f"{won}, but {doubt}.")
+    # Any calendar tells the date, and so gains within dates too where an asset event's effect changes over time.
     run = len(ranking.gains)
     if ranking.p_value <= alpha:
-        reason = f"{won}, and the real calendar beat {run - ranking.beaten_by} of {run} placebo calendars."
-        return Ruling(SUPPORTED, reason, "placebo", ranking)
+        beaten = f"the real calendar beat {run - ranking.beaten_by} of {run} placebo calendars"
+        if holds_within:
+            return Ruling(SUPPORTED, f"{won}, {within}, and {beaten}.", "within_date", ranking)
+        return Ruling(SUPPORTED, f"{won}, and {beaten}.", "placebo", ranking)
     reason = f"{won}, but {ranking.beaten_by} of {run} placebo calendars did at least as well as the real one."
     return Ruling(NOT_DETECTED, reason, ranking=ranking)
+
+
+def _subject(evidence: Evidence) -> str:
+    """Name the arm that gave the forecasts, or each with its part of the gain."""
+    if len(evidence.earned) == 1:
+        return f"The {next(iter(evidence.earned))} arm"
+    windows = list(evidence.chosen.values())
+    parts = (
+        f"{arm} in {counted(windows.count(arm), 'window')}, {gain:+.2g} nats" for arm, gain in evidence.earned.items()
+    )
+    return f"The arm that validation chose ({'; '.join(parts)})"
 
 
 def _obstacle(claim: Claim, evidence: Evidence, horizon: int, alpha: float, can_rank: bool) -> str:
@@ -169,8 +186,10 @@ def _obstacle(claim: Claim, evidence: Evidence, horizon: int, alpha: float, can_
 
 def _shortfall(claim: Claim, evidence: Evidence, alpha: float, won: str) -> str:
     """Which pooled test the challenger failed, if any."""
+    if better := [each.rival for each in evidence.comparisons if each.pooled.high < 0]:
+        return f"{_subject(evidence)} did clearly worse than {' and '.join(better)}."
     if unbeaten := [each.rival for each in evidence.comparisons if each.pooled.p_value > evidence.level]:
-        return f"The {claim.challenger} arm did not clearly beat {' or '.join(unbeaten)}."
+        return f"{_subject(evidence)} did not clearly beat {' or '.join(unbeaten)}."
     if evidence.over[claim.floor].p_value > alpha:
         return f"{won}, but did not clearly beat {_named(claim.floor)}."
     if claim.delayed and evidence.over[claim.delayed].p_value > alpha:

@@ -1,6 +1,7 @@
 """The arms' test forecasts, and their log losses averaged by date. The date is the unit of every test."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -23,10 +24,22 @@ class Forecasts:
     date: Array
     target: Array  # 0 down, 1 flat, 2 up
     by_seed: dict[str, Array]  # arm -> (seeds, rows, 3), from the settings that validation selected
+    validation_loss: dict[tuple[str, str], float] = field(default_factory=dict)  # of those, by arm and fold
 
     def probabilities(self, arm: str) -> Array:
         """An arm's forecast: the mean over its seeds."""
         return self.by_seed[arm].mean(axis=0, dtype=float)
+
+    def chosen(self, arms: Sequence[str], fold: str) -> str:
+        """Return the arm with the least validation loss in a fold. The first wins a tie."""
+        return min(arms, key=lambda arm: self.validation_loss.get((arm, fold), 0))
+
+    def of_chosen(self, arms: Sequence[str]) -> Array:
+        """Return (seeds, rows, 3), with each fold's rows from the arm that its validation chose."""
+        joined = self.by_seed[arms[0]].copy()
+        for fold in dict.fromkeys(self.fold):
+            joined[:, self.fold == fold] = self.by_seed[self.chosen(arms, fold)][:, self.fold == fold]
+        return joined
 
 
 def log_losses(probabilities: Array, target: Array) -> Array:
@@ -34,15 +47,20 @@ def log_losses(probabilities: Array, target: Array) -> Array:
 
 
 class DailyLoss:
-    """Turns probabilities for the test rows into one loss per date."""
+    """Turns probabilities for the test rows into one loss per date.
 
-    def __init__(self, forecasts: Forecasts) -> None:
+    Where samples are scattered over the dates, neighbouring dates are pooled for the comparison within a date.
+    """
+
+    def __init__(self, forecasts: Forecasts, is_scattered: bool = False) -> None:
         self.target = forecasts.target.astype(np.intp)
         self.date, first, self.day, self.assets = np.unique(
             forecasts.date, return_index=True, return_inverse=True, return_counts=True
         )
         self.fold = forecasts.fold[first]
-        self.is_wide = self.assets >= MIN_ASSETS
+        self.pool = _pools(self.assets) if is_scattered else np.arange(len(self.date))
+        self.pool_size = np.bincount(self.pool, self.assets)
+        self.is_wide = self.pool_size[self.pool] >= MIN_ASSETS
 
     def of(self, probabilities: Array, part: LossPart = "all") -> Array:
         """The whole loss, the part due to "moves or not", or the rest, which is due to the direction of a move."""
@@ -59,21 +77,31 @@ class DailyLoss:
         Iterative scaling finds the maximum-likelihood intercepts: it rescales each class until the date's
         expected counts equal the observed ones. Each date stops on its own, so none depends on another.
         """
-        observed = np.bincount(3 * self.day + self.target, minlength=3 * len(self.date)).reshape(-1, 3)
+        pools, count = self.pool[self.day], len(self.pool_size)
+        observed = np.bincount(3 * pools + self.target, minlength=3 * count).reshape(-1, 3)
         fitted = _only(part, np.maximum(probabilities, _SMALLEST).astype(float))
         rows = np.flatnonzero(self.is_wide[self.day])
         for _ in range(_MAX_STEPS):
-            day, current = self.day[rows], fitted[rows]
-            expected = np.column_stack([np.bincount(day, each, len(self.date)) for each in current.T])
-            current *= np.divide(observed, expected, out=np.zeros(observed.shape), where=expected > 0)[day]
+            pool, current = pools[rows], fitted[rows]
+            expected = np.column_stack([np.bincount(pool, each, count) for each in current.T])
+            current *= np.divide(observed, expected, out=np.zeros(observed.shape), where=expected > 0)[pool]
             fitted[rows] = current / current.sum(axis=1, keepdims=True)
-            rows = rows[(np.abs(expected - observed).max(axis=1) > _TOLERANCE * self.assets)[day]]
+            rows = rows[(np.abs(expected - observed).max(axis=1) > _TOLERANCE * self.pool_size)[pool]]
             if not len(rows):
                 break
         return self.of(fitted, part)[self.is_wide]
 
     def _mean(self, losses: Array) -> Array:
         return np.bincount(self.day, losses, len(self.date)) / self.assets
+
+
+def _pools(samples: Array) -> Array:
+    """Number the runs of dates. Each ends with the date that brings it to MIN_ASSETS samples."""
+    numbers, number, held = [], 0, 0
+    for count in samples.tolist():
+        numbers.append(number)
+        number, held = (number + 1, 0) if held + count >= MIN_ASSETS else (number, held + count)
+    return np.array(numbers, int)
 
 
 def _only(part: LossPart, probabilities: Array) -> Array:

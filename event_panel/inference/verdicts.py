@@ -1,7 +1,7 @@
 """The verdicts of a study, and the tables behind them."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from event_panel.arms.lineup import FREQUENCIES
 from event_panel.core.series import Array
 from event_panel.inference.claims import Claim
 from event_panel.inference.evidence import Evidence, Gains
-from event_panel.inference.judge import AnalysisPlan, Ruling
+from event_panel.inference.judge import SUPPORTED, AnalysisPlan, Ruling
 from event_panel.inference.mean_test import MeanTest, mean_test
 from event_panel.recipe import LossPart
 
@@ -30,14 +30,14 @@ _VERDICTS = {
     **dict.fromkeys(["is_primary", "exploratory"], "bool"),
     **dict.fromkeys(["alpha", "control_gain", "control_p", "replication_gain"], "float"),
     **dict.fromkeys(["learned_folds", "look", "looks"], "int"),
-    "final_look": "str",
+    **dict.fromkeys(["final_look", "earlier_verdict"], "str"),
 }
 _FOLD_GAINS = {
     **dict.fromkeys(["claim", "fold"], "str"),
     **dict.fromkeys(["gain", "move_gain", "direction_gain"], "float"),
     "dates": "int",
     "p_to_date": "float",
-    "role": "str",
+    **dict.fromkeys(["role", "challenger"], "str"),
 }
 _DAILY_GAINS = {"claim": "str", "fold": "str", "date": "datetime64[s]", "gain": "float", "role": "str"}
 _PLACEBOS = {"placebo": "int", "gain": "float", "beats_real": "bool", "claim": "str"}
@@ -53,17 +53,33 @@ class Evaluation:
     placebos: pd.DataFrame
 
 
-def evaluate(gains: Gains, plan: AnalysisPlan, rulings: Mapping[str, Ruling], exploratory: bool) -> Evaluation:
+@dataclass(frozen=True)
+class Standing:
+    """What the ledger says of the looks that were taken before."""
+
+    is_exploratory: bool = False
+    earlier_verdicts: Mapping[str, str] = field(default_factory=dict)  # by claim, the last of an earlier method
+    earlier_folds: Collection[str] = ()  # on which those were given
+
+    def of(self, claim: Claim, ruling: Ruling) -> dict[str, Any]:
+        """An upgrade is no second try: a verdict that the new method changes on the same windows is exploratory."""
+        earlier = self.earlier_verdicts.get(claim.name, ruling.verdict)
+        has_new_windows = bool(ruling.evidence and set(ruling.evidence.chosen) - set(self.earlier_folds))
+        is_changed = earlier != ruling.verdict and (earlier == SUPPORTED or not has_new_windows)
+        return {"exploratory": self.is_exploratory or is_changed, "earlier_verdict": earlier if is_changed else ""}
+
+
+def evaluate(gains: Gains, plan: AnalysisPlan, rulings: Mapping[str, Ruling], standing: Standing) -> Evaluation:
     """The tables of the claims' final rulings."""
     verdicts, by_fold, daily, placebos = [], [], [], []
     for claim in plan.claims:
         ruling = rulings[claim.name]
-        row = _heading(claim, ruling, plan) | {"exploratory": exploratory}
+        row = _heading(claim, ruling, plan) | standing.of(claim, ruling)
         if ruling.evidence:
             by_date = _by_date(claim, ruling.evidence, gains, plan)
             folds = _by_fold(claim, by_date, gains.horizon, plan.settings.alpha)
             row |= _tests(claim, ruling.evidence, gains) | _sums(by_date, folds)
-            by_fold += folds
+            by_fold += [each | {"challenger": gains.forecasts.chosen(claim.candidates, each["fold"])} for each in folds]
             daily += by_date.to_dict("records")
         if ranking := ruling.ranking:
             placebos += [(number, gain, gain >= ranking.real, claim.name) for number, gain in enumerate(ranking.gains)]
@@ -108,7 +124,7 @@ def _heading(claim: Claim, ruling: Ruling, plan: AnalysisPlan) -> dict[str, Any]
         "claim": claim.name,
         "verdict": ruling.verdict,
         "level": 1 - 2 * plan.settings.alpha,
-        "challenger": claim.challenger,
+        "challenger": next(iter(ruling.evidence.earned if ruling.evidence else claim.candidates)),
         "baseline": claim.rivals[0],
         "route": ruling.route,
         "placebo_p": ruling.ranking.p_value if ruling.ranking else np.nan,

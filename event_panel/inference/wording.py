@@ -12,7 +12,8 @@ from event_panel.recipe import OwnClaim
 _CONTROL = "past volatility, returns and outcomes"
 LADDER = {
     "events": f"Do events carry information about later returns, beyond {_CONTROL}?",
-    "sequence": "Does their order add to that, beyond their counts, recency and values, alone or combined?",
+    "sequence": "Does their order add to that, beyond each type's recency and last value, and its counts and"
+    " summed values over many windows?",
     "macro": "Does macro context add to what the Transformer makes of the asset's past and its events?",
 }
 # Under `control: none`, and for results of format 1.
@@ -76,6 +77,8 @@ def reason(row: Row) -> str:
     if row["verdict"] == "supported" and row.get("part", "all") == "all":
         share = min(max(row["move_gain"] / row["gain"], 0), 1)
         sentences.append(f"{share:.0%} of it is about whether the price moves, and {1 - share:.0%} about which way.")
+    if earlier := row.get("earlier_verdict"):
+        sentences.append(f'An earlier release\'s method gave the verdict "{earlier.replace("_", " ")}", which stands.')
     if row.get("look") and row["looks"] > 1:
         sentences.append(f"That was look {row['look']} of {row['looks']}.")
     return " ".join(sentences)
@@ -94,7 +97,7 @@ def looks(rows: Sequence[Row], asked: int) -> str:
         )
     else:
         sentences.append(f"The one look takes in the test samples before {rows[0]['final_look']}.")
-    if rows[0]["exploratory"]:
+    if any(row["exploratory"] and not row.get("earlier_verdict") for row in rows):
         sentences.append("The study was locked or amended after results were seen, which no p-value allows for.")
         sentences.append(f"Its ledger records {counted(asked, 'look')} in all.")
     sentences.append("How large an effect could have been missed is measured by: event-panel power RECIPE.")

@@ -111,8 +111,8 @@ def _claims_without_verdict(experiment: Experiment) -> Iterator[tuple[str, str]]
             windows = f"the test windows that the macro calendar covers (to {through})"
         dates = sum(int(((days >= fold.test_start) & (days < fold.test_stop)).sum()) for fold in folds)
         if not claim.is_asked:
-            yield claim.name, f"the recipe lists no {claim.challenger} arm"
+            yield claim.name, f"the recipe lists no {claim.candidates[0]} arm"
         elif dates < needed:
             yield claim.name, f"{windows} hold {counted(dates, 'sampled date')}, and a test needs {needed}"
-        elif len(dataset.assets) < MIN_ASSETS and not (claim.placebo_events and has_placebos):
+        elif len(dataset.assets) < MIN_ASSETS and not (recipe.samples.at or (claim.placebo_events and has_placebos)):
             yield claim.name, f"confirming a gain needs {MIN_ASSETS} assets, and the study has {len(dataset.assets)}"

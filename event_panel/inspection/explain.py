@@ -8,6 +8,8 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pyarrow.compute as pc
 
+from event_panel.arms.search import selected
+from event_panel.arms.trials import by_arm_and_fold
 from event_panel.core.errors import Refusal
 from event_panel.dataset.dataset import Dataset
 from event_panel.dataset.events.applying import market_timelines
@@ -18,6 +20,8 @@ from event_panel.dataset.labels import CLASSES, REASONS
 from event_panel.dataset.samples import seen
 from event_panel.dataset.sequences import Events
 from event_panel.pipeline.runner import Runner
+
+MOST_MOVERS = 4  # event types that are named for each arm
 
 
 def explain(runner: Runner, asset: str, day: date | str, events: int = 16) -> str:
@@ -142,3 +146,31 @@ def _folds(runner: Runner, asset: str, row: int) -> Iterator[str]:
             yield f"\n{'Forecasts:':<22}  down   flat     up"
         for each in rows.to_pylist():
             yield f"  {each['arm']:<20} {each['p_down']:.3f}  {each['p_flat']:.3f}  {each['p_up']:.3f}"
+        if len(rows) and "importance.parquet" in published.about["files"] and not runner.diff.changes.upgrades:
+            yield from _movers(runner, rows["fold"][0].as_py(), asset, day[0])
+
+
+def _movers(runner: Runner, fold: str, asset: str, day: np.datetime64) -> Iterator[str]:
+    """Name the event types without which each arm's forecast would differ most. A fit that the store lost is redone."""
+    dataset, experiment = runner.dataset, runner.experiment
+    assets, dates, _ = dataset.rows(fold, "test")
+    row, sequence = np.flatnonzero((assets == asset) & (dates == day)), dataset.sequences[asset]
+    visible = sequence.take(slice(seen(sequence.known_at, dataset.calendar.close_of(day))))
+    labels = np.where(visible.is_macro, "macro:", "asset:").astype(object) + visible.event
+    latest = dict(zip(labels, visible.known_at, strict=True))
+    outcomes = experiment.train([name for name, arm in experiment.arms.items() if arm.reads_events], [fold])
+    yield "\nThe events behind them, by how much each type adds to the probabilities:"
+    for (arm, _), trials in by_arm_and_fold(selected(outcomes)).items():
+        fits = [outcomes[trial].of_rows(row) for trial in trials]
+        added = {
+            label: np.mean([fit.test - fit.test_without(label) for fit in fits], axis=0)[0]
+            for label in sorted({label for fit in fits for label in fit.move_change})
+        }
+        movers = sorted(
+            (each for each in added if np.abs(added[each]).max() >= 0.0005), key=lambda each: -np.abs(added[each]).max()
+        )
+        yield f"  {arm}" + ("" if movers else ": no event moved it")
+        for label in movers[:MOST_MOVERS]:
+            when = f"last at {_local(dataset, latest[label])}" if label in latest else "none yet"
+            name = label.removeprefix("asset:").replace("macro:", "macro ", 1)
+            yield f"{'':21}{' '.join(f'{each:+.3f}' for each in added[label])}  {name}, {when}"

@@ -28,6 +28,8 @@ RESULT_TABLES = (
     "scores",
     "verdicts",
     "gates",
+    "patterns",
+    "importance",
     "fold_gains",
     "daily_gains",
     "confidence_set",

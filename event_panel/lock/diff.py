@@ -23,7 +23,8 @@ from event_panel.lock.reconcile import Reconciled
 from event_panel.lock.records import State
 from event_panel.lock.settings import frozen_settings, setting_changes
 from event_panel.recipe import Recipe
-from event_panel.recipe.defaults import present_defaults
+from event_panel.recipe.analysis import BUILT_IN_CLAIMS
+from event_panel.recipe.defaults import Defaults, present_defaults
 
 
 @dataclass(frozen=True)
@@ -89,7 +90,7 @@ class LockDiff:
         edits, upgrades, reparsed = [], [], []
         if lock.method != METHOD:
             upgrades.append(Fault(f"the method was version {lock.method}, and is version {METHOD} in this release"))
-        for fault in setting_changes(lock.settings, self.settings, self.recipe, self.proposed.defaults):
+        for fault in self._setting_changes(lock, self.proposed.defaults):
             if self._is_another_fingerprint(fault, lock):
                 upgrades.append(Fault("registered code has another kind of fingerprint in this release", key=fault.key))
             else:
@@ -218,10 +219,16 @@ class LockDiff:
         changed = [*cells, *self.reconciled.changed_streams]
         return [self.recipe.locate(each) for each in changed if each.message.rpartition(": ")[2] not in amended]
 
+    def _setting_changes(self, lock: Lock, defaults: Defaults) -> list[Fault]:
+        """Which arms a built-in claim compares is part of the method, and so no edit when the method has changed."""
+        of_the_method = {("claims", name) for name in BUILT_IN_CLAIMS if lock.method != METHOD}
+        changes = setting_changes(lock.settings, self.settings, self.recipe, defaults)
+        return [fault for fault in changes if fault.key not in of_the_method]
+
     def _touches_what_was_seen(self) -> bool:
         """Whether the settings have changed, or data that a scored fold or a measured effect has read."""
         lock, entries = self.state.lock, self.state.entries
-        if lock is None or any(setting_changes(lock.settings, self.settings, self.recipe, lock.meanings)):
+        if lock is None or self._setting_changes(lock, lock.meanings):
             return True
         scored = {entry["fold"]: entry["data"] for entry in entries if entry["kind"] == "scoring"}
         read = next((entry["effects_read"] for entry in reversed(entries) if "effects_read" in entry), None)

@@ -15,7 +15,12 @@ from event_panel.lock.ledger import Damaged, Entry, checked, locked_digest
 FORMAT = 2
 FORMAT_1_DEFAULTS = Path(__file__).parent.parent / "data" / "format_1_defaults.json"
 # What a key means to a lock that is older than the key, where that is not the key's default.
-BEFORE_THE_KEY: dict[str, Any] = {"control": "none", "effects.in_run": False, "grid.search": "exhaustive"}
+BEFORE_THE_KEY: dict[str, Any] = {
+    "control": "none",
+    "effects.in_run": False,
+    "grid.search": "exhaustive",
+    "inference.primary": "macro",
+}
 
 
 class LateRow(TypedDict):

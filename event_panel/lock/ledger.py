@@ -149,7 +149,9 @@ def _described(entry: Entry) -> str:
         case "verdicts":
             verdicts = ", ".join(f"{claim} {verdict.replace('_', ' ')}" for claim, verdict in entry["verdicts"].items())
             kind = "Exploratory verdicts" if entry.get("exploratory") else "Verdicts"
-            return f"{kind} on {counted(len(entry['folds']), 'test window')}: {verdicts}."
+            changed = ", ".join(entry.get("changed_by_upgrade", ()))
+            note = f" Changed by the upgrade, and so exploratory: {changed}." if changed else ""
+            return f"{kind} on {counted(len(entry['folds']), 'test window')}: {verdicts}.{note}"
     return str(entry["detail"])
 
 

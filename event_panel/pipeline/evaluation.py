@@ -67,16 +67,23 @@ def fit_arms(given: Given) -> dict[str, Fits]:
 
 
 def give_verdicts(given: Given) -> Publication:
+    from event_panel.inference.verdicts import Standing
     from event_panel.pipeline.scoring import result_tables
 
     outcomes = {trial: each for fits in given.arms.values() for trial, each in fits.outcomes.items()}
     run_ids = {trial: each for fits in given.arms.values() for trial, each in fits.run_ids.items()}
-    plan, exploratory = LookPlan(**given.lock.in_force.looks), any(map(makes_exploratory, given.records.entries))
-    tables = result_tables(Experiment(given.recipe, given.lock.dataset), outcomes, run_ids, plan, exploratory)
+    plan, entries = LookPlan(**given.lock.in_force.looks), given.records.entries
+    exploratory = any(map(makes_exploratory, entries))
+    earlier = [each for each in entries if each["kind"] == "verdicts" and each.get("method") != METHOD]
+    standing = Standing(False, earlier[-1]["verdicts"], earlier[-1]["folds"]) if earlier else Standing()
+    standing = Standing(True) if exploratory else standing
+    tables = result_tables(Experiment(given.recipe, given.lock.dataset), outcomes, run_ids, plan, standing)
     entry = {
         "kind": "verdicts",
         **_asked(given.lock),
+        "method": METHOD,
         "exploratory": exploratory,
+        "changed_by_upgrade": [row["claim"] for row in tables["verdicts"].to_pylist() if row["earlier_verdict"]],
         "forecasts": forecasts_digest(outcomes),
         "verdicts": {row["claim"]: row["verdict"] for row in tables["verdicts"].to_pylist()},
     }

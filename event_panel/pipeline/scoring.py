@@ -12,11 +12,13 @@ from event_panel.arms.search import selected, selected_test
 from event_panel.arms.trials import Outcomes, Trial, by_arm_and_fold
 from event_panel.inference.claims import study_claims
 from event_panel.inference.evidence import Gains
+from event_panel.inference.importance import importance
 from event_panel.inference.judge import AnalysisPlan, MacroContext, Ruling, judge_claims
 from event_panel.inference.looks import LookPlan, looks_due, plan_looks
 from event_panel.inference.losses import DailyLoss, Forecasts
 from event_panel.inference.metrics import confidence_set, scores
-from event_panel.inference.verdicts import Evaluation, evaluate
+from event_panel.inference.pattern_effects import pattern_effects
+from event_panel.inference.verdicts import Evaluation, Standing, evaluate
 
 
 def forecasts(experiment: Experiment, outcomes: Outcomes) -> Forecasts:
@@ -30,19 +32,23 @@ def forecasts(experiment: Experiment, outcomes: Outcomes) -> Forecasts:
         pieces.append((np.full(len(date), fold, object), asset, date, label + 1))
     by_seed = {arm: np.concatenate([selected_test(own[fold]) for fold in folds], axis=1) for arm, own in groups.items()}
     fold_names, asset, date, target = map(np.concatenate, zip(*pieces, strict=True))
-    return Forecasts(fold_names, asset, date, target, by_seed)
+    losses = {
+        group: float(np.mean([outcomes[trial].validation_loss for trial in trials]))
+        for group, trials in by_arm_and_fold(selected(outcomes)).items()
+    }
+    return Forecasts(fold_names, asset, date, target, by_seed, losses)
 
 
 def judge(
-    experiment: Experiment, predicted: Forecasts, plan: LookPlan | None = None, exploratory: bool = False
+    experiment: Experiment, predicted: Forecasts, plan: LookPlan | None = None, standing: Standing | None = None
 ) -> Evaluation:
     """The verdicts under the lock's plan of looks, or else under that of a study which is locked now."""
     recipe, dataset = experiment.recipe, experiment.dataset
     looks = looks_due(plan or plan_looks(recipe, dataset), dataset)
     macro = MacroContext(dataset.macro, dataset.inputs.macro_through, dataset.covered_folds) if recipe.macro else None
     analysis = AnalysisPlan(study_claims(recipe, experiment.arms), looks, recipe.inference, macro)
-    gains = Gains(predicted, dataset.label_span)
-    return evaluate(gains, analysis, final_rulings(experiment, gains, analysis), exploratory)
+    gains = Gains(predicted, dataset.label_span, bool(recipe.samples.at))
+    return evaluate(gains, analysis, final_rulings(experiment, gains, analysis), standing or Standing())
 
 
 def final_rulings(experiment: Experiment, gains: Gains, plan: AnalysisPlan) -> dict[str, Ruling]:
@@ -64,7 +70,7 @@ def result_tables(
     outcomes: Outcomes,
     run_ids: dict[Trial, str],
     plan: LookPlan | None = None,
-    exploratory: bool = False,
+    standing: Standing | None = None,
 ) -> dict[str, pa.Table]:
     predicted = forecasts(experiment, outcomes)
     loss = DailyLoss(predicted)
@@ -74,8 +80,10 @@ def result_tables(
         "predictions": pd.concat(_predictions(predicted), ignore_index=True),
         "scores": scores(predicted),
         "gates": _gates(outcomes),
+        "patterns": pattern_effects(experiment, outcomes),
+        "importance": importance(experiment, outcomes, predicted),
         "confidence_set": confidence_set(losses, experiment.dataset.label_span, experiment.recipe.inference.alpha),
-        **vars(judge(experiment, predicted, plan, exploratory)),
+        **vars(judge(experiment, predicted, plan, standing)),
     }
     return {name: as_stored(frame) for name, frame in frames.items()}
 

@@ -43,6 +43,7 @@ class Inference(Section):
     alpha: float = Field(0.05, gt=0, lt=0.5)
     placebos: int = Field(19, ge=0, le=999)
     final_look: Day | None = None
+    primary: Literal["events", "sequence", "macro"] | None = None  # without it, the last of these that is asked
 
 
 class OwnClaim(Section):

@@ -18,7 +18,17 @@ from event_panel.recipe.section import Day, Distinct, Section
 
 MAX_RULES = 500
 MAX_FITS_PER_ARM = 2000
-DEFAULT_ARMS = ("majority", "random", "trailing", "logistic", "gru", "lstm", "transformer", "transformer_macro")
+DEFAULT_ARMS = (
+    "majority",
+    "random",
+    "trailing",
+    "logistic",
+    "patterns",
+    "gru",
+    "lstm",
+    "transformer",
+    "transformer_macro",
+)
 
 
 def months(span: str) -> int:

@@ -20,7 +20,7 @@ from event_panel.report.style import COLOURS, GREY, MARKERS, add_legend, figure,
 from event_panel.report.tables import Contents, landmarks
 from event_panel.sources.cells.dates import local_days
 
-MOST_MARKS, MOST_GATES, BINS = 8, 40, 10
+MOST_MARKS, BINS = 8, 10
 
 
 def report_figures(contents: Contents, tables: dict[str, pd.DataFrame]) -> Iterator[tuple[str, Figure]]:
@@ -30,8 +30,6 @@ def report_figures(contents: Contents, tables: dict[str, pd.DataFrame]) -> Itera
     yield "calibration", _calibration(contents)
     yield "class_balance", _class_balance(tables["class_balance"])
     yield "folds", _folds(contents)
-    if len(tables["gates"]):
-        yield "gates", _gates(contents, tables["gates"])
 
 
 def _styles(contents: Contents) -> dict[str, dict[str, Any]]:
@@ -127,21 +125,6 @@ def _folds(contents: Contents) -> Figure:
         start, stop = borders[:, at], borders[:, at + 1]
         axes.barh(list(folds), stop - start, left=start, color=colour, edgecolor="white", label=part)
     axes.invert_yaxis()
-    add_legend(drawn)
-    return drawn
-
-
-def _gates(contents: Contents, gates: pd.DataFrame) -> Figure:
-    table = gates.pivot(index=["scope", "event"], columns="arm", values="gate")
-    largest = table.mean(axis=1).nlargest(MOST_GATES).index
-    table = table.loc[largest].sort_index(level="scope", sort_remaining=False, kind="stable")
-    axes, styles = (drawn := figure(0.8 + 0.19 * len(table))).subplots(), _styles(contents)
-    for arm in table:
-        axes.plot(table[arm], range(len(table)), linestyle="", markersize=4.5, label=arm, **styles[arm])
-    names = labels(f"macro: {event}" if scope == "macro" else event for scope, event in table.index)
-    axes.set_yticks(range(len(table)), names, fontsize=8.5)
-    axes.set(xlabel="gate (1 before training)", ylim=(len(table) - 0.4, -0.6), xlim=(0, None))
-    axes.grid(axis="y")
     add_legend(drawn)
     return drawn
 

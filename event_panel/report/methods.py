@@ -1,9 +1,11 @@
 """A methods paragraph, from the recipe."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from event_panel.arms.base import CONTROL
 from event_panel.arms.experiment import Experiment
+from event_panel.arms.impulse.screen import MOST_SOURCES
+from event_panel.arms.neural import NetworkArm
 from event_panel.arms.search import TOLERANCE
 from event_panel.core.text import counted
 from event_panel.inference.claims import study_claims
@@ -42,6 +44,7 @@ def _training(experiment: Experiment) -> list[str]:
         "would cross either border are removed.",
         f"The arms are {_and(experiment.arms)}.",
         _control(experiment),
+        *_models(experiment),
         _search(recipe) if any(arm.searches_grid for arm in experiment.arms.values()) else "",
         "Settings were chosen in each fold by validation log loss alone.",
         "Differences in log loss are averaged over assets by date, and their mean is tested one-sided at the",
@@ -60,9 +63,31 @@ def _control(experiment: Experiment) -> str:
     )
 
 
+def _models(experiment: Experiment) -> Iterator[str]:
+    arms = experiment.arms
+    if networks := [
+        name for name, arm in arms.items() if isinstance(arm, NetworkArm) and not arm.without + arm.delayed
+    ]:
+        yield (
+            f"The networks ({_and(networks)}) are trained on daily returns less beta times the panel's, over lagged"
+            " volatility, from before the validation years. A linear screen first selects the event types that trigger"
+            f" an effect, up to {MOST_SOURCES} earlier types that decide each effect, and its response curve. For each"
+            " trigger a network reads the last events of those types and predicts the size of the response. Open"
+            " responses add up, and a slope fitted on validation turns their sum into a shift of the class"
+            " probabilities. Where the screen finds nothing, no network is trained. A step function of the time since"
+            " an event may also change the odds of a move."
+        )
+    if "counts" in arms:
+        yield "The counts arm has the same screen and network, on counts and summed values over many windows."
+    if "transformer_macro" in arms:
+        yield "The macro arm adds the responses that a macro state multiplies, and any drift that it gives all assets."
+    if "patterns" in arms:
+        yield "The patterns arm takes the same targets, and greedily selects triggers with up to two stated conditions."
+
+
 def _search(recipe: Recipe) -> str:
     grid, seeds = recipe.grid, f"{counted(len(recipe.seeds), 'seed')} whose forecasts are averaged"
-    points = f"width {_and(grid.d)}, depth {_and(grid.layers)} and gate penalty {_and(grid.lambda_g)}"
+    points = f"width {_and(grid.d)}, depth {_and(grid.layers)} and group penalty {_and(grid.lambda_g)}"
     if grid.search == "exhaustive":
         return f"Each network was fitted at every combination of {points}, with {seeds}."
     return (
@@ -80,7 +105,7 @@ def _rule(experiment: Experiment) -> str:
     primary = next(each.name for each in claims if each.is_primary)
     floor = "the control" if CONTROL in experiment.arms else "class frequencies"
     has_placebos = any(each.placebo_events for each in claims if each.is_asked)
-    placebos = f" or, where macro events are what it adds, against {recipe.inference.placebos} placebo calendars"
+    placebos = f" or, where macro events are what it adds, beats {recipe.inference.placebos} placebo calendars"
     return (
         f"The claims are {_and(asked) or 'none'}. The primary claim is {primary}, and the others share that level by"
         " Holm's rule. Over repeated looks, the level is spent as the square of the share of the planned test data. A"

@@ -22,6 +22,7 @@ from event_panel.lock.ledger import count_looks, makes_exploratory
 from event_panel.report.effect_figures import cumulative_paths, effects_figures
 from event_panel.report.effects import effects_tables
 from event_panel.report.figures import report_figures
+from event_panel.report.learned import importance_figures, learned_sentences, learned_tables
 from event_panel.report.methods import methods
 from event_panel.report.style import NARROW, WIDTH, styled
 from event_panel.report.tables import Contents, record_tables, report_tables
@@ -66,13 +67,14 @@ def write_folder(contents: Contents, folder: Path) -> None:
         contents.effects.tables() if contents.effects else {},
     )
     effects = Findings(stored, experiment.recipe) if stored else None
-    frames = record_tables(contents) | (report_tables(contents) if results else {})
+    frames = record_tables(contents) | (report_tables(contents) if results else {}) | learned_tables(contents)
     if effects:
         frames |= effects_tables(effects, {name: table.to_pandas() for name, table in stored.items()})
 
     def drawn() -> Iterator[tuple[str, Figure]]:
         yield from effects_figures(effects, cumulative_paths(stored)) if effects else ()
         yield from report_figures(contents, frames) if results else ()
+        yield from importance_figures(frames)
 
     for name in ("tables", "figures"):
         (folder / name).mkdir()
@@ -93,6 +95,7 @@ def write_folder(contents: Contents, folder: Path) -> None:
         verdicts=verdicts,
         asked=[row for row in verdicts if row["claim"] not in not_asked],
         effects=effects,
+        learned=learned_sentences(contents),
         definition=definition(experiment.recipe),
         counted=counted,
         changes_after_a_look=[each["kind"] for each in contents.ledger if makes_exploratory(each)],

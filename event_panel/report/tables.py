@@ -70,7 +70,6 @@ def report_tables(contents: Contents) -> dict[str, pd.DataFrame]:
         "gains_by_fold": contents.table("fold_gains"),
         "class_balance": _class_balance(contents),
         "regimes": _losses_by_landmark(contents),
-        "gates": contents.table("gates").groupby(["arm", "scope", "event"], as_index=False)["gate"].mean(),
         "trials": trials.assign(params=trials["params"].map(wording.params)).astype({"seed": "Int64"}),
     }
 

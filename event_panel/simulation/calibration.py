@@ -38,19 +38,27 @@ class Judged:
 
 @dataclass(frozen=True)
 class RealWorld:
-    """A plant in the prices of a recipe. Its label, folds and calendar are used, and its events and arms are not."""
+    """A plant in the prices of a recipe, with its label, folds and calendar. Its events stay beside a program's."""
 
     recipe: Recipe
     plant: Plant
     home: Path  # whose store holds the prices once they are read
 
     def dataset(self, workers: Workers) -> Dataset:
-        # With the logistic arm alone, `events` has the whole of alpha, which is the harder test of false support.
-        arms = ("logistic",) if self.plant.shape == "noise" else ("logistic", "transformer", "transformer_macro")
+        # Where `events` is asked alone it has the whole of alpha, which is the harder test of false support.
+        is_alone = self.plant.truth == {"events": False}
+        arms = ("logistic",) if is_alone else ("logistic", "transformer", "transformer_macro")
         macro = self.recipe.macro or Macro.model_validate({"calendar": "us"})
-        cleared: dict[str, Any] = {"events": {}, "claims": {}, "schedule": None}
-        recipe = self.recipe.model_copy(update=cleared | {"macro": macro, "arms": arms, "grid": Grid(), "seeds": (0,)})
-        return _dataset(recipe, self.home, workers)
+        changed: dict[str, Any] = {
+            "macro": macro,
+            "arms": arms,
+            "grid": Grid(),
+            "seeds": (0,),
+            "claims": {},
+            "schedule": None,
+        }
+        events = {} if self.plant.shape in ("noise", "drift", "cycle") else self.recipe.events
+        return _dataset(self.recipe.model_copy(update=changed | {"events": events}), self.home, workers)
 
 
 World = Design | RealWorld

@@ -1,5 +1,6 @@
 """How large a drift each of a study's claims would find, measured by planting drifts in its own prices."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -22,9 +23,11 @@ from event_panel.inference.judge import INSUFFICIENT_DATA, SUPPORTED
 from event_panel.recipe import Recipe
 from event_panel.simulation.calibration import Judged, judged
 from event_panel.simulation.planting import cycle_events, planted
-from event_panel.simulation.shapes import Plant
+from event_panel.simulation.programs import SESSIONS_A_YEAR
+from event_panel.simulation.shapes import FEWEST_TYPES, SIMPLE_RATE, Plant
 
 _WITHOUT_EVENTS = ("majority", "random", "trailing", CONTROL)
+MOST_RATE = 50  # of planted events, unless more are asked for
 BLOCK = 126  # sessions of earlier returns that are drawn together
 FIRST_CLOSE = 100.0  # of an asset that has no price before the test windows
 
@@ -49,11 +52,11 @@ def measure_power(
     experiment.require_samples()
     asked = {each.name: each for each in study_claims(recipe, experiment.arms) if each.is_asked}
     _check(list(asked), claims, draws)
-    plants = [Plant("drift", size, rate) for size in sorted(set(sizes))]
+    plants = [Plant("drift", size, rate, FEWEST_TYPES) for size in sorted(set(sizes))]
     study = digest(recipe, [arm.identity for arm in experiment.arms.values()])
     for claim in (asked[name] for name in claims or asked):
         shape = _shape(claim)
-        if shape == "cycle" and len(cycle_events(dataset, claim.placebo_events)) < 2:
+        if claim.placebo_events and len(cycle_events(dataset, claim.placebo_events)) < 2:
             yield Power(claim.name, shape, max(sizes), 0, 0, "A cycle to plant needs two kinds of macro event.")
             continue
         for plant in (replace(each, shape=shape) for each in plants):
@@ -71,6 +74,13 @@ def measure_power(
                 break
 
 
+def own_rate(dataset: Dataset) -> float:
+    """Return how often the study's median event type comes, in events an asset a year."""
+    counts = sum((Counter(summary["events"]) for summary in dataset.summaries.values()), Counter[str]())
+    years = sum(len(dataset.inputs.bars(asset).date) for asset in dataset.assets) / SESSIONS_A_YEAR
+    return float(np.clip(round(np.median([*counts.values()]) / years, 1), 0.1, MOST_RATE)) if counts else SIMPLE_RATE
+
+
 def _check(asked: list[str], claims: Sequence[str] | None, draws: int) -> None:
     checks = {
         "the study asks no claim. List logistic among its arms, or add claims": bool(asked),
@@ -81,11 +91,11 @@ def _check(asked: list[str], claims: Sequence[str] | None, draws: int) -> None:
 
 
 def _shape(claim: Claim) -> str:
-    """The simplest plant that the challenger can learn and its rival cannot."""
+    """A plant that the challenger can learn and its rival cannot."""
     if claim.placebo_events:
-        return "cycle"
+        return "macro_program" if claim.challenger == "transformer_macro" else "cycle"
     is_blind = claim.rivals[0] in _WITHOUT_EVENTS or claim.rivals[0] == arm_without(claim.challenger, claim.name)
-    return "drift" if is_blind else "order"
+    return "drift" if is_blind else "program"
 
 
 def _draw(recipe: Recipe, dataset: Dataset, claim: Claim, plant: Plant, seed: int) -> Judged:

@@ -111,7 +111,7 @@ class Program:
         return tracks
 
     def impulses(self, tracks: Sequence[Track], days: int) -> list[tuple[Array, Array]]:
-        """Return each step's impulse on each day, with a mean of 0 and a mean square of 1 at its triggers, and its curve."""
+        """Return each step's impulse on each day, with a mean of 0 and a mean square of 1, and its curve."""
         found = []
         for step, (median, share) in zip(self.steps, self._splits, strict=True):
             impulse, past = np.zeros(days), _past(step, tracks, days)

@@ -1,4 +1,4 @@
-"""What can be planted in real prices: invented events, the drift that follows them, and which claims that makes true."""
+"""What can be planted in real prices: invented events, the drift after them, and the claims that it makes true."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -103,7 +103,7 @@ def draw_world(design: Design, sessions: int, seed: int) -> Panel:
     for_noise, for_events, for_macro = np.random.default_rng([seed, WORLDS.index(design.world)]).spawn(3)
     draw_noise = _garch_noise if design.world == "garch" else _noise
     noise, volatility = draw_noise(for_noise, sessions, design.assets)
-    announcements, regime = _macro_calendar(for_macro, sessions)
+    announcements, regime = macro_calendar(for_macro, sessions)
     if design.world == "cooccurrence":
         event, signal = _cooccurring_events(for_events, sessions, design.assets)
     else:
@@ -184,7 +184,7 @@ def _cooccurring_events(random: Generator, sessions: int, assets: int) -> tuple[
     return event, np.where(has_a != has_b, 1, -1)
 
 
-def _macro_calendar(random: Generator, sessions: int) -> tuple[list[Announcement], Array]:
+def macro_calendar(random: Generator, sessions: int) -> tuple[list[Announcement], Array]:
     """Rate meetings in cycles of about a year, and rare events that only tell the eras apart.
 
     Also gives each day's regime: +1 if the last move was a hike, and -1 if it was a cut.

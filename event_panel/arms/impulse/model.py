@@ -43,9 +43,7 @@ class ImpulseModel(Generic[L]):
     units: Units
     size_curves: list[SizeCurve]
     learned: list[L] = field(default_factory=list)
-    slopes: dict[int, float] = field(
-        default_factory=dict
-    )  # by trigger. Validation gives 0 to one that it does not confirm
+    slopes: dict[int, float] = field(default_factory=dict)  # by trigger, and 0 unless validation confirms it
     market: MarketEffect | None = None
 
     @property

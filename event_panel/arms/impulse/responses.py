@@ -50,7 +50,7 @@ class Targets:
         return cls(returns.ravel(), calm.ravel(), returns.shape[1])
 
     def triggers(self, tracks: Tracks, code: int, most: float = math.inf) -> Triggers:
-        """Return a type's events, or the ticks, that a return of this part follows. Past `most`, assets are thinned out."""
+        """Return a type's events, or the ticks, that a return follows. Beyond `most`, only some assets' are taken."""
         if code == CLOCK:
             days = np.flatnonzero(self.calm[1:])
             at = ticks(*np.divmod(days[days % self.width % TICK == 0], self.width))

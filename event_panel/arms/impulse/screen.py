@@ -175,7 +175,7 @@ class _Regressors:
         return Finding(total, sources, impulses)
 
     def _inflation(self, products: Array, variances: list[Array]) -> float:
-        """Return by how much the typical source's statistic exceeds noise, as it does when many assets fire together."""
+        """Return by how much the typical source's statistic exceeds noise, as when many assets fire together."""
         if self.count < 6:
             return 1.0
         ratios = ((products @ self.blocks[1]) ** 2).sum(axis=1) / variances[1] / np.maximum(self.freedom[1], 1e-6)
@@ -208,7 +208,7 @@ class _Regressors:
 
 
 def _whitened(blocks: Array) -> Array:
-    """Return (blocks, rows, features) centred, with each block's features uncorrelated. Those that hardly vary stay small."""
+    """Return (blocks, rows, features) centred and uncorrelated in each block. What hardly varies stays small."""
     centred = blocks - blocks.mean(axis=1, keepdims=True)
     variance, axes = np.linalg.eigh(centred.transpose(0, 2, 1) @ centred / blocks.shape[1])
     return np.asarray(centred @ (axes / np.sqrt(variance.clip(0) + 1e-3 * variance[:, -1:] + 1e-4)[:, None]))

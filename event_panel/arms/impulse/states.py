@@ -76,7 +76,7 @@ def _candidates(macro: Tracks, training: Array) -> dict[State, Array]:
 
 
 def _clocks(sessions: int, training: Array) -> Array:
-    """Return (clocks, sessions) standardised series that tell only the date: a trend, and steps and ramps from many dates."""
+    """Return (clocks, sessions) standardised series that tell only the date: a trend, steps and ramps."""
     time = np.arange(sessions)
     starts = np.quantile(training, np.linspace(0, 1, CLOCK_STEPS + 1)[1:-1])[:, None]
     raw = np.vstack([time, time > starts, (time - starts).clip(min=0), (time - starts).clip(max=0)])

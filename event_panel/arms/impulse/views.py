@@ -11,7 +11,7 @@ import numpy as np
 from event_panel.arms.impulse.tracks import CLOCK, Tracks, Triggers
 from event_panel.core.series import Array
 
-SPARE = 3
+SPARE = 3  # `context` is divided among a few more than the sources, since long histories only add noise
 LOOKBACKS = (3, 5, 8, 11, 15, 20, 25, 30, 40, 50, 63, 80, 100, 126, 180, 252)  # in sessions
 
 

@@ -42,7 +42,7 @@ class Trained(NamedTuple):
 def train(
     network: Network, examples: Examples, validation: Examples, promise: float, lambda_g: float, training: Training
 ) -> Trained:
-    """Leave the network at the averaged weights of the epoch that is kept. `promise` is the gain of the screen's fit."""
+    """Leave the network at the kept epoch's averaged weights. `promise` is the gain of the screen's fit."""
     network.standardise(_tensor(examples.tokens.features), _tensor(np.array(examples.tokens.ranks, np.float32)))
     curves: dict[str, list[float]] = {"train_loss": [0.0], "validation_loss": [0.0]}
     best, progress, kept_epoch, kept = 0.0, (0, 0.0), 0, _copied(network)
