@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from event_panel.arms.base import Arm, Fit, Params
-from event_panel.arms.histories import rows_by_asset
+from event_panel.arms.histories import rows_by_asset, within_date
 from event_panel.arms.log_odds import LogOdds, Question, ridge, to_log_odds
 from event_panel.core.series import Array
 from event_panel.dataset.folds import PARTS
@@ -93,13 +93,15 @@ class ControlModel:
         return json.dumps({"version": 1, **asdict(self)}).encode()
 
     def features(self, rows: Rows) -> Array:
-        """A constant, the standardised inputs with 0 for unknown, and the square of BENT."""
+        """A constant, the standardised inputs with 0 for unknown, the square of BENT, and the size of each momentum."""
         columns = {}
         for name, centre, spread in zip(self.inputs, self.centre, self.spread, strict=True):
             values = rows.past[:, INPUTS.index(name)].astype(float)
             columns[name] = np.nan_to_num((values - centre) / spread).clip(-WIDEST, WIDEST)
         squares = [columns[BENT] ** 2 - 1] if BENT in columns else []
-        return np.array([np.ones(len(rows)), *columns.values(), *squares]).T
+        # A drift either way makes a move likelier. 0.8 is the mean size of a standard normal value.
+        sizes = [np.abs(each) - 0.8 for name, each in columns.items() if name.startswith("momentum")]
+        return np.array([np.ones(len(rows)), *columns.values(), *squares, *sizes]).T
 
     def log_odds(self, data: FoldData) -> LogOdds:
         return {part: self.of_rows(data.part(part)) for part in PARTS}
@@ -121,11 +123,16 @@ class Control(Arm):
         centre, spread = [known[name].mean() for name in inputs], [max(known[name].std(), 0.05) for name in inputs]
         model, frequencies = ControlModel(inputs, centre, spread, []), ControlModel.of(b"", data)
         train, validation = model.features(data.train), model.features(data.validation)
+        train_apart, validation_apart = within_date(train, data.train), within_date(validation, data.validation)
         is_slope = np.arange(train.shape[1]) > 0
         questions = (Question.both(data, frequencies.log_odds(data), part) for part in ("train", "validation"))
         for (intercept,), taught, judge in zip(frequencies.coefficients, *questions, strict=True):
             candidates = [np.zeros(train.shape[1])]
             candidates += [ridge(train, taught, np.where(is_slope, penalty, 1e-4)) for penalty in PENALTIES]
             chosen = candidates[judge.best([validation @ each for each in candidates])]
+            # What all assets share on a date is mostly noise, and so asks for a heavy penalty. The rest needs less.
+            taught, judge = taught.after(train @ chosen), judge.after(validation @ chosen)
+            candidates = [0 * chosen, *(ridge(train_apart, taught, penalty) for penalty in PENALTIES)]
+            chosen = chosen + candidates[judge.best([validation_apart @ each for each in candidates])]
             model.coefficients.append((chosen + intercept * ~is_slope).tolist())
         return Fit.from_log_odds(model.log_odds(data), weights=model.weights())

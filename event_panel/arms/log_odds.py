@@ -4,7 +4,7 @@ The log loss is the sum of the two questions' losses, so an arm can add to one a
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -45,6 +45,10 @@ class Question:
         target = data.part(part).target
         moved = target != 1
         return cls(start[part][:, 0], moved, np.ones_like(moved)), cls(start[part][:, 1], target == 2, moved)
+
+    def after(self, added: Array) -> Self:
+        """Return the question that is left once something has been added to the start."""
+        return replace(self, start=self.start + added)
 
     def loss(self, added: Array | float = 0.0) -> float:
         """The mean over all rows."""

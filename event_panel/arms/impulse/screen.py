@@ -60,7 +60,7 @@ def screen(view: View, train: Targets, validation: Targets, macro: MacroStates |
 
     def rank(code: int) -> float:
         """The clock can imitate a part of any trigger's effect, and so has to be much clearer to come first."""
-        return -first_pass[code][1].evidence / (3 if code == CLOCK else 1)
+        return -first_pass[code][1].evidence / (2 if code == CLOCK else 1)
 
     first_pass = {code: result for code in codes if (result := search(code))}
     effects: list[Effect] = []
