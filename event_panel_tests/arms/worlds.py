@@ -4,6 +4,7 @@ import numpy as np
 
 from event_panel.arms.registry import get_arm
 from event_panel.core.series import Calendar
+from event_panel.dataset.daily import DailyReturns
 from event_panel.dataset.folds import Fold
 from event_panel.dataset.past import INPUTS
 from event_panel.dataset.samples import AssetSamples, fold_data
@@ -21,7 +22,10 @@ def weekdays(count):
 
 
 def gather(calendar, sequences, labels, every=1, horizon=1, borders=(0.7, 0.85), risks=None):
-    """One fold from each asset's sequence and its label on every day. `risks` are the control's one input."""
+    """One fold from each asset's sequence and its label on every day. `risks` are the control's one input.
+
+    A day's label is also the next day's standardised return.
+    """
     days = np.arange(0, len(calendar.date) - horizon, every)
 
     def past(asset):
@@ -36,7 +40,10 @@ def gather(calendar, sequences, labels, every=1, horizon=1, borders=(0.7, 0.85),
         for asset, label in labels.items()
     }
     validation, test = (calendar.date[int(share * len(calendar.date))] for share in borders)
-    return fold_data(Fold(FIRST_DAY, validation, test, calendar.date[-1]), sequences, samples, calendar)
+    returns = 1.2 * np.roll(np.array(list(labels.values()), np.float32), 1, axis=1)
+    market = returns.mean(axis=0) * len(labels) ** 0.5
+    daily = DailyReturns(returns, np.full(returns.shape, 0.02, np.float32), market, calendar.close)
+    return fold_data(Fold(FIRST_DAY, validation, test, calendar.date[-1]), sequences, samples, daily, calendar)
 
 
 def world(effect, seed=0, assets=20, days=2500, every=5, spacing=6, strength=0.45):

@@ -11,11 +11,11 @@ from event_panel.inference.evidence import Gains
 from event_panel.inference.judge import AnalysisPlan, MacroContext
 from event_panel.inference.looks import Looks
 from event_panel.inference.losses import Forecasts
-from event_panel.inference.verdicts import evaluate
+from event_panel.inference.verdicts import Standing, evaluate
 from event_panel.pipeline.scoring import final_rulings
 from event_panel.recipe import Recipe
 
-ARMS = ("majority", "control", "logistic", "trees", "transformer", "transformer_macro")
+ARMS = ("majority", "control", "logistic", "trees", "counts", "transformer", "transformer_macro")
 FIRST_DAY = np.datetime64("2010-01-04")
 
 
@@ -67,17 +67,21 @@ def looks_after(*dates, final=None, whole=10_000):
     return Looks(ends, tuple(each / final for each in dates), planned, FIRST_DAY + 7 * final, FIRST_DAY + 7 * whole)
 
 
-def never(*arguments):
-    raise AssertionError("the verdict did not hang on placebos")
-
-
-def judge(forecasts, placebo=never, calendar=100, looks=None, through=None, exploratory=False, **settings):
+def judge(forecasts, placebo=None, calendar=100, looks=None, through=None, standing=None, **settings):
+    """Without `placebo`, the macro arm learns nothing from a placebo calendar."""
     given = recipe(**settings)
+
+    def learns_nothing(arm, calendars, folds):
+        return [forecasts.probabilities("transformer")] * len(calendars)
+
+    placebo = placebo or learns_nothing
     covered = set(forecasts.fold) - set(forecasts.fold[forecasts.date > through] if through else ())
     claims, macro = study_claims(given, recipe_arms(given)), MacroContext(meetings(calendar), through, covered)
-    gains = Gains(forecasts, horizon=4)
+    gains = Gains(forecasts, 4, bool(given.samples.at))
     plan = AnalysisPlan(claims, looks or looks_after(10_000), given.inference, macro)
-    return evaluate(gains, plan, final_rulings(SimpleNamespace(under_calendars=placebo), gains, plan), exploratory)
+    return evaluate(
+        gains, plan, final_rulings(SimpleNamespace(under_calendars=placebo), gains, plan), standing or Standing()
+    )
 
 
 def row(evaluation, claim):

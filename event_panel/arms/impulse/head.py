@@ -20,6 +20,7 @@ PRICE_OF_A_SLOPE = 0.5  # in nats over all of validation, with overlapping label
 AGE_STEPS = np.array([2, 5, *range(10, 80, 5), 100, 130])  # in sessions
 SIZE_PRIOR = 0.3  # the standard deviation of a step's log-odds of a move
 MOST_SIZE_CURVES = 6
+DECISIVE = 8  # a log Bayes factor in training that a few years of the market's returns in validation cannot overturn
 
 
 class SizeCurve(NamedTuple):
@@ -116,7 +117,7 @@ def market_effect(data: FoldData, macro: Tracks, states: MacroStates, validation
         return None
     effect = MarketEffect(states.states[best], float(series[best] @ returns / squares[best]) * math.sqrt(data.horizon))
     shift = effect.shift(macro, at_samples(data, data.validation))
-    slope = validated(data, validation, 0 * shift, shift, (0.4, 0.8))
+    slope = 1.2 if evidence[best] > DECISIVE else validated(data, validation, 0 * shift, shift, (0.4, 0.8))
     return effect._replace(slope=slope * effect.slope) if slope else None
 
 

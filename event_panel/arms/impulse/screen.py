@@ -7,6 +7,7 @@ learns the effect itself, without the tokens of all the other types.
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,8 +22,11 @@ MOST_EFFECTS, MOST_SOURCES, MOST_BLOCKS = 6, 4, 8
 # Of one type, and of all types times their sources. Beyond these the screen reads only some of the assets.
 MOST_TRIGGERS, MOST_CELLS = 30_000, 20_000_000
 MOST_PAIRED, PAIRS_TESTED = 200, 6  # sources whose products are scanned, and pairs that then get an exact test
+MOST_ORDERED = 8  # sources whose order is scanned
 FEWEST_TRIGGERS = 30
+MOST_INFLATION = 2.0  # of the noise. Any more is taken for an effect that involves most of the sources
 CONFIRMING_T = 1.0  # on validation, without which no network is trained
+PRICE_OF_AN_EFFECT = 2.0  # in squared t statistics on validation
 PRIOR_VARIANCES = np.array([2.0, 8.0, 32.0])  # of a block's coefficients, in units of their noise
 
 
@@ -53,32 +57,41 @@ def screen(view: View, train: Targets, validation: Targets, macro: MacroStates |
     readers = sum(view.sources(code) for code in codes)
     most, price = min(MOST_TRIGGERS, MOST_CELLS // max(readers, 1)), math.log(len(codes) * len(TRIAL_CURVES))
 
-    def search(code: int) -> tuple[Triggers, Finding] | None:
+    def search(code: int, left: Targets) -> tuple[Triggers, Finding] | None:
         at = both.triggers(view.tracks, code, most)
-        found = _Regressors(view, at).best(train, macro) if len(at.asset) >= FEWEST_TRIGGERS else None
+        found = _Regressors(view, at).best(left, macro) if len(at.asset) >= FEWEST_TRIGGERS else None
         return (at, found) if found and found.evidence > price else None
 
-    def rank(code: int) -> float:
-        """The clock can imitate a part of any trigger's effect, and so has to be much clearer to come first."""
-        return -first_pass[code][1].evidence / (2 if code == CLOCK else 1)
+    def in_turn(order: list[int]) -> list[Effect]:
+        """A later trigger is tried on what the earlier ones have left."""
+        effects, left, later = list[Effect](), train, validation
+        for code in order:
+            if len(effects) == MOST_EFFECTS or not (result := search(code, left) if effects else first_pass[code]):
+                continue
+            at, found = result
+            response, state, impulses = _completed(at, found, left, macro)
+            if (confirmation := later.t_statistic(at, response, impulses)) > CONFIRMING_T:
+                left, later = (each.less(at, response, impulses, refit=True) for each in (left, later))
+                effects.append(Effect(code, found.sources, response, state, confirmation**2))
+        return effects
 
-    first_pass = {code: result for code in codes if (result := search(code))}
-    effects: list[Effect] = []
-    for code in sorted(first_pass, key=rank)[: 2 * MOST_EFFECTS]:
-        # A later one is tried on what the clearer ones have left.
-        if len(effects) == MOST_EFFECTS or not (result := search(code) if effects else first_pass[code]):
-            continue
-        at, found = result
-        factor = macro.series[found.state, at.session] if macro else np.ones(1, np.float32)
-        response, state = train.response_to(at, found.impulses * factor), None
-        if macro:
-            offset = _offset(train.design(at, response), train.returns, found.impulses, factor)
-            state, factor = macro.states[found.state].raised(offset), factor + offset
-        impulses = found.impulses * factor
-        if (confirmation := validation.t_statistic(at, response, impulses)) > CONFIRMING_T:
-            train = train.less(at, response, impulses, refit=True)
-            effects.append(Effect(code, found.sources, response, state, confirmation**2))
-    return effects
+    first_pass = {code: result for code in codes if (result := search(code, train))}
+    triggers = sorted(set(first_pass) - {CLOCK}, key=lambda code: -first_pass[code][1].evidence)[: 2 * MOST_EFFECTS]
+    # The clock and the triggers can each imitate a part of the other's effect, so validation decides which goes first.
+    orders = [[*triggers, CLOCK], [CLOCK, *triggers]][: 1 + bool(triggers)] if CLOCK in first_pass else [triggers]
+    return max(map(in_turn, orders), key=lambda effects: sum(each.promise - PRICE_OF_AN_EFFECT for each in effects))
+
+
+def _completed(
+    at: Triggers, found: Finding, targets: Targets, macro: MacroStates | None
+) -> tuple[Response, State | None, Array]:
+    """Return a finding's response, its macro state, and its impulses times that state."""
+    if macro is None:
+        return targets.response_to(at, found.impulses), None, found.impulses
+    factor = macro.series[found.state, at.session]
+    response = targets.response_to(at, found.impulses * factor)
+    offset = _offset(targets.design(at, response), targets.returns, found.impulses, factor)
+    return response, macro.states[found.state].raised(offset), found.impulses * (factor + offset)
 
 
 def _offset(design: Any, returns: Array, impulses: Array, factor: Array) -> float:
@@ -108,7 +121,7 @@ class _Regressors:
         if self.count:
             description = view.describe(at)
             self.blocks += map(_whitened, description.blocks)
-            self.brief = _whitened(description.brief)
+            self.brief, self.ages = _whitened(description.brief), description.ages
         self.freedom = [(each**2).mean(axis=1).sum(axis=1) for each in self.blocks]
 
     def best(self, targets: Targets, macro: MacroStates | None) -> Finding | None:
@@ -179,7 +192,7 @@ class _Regressors:
         if self.count < 6:
             return 1.0
         ratios = ((products @ self.blocks[1]) ** 2).sum(axis=1) / variances[1] / np.maximum(self.freedom[1], 1e-6)
-        return math.sqrt(max(np.quantile(ratios, 0.3) / 0.7, 1))
+        return math.sqrt(np.clip(np.quantile(ratios, 0.3) / 0.7, 1, MOST_INFLATION))
 
     def _candidates(
         self, overlap: Any, left: Array, variances: list[Array], kept: list[int], price: float
@@ -191,20 +204,27 @@ class _Regressors:
             gains[freedom < 0.5] = -np.inf
             best = int(gains.argmax())
             yield float(gains[best]), [best] if kind and best not in kept else [], blocks[best]
-        if self.count < 2:
-            return
-        paired = np.argsort(-((left @ self.brief) ** 2).sum(axis=1) - 1e12 * (prices == 0), kind="stable")[:MOST_PAIRED]
+        for pair, block in self._pair_blocks(left, prices == 0) if self.count > 1 else ():
+            block -= block.mean(axis=0)
+            variance = (block * (overlap @ block)).sum(axis=0)
+            if (is_used := variance > 1e-3).any():
+                gain = log_bayes_factor(((left @ block)[is_used] ** 2 / variance[is_used]).sum(), is_used.sum())
+                new = [int(each) for each in pair if each not in kept]
+                yield float(gain) - price * len(new), new, block
+
+    def _pair_blocks(self, left: Array, is_kept: Array) -> Iterator[tuple[Array, Array]]:
+        """Yield the most promising pairs of sources, with the products of their features or with their order."""
+        paired = np.argsort(-((left @ self.brief) ** 2).sum(axis=1) - 1e12 * is_kept, kind="stable")[:MOST_PAIRED]
         flat = self.brief[paired].transpose(1, 0, 2).reshape(len(left), -1)
         squares = (((flat * left[:, None]).T @ flat) ** 2).reshape(len(paired), 3, len(paired), 3).sum(axis=(1, 3))
         for place in np.argsort(-np.triu(squares, 1).ravel())[: min(PAIRS_TESTED, self.count - 1)]:
-            first, second = (int(paired[each]) for each in divmod(place, len(paired)))
-            block = (self.brief[first][:, :, None] * self.brief[second][:, None]).reshape(len(left), -1)
-            block -= block.mean(axis=0)
-            variance = (block * (overlap @ block)).sum(axis=0)
-            is_used = variance > 1e-3
-            gain = log_bayes_factor(((left @ block)[is_used] ** 2 / variance[is_used]).sum(), is_used.sum())
-            new = [each for each in (first, second) if each not in kept]
-            yield float(gain) - price * len(new) if is_used.any() else -np.inf, new, block
+            pair = paired[list(divmod(place, len(paired)))]
+            yield pair, (self.brief[pair[0]][:, :, None] * self.brief[pair[1]][:, None]).reshape(len(left), -1)
+        if self.ages is not None:
+            pairs = np.array(list(combinations(paired[:MOST_ORDERED], 2)))
+            orders = np.sign(self.ages[pairs[:, 0]] - self.ages[pairs[:, 1]])
+            best = np.abs(orders @ (left - left.mean())).argmax()
+            yield pairs[best], orders[best][:, None].copy()
 
 
 def _whitened(blocks: Array) -> Array:

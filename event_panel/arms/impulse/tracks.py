@@ -22,6 +22,7 @@ class Triggers(NamedTuple):
     time: Array  # in sessions. The close of session k is at time k
     value: Array  # scaled, and 0 for none
     place: Array  # among all the events of its type
+    number: Array  # among the events of all types
     code: int
 
     def take(self, rows: Any) -> "Triggers":
@@ -36,6 +37,7 @@ class Tracks:
     by_type: list[Triggers]
     waits: list[float]  # for each type, the mean number of sessions between two events of one history in training
     sessions: int
+    keys: Array  # of the events of all types, rising: the asset times `sessions`, plus the session
     is_macro: bool = False
 
     @classmethod
@@ -45,10 +47,11 @@ class Tracks:
         asset = np.zeros(len(tokens), int) if is_macro else asset
         columns = asset, *_on_the_clock(tokens, data.daily.closes), np.nan_to_num(scale.values(tokens))
         by_type = [
-            Triggers(*(column[numbers - 1] for column in columns), np.arange(len(numbers)), code)  # type: ignore[call-arg]
+            Triggers(*(column[numbers - 1] for column in columns), np.arange(len(numbers)), numbers, code)  # type: ignore[call-arg]
             for code, numbers in enumerate(numbers_by_type(scale.codes(tokens), len(scale.names)))
         ]
-        return cls(tuple(scale.names), by_type, waits, len(data.daily.closes) + 1, is_macro)
+        sessions = len(data.daily.closes) + 1
+        return cls(tuple(scale.names), by_type, waits, sessions, asset * sessions + columns[1], is_macro)
 
     def label(self, code: int) -> str:
         return f"{'macro' if self.is_macro else 'asset'}:{self.names[code]}"
@@ -78,6 +81,15 @@ class Tracks:
         time, value = np.append(np.float32(0), track.time), np.append(np.float32(0), track.value)
         return np.where(number > 0, (at.time[:, None] - time[number]).clip(0, NEVER), NEVER), value[number]
 
+    def events_since(self, source: int, at: Triggers, count: int) -> Array:
+        """Return, for each of a source's last events, how many of any type have come since, the trigger apart."""
+        first, stop = self.seen(source, at)
+        place = stop[:, None] - np.arange(count)
+        seen = np.searchsorted(self.keys, at.asset * self.sessions * (not self.is_macro) + at.session, "right")
+        since = seen[:, None] - np.append(0, self.by_type[source].number)[place.clip(0)]
+        since -= at.code != CLOCK and not self.is_macro
+        return np.where(place > first[:, None], since.clip(0), NEVER).astype(np.float32)
+
     def within(self, source: int, at: Triggers, lookback: int) -> tuple[Array, Array]:
         """Return how many of a source's events lie in the last sessions, and the sum of their values."""
         start, stop = self.seen(source, at, lookback)[1], self.seen(source, at)[1]
@@ -86,7 +98,9 @@ class Tracks:
 
 
 def ticks(asset: Array, session: Array) -> Triggers:
-    return Triggers(asset, session, session.astype(np.float32), np.zeros(len(asset), np.float32), 0 * asset, CLOCK)
+    return Triggers(
+        asset, session, session.astype(np.float32), np.zeros(len(asset), np.float32), 0 * asset, 0 * asset, CLOCK
+    )
 
 
 def at_samples(data: FoldData, rows: Rows) -> Triggers:

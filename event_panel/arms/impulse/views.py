@@ -20,6 +20,7 @@ class Description(NamedTuple):
 
     blocks: list[Array]  # each is tested as a whole
     brief: Array  # three features. Their products between two sources are tested too
+    ages: Array | None = None  # (sources, triggers) of each source's last event, by which two sources are ordered
 
 
 class Tokens(NamedTuple):
@@ -47,7 +48,9 @@ class EventsView:
         sign = np.tanh(values[0])
         products = values[0] * _fade(2 * first), sign * np.tanh(values[1]), sign * np.tanh(at.value), np.abs(values[0])
         blocks = [np.stack([_fade(each) for each in spans], -1), np.stack([*values, *products], -1)]
-        return Description(blocks, np.stack([_fade(first / 1.5), _fade(first / 0.4), sign], -1))
+        since = np.array([self.tracks.events_since(source, at, 1)[:, 0] for source in range(len(last))])
+        blocks.append(np.stack([since == 0, since == 1], -1, dtype=np.float32))
+        return Description(blocks, np.stack([_fade(first / 1.5), _fade(first / 0.4), sign], -1), first * waits)
 
     def tokens(self, at: Triggers, sources: list[int], context: int, macro: list[tuple[Tracks, int, int]]) -> Tokens:
         """Each source has slots of its own for its last events, so that a frequent type cannot crowd out a slow one.
@@ -57,15 +60,19 @@ class EventsView:
         count = max(context // (len(sources) + SPARE), 1)
         usual = float(np.mean([self.tracks.waits[source] for source in sources] or [1]))
         chosen = [(self.tracks, source, count) for source in sources] + macro
-        features, ages, ranks = [_own_token(at, 5)], [np.full((len(at.time), 1), -1.0)], [1]
+        features, ages, ranks = [_own_token(at, 6)], [np.full((len(at.time), 1), -1.0)], [1]
         names: list[str | None] = [None]
         for tracks, source, slots in chosen:
             wait, (age, value) = tracks.waits[source], tracks.last(source, at, slots + 1)
             gap, age, value, rank = np.diff(age), age[:, :-1], value[:, :-1], np.arange(1, slots + 1)
             recency = _fade(age / (wait if tracks.is_macro else usual) / rank)
-            features.append(
-                np.stack([value, np.tanh(3 * value), recency, np.log1p(age.clip(max=20 * wait)), _fade(gap / wait)], -1)
+            timing = (
+                recency,
+                np.log1p(age.clip(max=20 * wait)),
+                _fade(gap / wait),
+                _fade(tracks.events_since(source, at, slots)),
             )
+            features.append(np.stack([value, np.tanh(3 * value), *timing], -1))
             ages.append(age)
             names += [tracks.label(source)] * slots
             ranks += rank.tolist()
