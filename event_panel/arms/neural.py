@@ -106,13 +106,11 @@ class NetworkArm(ImpulseArm[TrainedNetwork]):
         model = replace(plain, units=replace(plain.units, macro=own.macro, macro_waits=own.macro_waits))
         reading, networks = Reading.of(data, model.units), []
         if states := macro_states(reading.macro, data.daily):
+            market = market_effect(data, reading.macro, states, model.control.log_odds(data))
             train, validation = (self._less(reading.targets(part), model.learned, reading) for part in PARTS[:2])
             effects = screen(EventsView(reading.own), train, validation, states)
             networks = self._train(effects, reading, train, validation, settings, seed, training)
-            model = self.extended(model, reading, networks)
-            model = replace(
-                model, market=market_effect(data, reading.macro, states, self.log_odds(model, reading, "validation"))
-            )
+            model = self.extended(replace(model, market=market), reading, networks)
         return self._saved(model, reading, settings, networks)
 
     def _train(

@@ -104,10 +104,9 @@ def search_patterns(tracks: Tracks, targets: Targets) -> list[Pattern]:
     price = 2 * math.log(len(codes) * len(TRIAL_CURVES))
     found = {code: _Search(tracks, at, targets).best(single, price) for code, at in triggers.items()}
     patterns, fresh = list[Pattern](), set(found)
-    while (
-        len(patterns) < MOST_PATTERNS
-        and (code := max(found, key=lambda code: found[code].surplus, default=None)) is not None
-    ):
+    while found and len(patterns) < MOST_PATTERNS:
+        # A pattern on any day can restate one that has a trigger, less plainly, and so must be twice as clear.
+        code = max(found, key=lambda code: found[code].surplus / (2 if code == CLOCK else 1))
         at, best = triggers[code], found[code]
         if best.surplus <= 0:
             break

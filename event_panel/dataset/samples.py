@@ -184,7 +184,7 @@ def _rows(samples: list[AssetSamples], histories: list[Events], label_ends: list
 
 def _tokens(histories: list[Events], seen_in_training: list[int]) -> Tokens:
     pairs = list(zip(histories, seen_in_training, strict=True))
-    names = sorted({events.names[code] for events, n in pairs for code in np.unique(events.code[:n])})
+    names = sorted({str(events.names[code]) for events, n in pairs for code in np.unique(events.code[:n])})
     rank = {name: at for at, name in enumerate(names)}
     codes = [np.array([rank.get(name, len(names)) for name in each.names])[each.code] for each in histories]
     return Tokens(

@@ -17,7 +17,7 @@ from event_panel.recipe.schema import DEFAULT_ARMS
 from event_panel_tests.arms.worlds import fit_chain, gather, log_loss, weekdays, world
 
 TRAINING = Training(epochs=2, context=4)
-every_arm = pytest.mark.parametrize("name", [*DEFAULT_ARMS, "control", "trees"])
+every_arm = pytest.mark.parametrize("name", [*DEFAULT_ARMS, "control", "trees", "counts"])
 
 
 def fit(name, data, seed=0):

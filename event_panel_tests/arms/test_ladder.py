@@ -6,7 +6,7 @@ from sklearn.linear_model import LogisticRegression
 
 from event_panel.arms.features import feature_matrix
 from event_panel.arms.histories import DAY
-from event_panel.arms.lineup import recipe_arms
+from event_panel.arms.lineup import recipe_arms, takes_asset_events
 from event_panel.arms.log_odds import Question, ridge, to_log_odds, to_probabilities
 from event_panel.arms.withholding import with_delayed_events
 from event_panel.dataset.sequences import make_events
@@ -70,11 +70,17 @@ def test_the_trees_learn_that_exactly_one_of_two_events_occurred():
     assert loss("logistic", data) - loss("trees", data) > 0.04
 
 
-def test_a_network_takes_the_order_of_the_last_two_events_before_any_epoch():
+def test_a_network_learns_which_way_the_last_two_events_go_round():
     data = three_kinds(lambda before, last, since: np.array([0, 1, -1])[(last - before) % 3])
-    fit = fit_chain("transformer", data, TRAINING)
-    assert fit.kept_epoch == 0
-    assert loss("logistic", data) - log_loss(fit.test, data.test) > 0.03
+    assert loss("logistic", data) - log_loss(fit_chain("transformer", data, Training()).test, data.test) > 0.03
+
+
+def test_a_pattern_that_fits_only_a_rules_state_takes_asset_events():
+    given = recipe(
+        events={"surprise": {"release": "news", "value": "size", "quantiles": 5}},
+        streams={"news": {"path": "news.csv", "known_at": "date"}},
+    )
+    assert [takes_asset_events(given, (each,)) for each in ("*q5", "surprise.*", "*_hike")] == [True, True, False]
 
 
 def test_a_fold_without_some_events_equals_one_that_never_had_them():
@@ -107,9 +113,12 @@ def test_delaying_events_keeps_the_fit_and_loses_their_timing(name):
     ("settings", "starts"),
     [
         ({"arms": ["majority"]}, {"majority": None}),
-        ({"arms": ["logistic"]}, {"logistic": "control", "control": None}),
+        ({"arms": ["logistic"]}, {"logistic": "control", "trees": "control", "control": None}),
         ({"arms": ["logistic"], "control": "none"}, {"logistic": None, "majority": None}),
-        ({"arms": ["transformer"]}, dict.fromkeys(["transformer", "logistic", "trees"], "control") | {"control": None}),
+        (
+            {"arms": ["transformer"]},
+            dict.fromkeys(["transformer", "logistic", "trees", "counts"], "control") | {"control": None},
+        ),
         (
             {"arms": ["majority"], "claims": {"x": {"arm": "transformer_macro", "without": ["beat"]}}},
             dict.fromkeys(["majority", "control"])

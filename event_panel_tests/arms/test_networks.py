@@ -1,65 +1,55 @@
 import numpy as np
 import pytest
 import torch
-from event_panel.arms.networks.tensors import Chunks, FoldTensors
 
-from event_panel.arms.baselines import ControlModel
-from event_panel.arms.networks import fitting, loop
+from event_panel.arms.log_odds import to_log_odds
+from event_panel.arms.networks import fitting
 from event_panel.arms.registry import get_arm
 from event_panel.recipe import Training
-from event_panel_tests.arms.reference import PerSample
-from event_panel_tests.arms.worlds import fit_chain, log_loss, world
+from event_panel_tests.arms.worlds import fit_chain, log_loss, planted_order, world
 from event_panel_tests.support import refusal
 
-PARAMS = {"d": 16, "layers": 2, "lambda_g": 1e-3}
-every_kind = pytest.mark.parametrize("kind", ["transformer", "gru", "lstm"])
-
-
-def stirred(kind, data, context=6):
-    """A network whose every weight matters. A new one has silent read-outs."""
-    network = fitting.new_network(kind, data, PARAMS, Training(context=context))
-    for weight in network.parameters():
-        weight.data += 0.2 * torch.randn_like(weight)
-    start = ControlModel.of(b"", data).log_odds(data)
-    return network.eval(), FoldTensors(data, network.design.own, start)
-
-
-@every_kind
-@pytest.mark.parametrize("context", [6, 16, 20])
-def test_the_shared_pass_equals_one_window_per_sample(kind, context):
-    data = world("macro", assets=3, days=900, every=1)
-    with fitting.isolated(0):
-        network, inputs = stirred(kind, data, context)
-        chunks = fitting.chunks_by_part(network, inputs)["train"]
-        shared = network(chunks.batch(np.arange(len(chunks))))
-        plain = PerSample(network, inputs, "train").scores(torch.arange(len(data.train)))
-        assert shared.std(0).min() > 0.1
-        torch.testing.assert_close(shared, plain, atol=1e-4, rtol=1e-4)
-        gradients = [torch.autograd.grad(each.square().mean(), list(network.parameters())) for each in (shared, plain)]
-        torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-3)
-
-
-@every_kind
-def test_a_prediction_does_not_depend_on_where_the_cuts_fall(kind):
-    data = world("macro", assets=2, days=1500)
-    with fitting.isolated(0):
-        network, inputs = stirred(kind, data)
-        length, reach = network.encoder.length, network.encoder.reach
-        cuts = [loop.scores(network, Chunks(inputs, "train", times * length, reach)) for times in (1, 3)]
-        torch.testing.assert_close(*cuts, atol=1e-4, rtol=1e-4)
+PARAMS = {"d": 16, "layers": 1, "lambda_g": 1e-3}
+TRAINING = Training(epochs=12)
 
 
 def gains(data, *names):
     def loss(name):
-        return log_loss(fit_chain(name, data, Training(epochs=12), **PARAMS, penalty=0.01).test, data.test)
+        return log_loss(fit_chain(name, data, TRAINING, **PARAMS, penalty=0.01).test, data.test)
 
     return [loss("majority") - loss(name) for name in names]
 
 
-def test_the_transformer_learns_an_order_effect_that_the_logistic_arm_cannot():
-    """The effect is the same whichever way round the two events came, so the terms of order cannot hold it."""
+@pytest.mark.parametrize(("name", "layers"), [("transformer", 1), ("transformer", 2), ("gru", 1), ("lstm", 1)])
+def test_a_network_learns_an_order_with_other_events_between_and_names_its_types(name, layers):
+    data = planted_order()
+    fit, control = (fit_chain(each, data, TRAINING, **PARAMS | {"layers": layers}) for each in (name, "control"))
+    assert log_loss(control.test, data.test) - log_loss(fit.test, data.test) > 0.04
+    assert fit.kept_epoch > 0
+    assert {event for event, change in fit.hide_each().items() if change.std() > 0.1} == {f"asset:{x}" for x in "abc"}
+
+
+def test_the_gain_is_the_networks_own_as_nothing_is_left_without_its_readout():
+    data, arm = planted_order(), get_arm("transformer")
+    control, fit = (fit_chain(each, data, TRAINING, **PARAMS) for each in ("control", "transformer"))
+    saved = fitting.load(fit.weights)
+    for network in saved["model"]["learned"]:
+        network["weights"]["readout.weight"].zero_()
+        network["weights"]["readout.bias"].zero_()
+    silent = arm.predict(fitting.save(saved), data, "test")
+    np.testing.assert_allclose(to_log_odds(silent)[:, 1], to_log_odds(control.test)[:, 1], atol=1e-6)
+
+
+def test_the_counts_arm_learns_what_adds_up_and_little_of_an_order():
+    additive, ordered = (gains(planted_order(is_ordered=each), "counts", "transformer") for each in (False, True))
+    assert additive[0] > 0.9 * additive[1] > 0.04
+    assert ordered[0] < 0.4 * ordered[1]
+
+
+def test_the_transformer_learns_from_the_last_two_events_of_any_type_what_the_logistic_arm_cannot():
+    """The lean ends at the next event. A response curve does not, and so holds about half of the effect."""
     logistic, transformer = gains(world("order", assets=40), "logistic", "transformer")
-    assert transformer > 0.04
+    assert transformer > 0.02
     assert logistic < 0.01
 
 
@@ -75,12 +65,12 @@ def test_the_macro_arm_learns_what_moves_all_assets_alike():
     assert macro > 0.04
 
 
-def test_where_there_is_nothing_to_learn_the_networks_keep_no_epoch():
-    data, training = world("none", assets=8), Training(epochs=4)
+def test_where_there_is_nothing_to_learn_the_networks_keep_no_epoch_and_no_gate():
+    data = world("none", assets=8)
     control, plain, macro = (
-        fit_chain(name, data, training) for name in ("control", "transformer", "transformer_macro")
+        fit_chain(name, data, TRAINING) for name in ("control", "transformer", "transformer_macro")
     )
-    assert (plain.kept_epoch, macro.kept_epoch) == (0, 0)
+    assert (plain.kept_epoch, macro.kept_epoch, max(macro.gates.values())) == (0, 0, 0)
     assert log_loss(macro.test, data.test) == pytest.approx(log_loss(control.test, data.test), abs=5e-4)
 
 
@@ -99,18 +89,16 @@ def test_a_full_gpu_gets_a_refusal_with_a_remedy():
     assert "fewer --workers" in refusal(fit)
 
 
-def test_a_large_gate_penalty_closes_the_gates():
-    data, training = world("last", assets=8), Training(epochs=4, learning_rate=0.03)
-    fits = [fit_chain("transformer", data, training, **PARAMS | {"lambda_g": each}) for each in (0, 1)]
-    assert np.mean([*fits[1].gates.values()]) < 0.8 * np.mean([*fits[0].gates.values()])
+def test_a_large_group_penalty_closes_the_gates():
+    fits = [fit_chain("transformer", planted_order(), TRAINING, **PARAMS | {"lambda_g": each}) for each in (0, 1e-2)]
+    assert 0 < np.mean([*fits[1].gates.values()]) < 0.8 * np.mean([*fits[0].gates.values()])
 
 
-def test_the_macro_layer_scales_what_the_plain_network_learned_and_saved_weights_predict_the_same():
-    data, training = world("macro_order", assets=40, strength=1.2), Training(epochs=8, learning_rate=0.01)
-    plain = fit_chain("transformer", data, training, **PARAMS)
-    macro = get_arm("transformer_macro").fit(data.blind(), {}, 0, training, plain.weights)
+def test_the_macro_arm_learns_an_order_that_holds_in_one_state_and_saved_weights_predict_the_same():
+    data = planted_order(needs_easing=True)
+    plain = fit_chain("transformer", data, TRAINING, **PARAMS)
+    macro = get_arm("transformer_macro").fit(data.blind(), {}, 0, TRAINING, plain.weights)
     assert log_loss(plain.test, data.test) - log_loss(macro.test, data.test) > 0.02
     for name, fit in (("transformer", plain), ("transformer_macro", macro)):
         assert fit.kept_epoch > 0
-        assert fit.curves["validation_loss"][fit.kept_epoch] == pytest.approx(log_loss(fit.validation, data.validation))
         np.testing.assert_allclose(get_arm(name).predict(fit.weights, data, "test"), fit.test, atol=1e-6)

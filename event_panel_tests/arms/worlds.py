@@ -1,5 +1,7 @@
 """Invented folds with a known answer."""
 
+from functools import cache
+
 import numpy as np
 
 from event_panel.arms.registry import get_arm
@@ -95,3 +97,24 @@ def fit_chain(name, data, training, seed=0, bare=False, **params):
     if arm.starts_from and not (bare and arm.starts_from == "control"):
         start = fit_chain(arm.starts_from, data, training, seed, bare, **params).weights
     return arm.fit(arm.view(data), arm.trials(Grid(d=(8,), layers=(1,)), training)[0] | params, seed, training, start)
+
+
+@cache
+def planted_order(is_ordered=True, needs_easing=False, assets=24, days=2500):
+    """For ten days after each c, labels lean up if a came after b, and otherwise down. d, e and f tell nothing.
+
+    Where it is not ordered, they lean by c's own value.
+    """
+    rng, calendar, sequences, labels = np.random.default_rng(0), weekdays(days), {}, {}
+    switches = np.arange(0, days, 150)
+    macro = make_events(np.resize(["ease", "tighten"], len(switches)), calendar.close[switches] - 3 * HOUR, macro=True)
+    for asset in (f"S{at:03}" for at in range(assets)):
+        when = np.flatnonzero(rng.random(days) < 0.2)
+        code, values, lean, last = rng.integers(6, size=len(when)), rng.normal(size=len(when)), np.zeros(days), [0] * 6
+        for day, kind, value in zip(when, code, values, strict=True):
+            last[kind] = day
+            if kind == 2 and not (needs_easing and day // 150 % 2):
+                lean[day : day + 10] += (1 + needs_easing) * (np.sign(last[0] - last[1]) if is_ordered else value)
+        sequences[asset] = combine(make_events(TYPES[code].tolist(), calendar.close[when] - HOUR, values), macro)
+        labels[asset] = (np.multiply.outer(0.9 * lean, [-1, 0, 1]) + rng.gumbel(size=(days, 3))).argmax(axis=1) - 1
+    return gather(calendar, sequences, labels, every=2)

@@ -1,10 +1,13 @@
 import io
+import re
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
 
 from event_panel.inference import wording
+from event_panel.inference.verdicts import Standing
 from event_panel_tests.inference.invented import ARMS, Panel, judge, meetings, row, softmax
 
 
@@ -204,3 +207,80 @@ def test_what_the_plain_network_learned_counts_where_the_macro_arm_meets_another
     forecasts = panel.forecasts(**dict.fromkeys(["trees", "transformer", "transformer_macro"], panel.truth))
     result = judge(forecasts, claims={"mine": {"arm": "transformer_macro", "against": "trees"}})
     assert (row(result, "macro")["learned_folds"], row(result, "mine")["learned_folds"]) == (0, 2)
+
+
+def test_events_asks_the_arm_that_each_folds_validation_chose_and_says_what_each_earned():
+    panel = Panel(own=0.5)
+    is_first = (panel.fold == "first")[:, None]
+    forecasts = panel.forecasts(logistic=panel.truth * is_first / 3, trees=panel.truth)
+    losses = {
+        ("logistic", "first"): 1.0,
+        ("trees", "first"): 1.1,
+        ("logistic", "second"): 1.1,
+        ("trees", "second"): 1.0,
+    }
+    result = judge(replace(forecasts, validation_loss=losses))
+    chosen = softmax(np.where(is_first, panel.truth / 3, panel.truth))[np.arange(len(panel.target)), panel.target]
+    assert row(result, "events")[["challenger", "gain"]].tolist() == ["trees", pytest.approx(np.log(3 * chosen).mean())]
+    assert result.fold_gains.query("claim == 'events'")["challenger"].tolist() == ["logistic", "trees"]
+    assert re.search(r"trees in 1 window, \+0.0\d+ nats; logistic in 1 window", row(result, "events")["reason"])
+
+
+def test_sequence_must_beat_the_same_network_on_counts():
+    panel = Panel(own=0.5)
+    found = row(judge(panel.forecasts(transformer=panel.truth, counts=panel.truth)), "sequence")
+    assert (found["verdict"], found["baseline"]) == ("not_detected", "counts")
+
+
+def test_a_macro_gain_within_dates_must_beat_the_placebos_too():
+    panel = Panel(own=0.5)
+    forecasts = panel.forecasts(transformer_macro=panel.truth / 2)
+    found = row(judge(forecasts, lambda arm, calendars, folds: [softmax(panel.truth)] * len(calendars)), "macro")
+    assert found["within_p"] < 0.001
+    assert found[["verdict", "placebos_run"]].tolist() == ["not_detected", 2]
+
+
+def test_an_arm_that_is_clearly_worse_is_called_worse():
+    panel = Panel()
+    found = row(judge(panel.forecasts(logistic=panel.noise(1))), "events")
+    assert found[["verdict", "reason"]].tolist() == ["not_detected", "The logistic arm did clearly worse than control."]
+
+
+@pytest.mark.parametrize(
+    ("settings", "primary"),
+    [
+        ({}, "macro"),
+        ({"arms": ["logistic", "transformer"]}, "sequence"),
+        ({"arms": ["logistic"]}, "events"),
+        ({"arms": ["logistic"], "inference": {"primary": "macro"}}, "macro"),
+    ],
+)
+def test_the_primary_claim_is_the_last_of_the_ladder_that_is_asked(settings, primary):
+    assert judge(Panel().forecasts(), **settings).verdicts.query("is_primary")["claim"].tolist() == [primary]
+
+
+@pytest.mark.parametrize(("own", "verdict"), [(1, "supported"), (0, "not_detected")])
+def test_scattered_samples_are_confirmed_among_neighbouring_dates(own, verdict):
+    panel = Panel(dates=1200, assets=1, own=own)
+    drifting = np.repeat(panel.random.normal(size=(12, 3)), 100, axis=0) * (1 - own)
+    panel.target = (panel.truth + drifting + panel.random.gumbel(size=drifting.shape)).argmax(axis=1)
+    forecasts = panel.forecasts(logistic=panel.truth + drifting)
+    assert row(judge(forecasts), "events")["verdict"] == "insufficient_data"
+    found = row(judge(forecasts, samples={"at": ["beat"]}), "events")
+    assert (found["verdict"], found["p_value"] < 0.01) == (verdict, True)
+
+
+@pytest.mark.parametrize(
+    ("earlier", "folds", "shown"),
+    [
+        ("not_detected", ["first", "second"], "not_detected"),
+        ("not_detected", ["first"], ""),
+        ("supported", ["first", "second"], ""),
+    ],
+)
+def test_a_verdict_that_an_upgrade_changes_on_the_same_windows_is_exploratory(earlier, folds, shown):
+    panel, standing = Panel(own=0.5), Standing(False, {"events": earlier, "macro": "supported"}, folds)
+    verdicts = judge(panel.forecasts(logistic=panel.truth), standing=standing).verdicts
+    assert verdicts["earlier_verdict"].tolist() == [shown, "", "supported"]
+    assert verdicts["exploratory"].tolist() == [bool(shown), False, True]
+    assert 'gave the verdict "supported"' in wording.reason(verdicts.iloc[2])

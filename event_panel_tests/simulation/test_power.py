@@ -6,26 +6,49 @@ import pytest
 
 from event_panel.core.digest import digest
 from event_panel.simulation.calibration import FAMILY, rates
-from event_panel.simulation.planting import Plant, draw_plant
-from event_panel.simulation.power import stand_in_bars
+from event_panel.simulation.power import own_rate, stand_in_bars
+from event_panel.simulation.programs import Track, draw_program
+from event_panel.simulation.shapes import AssetDays, Plant, draw_inventor
 from event_panel_tests.support import TRAINABLE, cli, study, trainable, walks
+
+
+def invented(plant, returns, regime=-1, seed=0):
+    days = AssetDays(returns, np.full(len(returns), regime), np.linspace(0, 1, len(returns)))
+    return draw_inventor(plant, np.random.default_rng(seed), 20)(days)
 
 
 @pytest.mark.parametrize(("shape", "regime"), [("drift", 1), ("cycle", -1)])
 def test_a_planted_drift_follows_its_event_and_sums_to_its_size(shape, regime):
-    event, drift = draw_plant(Plant(shape, 150), np.random.default_rng(0), np.zeros(900), np.full(900, -1), 20)
-    expected = np.zeros(920)
-    for day in np.flatnonzero(event >= 0):
-        expected[day + 1 : day + 21] += regime * (1, -1)[event[day]] * 0.015 / 20
-    assert np.count_nonzero(event >= 0) > 5
-    np.testing.assert_allclose(drift, expected[:900], atol=1e-12)
+    invention, expected = invented(Plant(shape, 150), np.zeros(900)), np.zeros(920)
+    for sign, track in zip((1, -1), invention.tracks, strict=True):
+        assert len(track.day) > 2
+        for day in track.day:
+            expected[day + 1 : day + 21] += regime * sign / 20
+    np.testing.assert_allclose(invention.drift(900), expected[:900], atol=1e-12)
 
 
 def test_noise_events_follow_volatility_and_plant_nothing():
-    returns = np.repeat([0.01, 0.04], 5000)
-    event, drift = draw_plant(Plant("noise"), np.random.default_rng(0), returns, np.zeros(10_000), 20)
-    assert np.sum(event[5000:] >= 0) > 2.5 * np.sum(event[:5000] >= 0)
-    assert not drift.any()
+    invention = invented(Plant("noise"), np.repeat([0.01, 0.04], 5000))
+    days = np.concatenate([track.day for track in invention.tracks])
+    assert np.sum(days >= 5000) > 2.5 * np.sum(days < 5000)
+    assert not invention.drift(10_000).any()
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_programs_trigger_says_nothing_alone_and_its_sign_reads_only_the_past(seed):
+    program = draw_program(random := np.random.default_rng(seed), 6, 10, is_ordered=seed < 9)
+    tracks = program.tracks(random, 100_000)
+    earlier = [Track(each.day[each.day < 500], each.value[each.day < 500]) for each in tracks]
+    for (whole, _), (cut, _) in zip(program.impulses(tracks, 100_000), program.impulses(earlier, 500), strict=True):
+        assert (whole[whole != 0].mean(), whole[whole != 0].std()) == pytest.approx((0, 1), abs=0.12)
+        np.testing.assert_array_equal(whole[:500], cut)
+
+
+def test_power_plants_at_the_rate_of_the_studys_own_events():
+    prices = walks(2)
+    files = {"news.csv": prices[prices["date"].isin(prices["date"].unique()[::21])][["asset", "date"]]}
+    news = {"streams": {"news": {"path": "news.csv", "known_at": "date"}}, "events": {"news": {"release": "news"}}}
+    assert own_rate(study(prices, files, **TRAINABLE | news).runner.dataset) == pytest.approx(12, abs=0.3)
 
 
 def test_the_stand_in_prices_owe_nothing_to_the_test_windows():

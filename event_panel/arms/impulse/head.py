@@ -12,6 +12,7 @@ from event_panel.arms.impulse.states import MacroStates, State
 from event_panel.arms.impulse.tracks import Tracks, Triggers, at_samples
 from event_panel.arms.log_odds import LogOdds, Question, to_log_odds, to_probabilities
 from event_panel.core.series import Array
+from event_panel.dataset.folds import Part
 from event_panel.dataset.samples import FoldData, Rows
 
 # A shift of one standard deviation moves a logistic's log-odds by about 1.7.
@@ -53,13 +54,15 @@ def shifted(log_odds: Array, shift: Array) -> Array:
     return to_log_odds(np.column_stack([down, np.maximum(1 - down - up, 1e-12), up]))
 
 
-def validated(data: FoldData, log_odds: Array, shift: Array, more: Array, slopes: Iterable[float]) -> float:
-    """Return the slope of a further shift that gives the least validation loss, or 0 unless it gains enough."""
-    return _best(data, {slope: shifted(log_odds, shift + slope * more) for slope in (0, *slopes)})
+def best_slope(
+    data: FoldData, part: Part, log_odds: Array, shift: Array, more: Array, slopes: Iterable[float]
+) -> float:
+    """Return the slope of a further shift that gives the least loss on a part, or 0 unless it gains enough."""
+    return _best(data, part, {slope: shifted(log_odds, shift + slope * more) for slope in (0, *slopes)})
 
 
-def _best(data: FoldData, forecasts: dict[float, Array]) -> float:
-    rows = data.validation
+def _best(data: FoldData, part: Part, forecasts: dict[float, Array]) -> float:
+    rows = data.part(part)
     losses = {
         choice: -np.log(to_probabilities(each)[np.arange(len(rows)), rows.target]).sum()
         for choice, each in forecasts.items()
@@ -99,13 +102,13 @@ def size_curves(data: FoldData, tracks: Tracks, start: LogOdds) -> list[SizeCurv
         if evidence < math.log(4 * len(tracks.names)):
             break
         move = np.column_stack([curve.added(tracks, later), np.zeros(len(validation))])
-        if share := _best(data, {share: validation + share * move for share in (0, 0.5, 1)}):
+        if share := _best(data, "validation", {share: validation + share * move for share in (0, 0.5, 1)}):
             curves.append(SizeCurve(code, [share * each for each in curve.log_odds]))
             added, validation = added + curves[-1].added(tracks, samples), validation + share * move
     return curves
 
 
-def market_effect(data: FoldData, macro: Tracks, states: MacroStates, validation: Array) -> MarketEffect | None:
+def market_effect(data: FoldData, macro: Tracks, states: MacroStates, start: LogOdds) -> MarketEffect | None:
     """Return the state that best foretells the market's daily return, if it beats chance, the clocks and validation."""
     returns = data.daily.market[1 : data.daily.validation_start]
     days = np.flatnonzero(~np.isnan(returns))
@@ -116,8 +119,9 @@ def market_effect(data: FoldData, macro: Tracks, states: MacroStates, validation
     if (best := int(evidence.argmax())) >= len(states.states) or evidence[best] < 0:
         return None
     effect = MarketEffect(states.states[best], float(series[best] @ returns / squares[best]) * math.sqrt(data.horizon))
-    shift = effect.shift(macro, at_samples(data, data.validation))
-    slope = 1.2 if evidence[best] > DECISIVE else validated(data, validation, 0 * shift, shift, (0.4, 0.8))
+    part: Part = "train" if evidence[best] > DECISIVE else "validation"
+    shift = effect.shift(macro, at_samples(data, data.part(part)))
+    slope = best_slope(data, part, start[part], 0 * shift, shift, SLOPES[:20:2] if part == "train" else (0.4, 0.8))
     return effect._replace(slope=slope * effect.slope) if slope else None
 
 

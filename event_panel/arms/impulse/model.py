@@ -9,7 +9,7 @@ import numpy as np
 
 from event_panel.arms.base import CONTROL, Arm, Fit
 from event_panel.arms.baselines import ControlModel
-from event_panel.arms.impulse.head import SLOPES, MarketEffect, SizeCurve, shifted, size_curves, validated
+from event_panel.arms.impulse.head import SLOPES, MarketEffect, SizeCurve, best_slope, shifted, size_curves
 from event_panel.arms.impulse.reading import Reading, Units
 from event_panel.arms.impulse.responses import Response, calmness, expected_moves
 from event_panel.arms.impulse.tracks import CLOCK, TICK, Triggers, at_samples
@@ -98,7 +98,7 @@ class ImpulseArm(Arm, Generic[L]):
             moves[each.trigger] = moves.get(each.trigger, 0) + self._moves(each, reading, "validation")
         for trigger in dict.fromkeys(each.trigger for each in new):
             others = market + sum(slope * moves[code] for code, slope in slopes.items() if code != trigger)
-            slopes[trigger] = validated(reading.data, log_odds, others, moves[trigger], SLOPES)
+            slopes[trigger] = best_slope(reading.data, "validation", log_odds, others, moves[trigger], SLOPES)
         return replace(model, learned=learned, slopes=slopes)
 
     def fit_of(self, model: ImpulseModel[L], reading: Reading, **rest: Any) -> Fit:

@@ -60,7 +60,8 @@ class EventsView:
         count = max(context // (len(sources) + SPARE), 1)
         usual = float(np.mean([self.tracks.waits[source] for source in sources] or [1]))
         chosen = [(self.tracks, source, count) for source in sources] + macro
-        features, ages, ranks = [_own_token(at, 6)], [np.full((len(at.time), 1), -1.0)], [1]
+        own_age = np.inf if at.code == CLOCK else -1.0  # so that the latest event comes last
+        features, ages, ranks = [_own_token(at, 6)], [np.full((len(at.time), 1), own_age)], [1]
         names: list[str | None] = [None]
         for tracks, source, slots in chosen:
             wait, (age, value) = tracks.waits[source], tracks.last(source, at, slots + 1)
