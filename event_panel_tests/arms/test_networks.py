@@ -47,9 +47,8 @@ def test_the_counts_arm_learns_what_adds_up_and_little_of_an_order():
 
 
 def test_the_transformer_learns_from_the_last_two_events_of_any_type_what_the_logistic_arm_cannot():
-    """The lean ends at the next event. A response curve does not, and so holds about half of the effect."""
     logistic, transformer = gains(world("order", assets=40), "logistic", "transformer")
-    assert transformer > 0.02
+    assert transformer > 0.04
     assert logistic < 0.01
 
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from event_panel.arms.impulse.responses import TRIAL_CURVES, Response, Targets
 from event_panel.arms.impulse.states import MacroStates, State
-from event_panel.arms.impulse.tracks import CLOCK, Tracks, Triggers
+from event_panel.arms.impulse.tracks import CLOCK, TICK, Tracks, Triggers
 from event_panel.arms.impulse.views import View
 from event_panel.core.series import Array
 
@@ -26,6 +26,9 @@ MOST_ORDERED = 8  # sources whose order is scanned
 FEWEST_TRIGGERS = 30
 MOST_INFLATION = 2.0  # of the noise. Any more is taken for an effect that involves most of the sources
 CONFIRMING_T = 1.0  # on validation, without which no network is trained
+CLEAR = 9  # a squared t statistic on validation
+# So many clear triggers may be one state that each of them ends and starts anew. A network on the clock tries that.
+RELAYING = 3
 PRICE_OF_AN_EFFECT = 2.0  # in squared t statistics on validation
 PRIOR_VARIANCES = np.array([2.0, 8.0, 32.0])  # of a block's coefficients, in units of their noise
 
@@ -79,7 +82,14 @@ def screen(view: View, train: Targets, validation: Targets, macro: MacroStates |
     triggers = sorted(set(first_pass) - {CLOCK}, key=lambda code: -first_pass[code][1].evidence)[: 2 * MOST_EFFECTS]
     # The clock and the triggers can each imitate a part of the other's effect, so validation decides which goes first.
     orders = [[*triggers, CLOCK], [CLOCK, *triggers]][: 1 + bool(triggers)] if CLOCK in first_pass else [triggers]
-    return max(map(in_turn, orders), key=lambda effects: sum(each.promise - PRICE_OF_AN_EFFECT for each in effects))
+    effects = max(map(in_turn, orders), key=lambda effects: sum(each.promise - PRICE_OF_AN_EFFECT for each in effects))
+    clear = [each.trigger for each in effects if each.sources and each.promise > CLEAR]
+    if len(clear) >= RELAYING and macro is None and all(each.trigger != CLOCK for each in effects):
+        return [
+            Effect(CLOCK, clear, Response([TICK**-0.5] * TICK), None, sum(each.promise for each in effects)),
+            *effects,
+        ]
+    return effects
 
 
 def _completed(

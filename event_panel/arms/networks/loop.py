@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
+from event_panel.arms.impulse.screen import CLEAR
 from event_panel.arms.impulse.views import Tokens
 from event_panel.arms.networks.network import Network, device
 from event_panel.core.errors import Fault, Refusal
@@ -23,7 +24,6 @@ WEIGHT_DECAY, AVERAGING, FULL_RATE_WIDTH = 0.1, 0.97, 32
 # Validation is too noisy to pick the best epoch. The last one is kept that has this share of the best one's gain.
 GOOD_ENOUGH = 0.7
 PROGRESS = 1.05  # by which the gain must grow for the patience to start anew
-CLEAR = 9  # a promise that keeps a network going through a flat start, as an effect of two events together has
 
 
 class Examples(NamedTuple):
@@ -60,6 +60,7 @@ def train(
             kept_epoch, kept = epoch, _copied(average)
         if gain > PROGRESS * progress[1]:
             progress = epoch, gain
+        # A clear promise keeps a network going through a flat start, as an effect of two events together has.
         if epoch - progress[0] >= training.patience and (promise < CLEAR or best > promise / 2):
             break
     network.load_state_dict(kept)
