@@ -33,4 +33,5 @@ $(VENV)/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv-bench
 	.venv-bench/bin/pip install --quiet $$(grep -iE '^(numpy|pandas|torch)==' constraints.txt) pyqlib==0.9.7 eventstudy==0.1a12 statsmodels
 	.venv-bench/bin/pip install --quiet --no-deps eventstudystatistics==1.0.0
+	.venv-bench/bin/pip install --quiet event-study-toolkit==1.0.0
 	touch $@

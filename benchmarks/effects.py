@@ -1,4 +1,4 @@
-"""The event study beside two other packages, and on a large panel. Times are CPU seconds of one process."""
+"""The event study beside other packages, and on a large panel. Times are CPU seconds of one process."""
 
 import json
 import os
@@ -53,29 +53,54 @@ def trading_days(folder):
     return pd.read_csv(write_panel(folder / "days", 1).parent / "prices" / "S0000.csv")["date"]
 
 
-def beside_eventstudy(folder, days):
+def market_and_assets(folder, days):
+    """Daily returns with a market, and with a second common factor that the market model leaves in its residuals."""
     random = np.random.default_rng(0)
-    index = random.normal(0.0003, 0.01, (DAYS, 1))
-    moves = np.hstack([index * random.uniform(0.5, 1.5, ASSETS) + random.normal(0, 0.015, (DAYS, ASSETS)), index])
-    returns = pd.DataFrame(moves, pd.Index(days, name="date"), [*(f"S{at}" for at in range(ASSETS)), "INDEX"])
-    asset, day = np.divmod(random.choice(ASSETS * (DAYS - 400), EVENTS, replace=False), DAYS - 400)
-    events = pd.DataFrame({"asset": returns.columns[asset], "session": returns.index[day + 300]})
+    index, common = random.normal(0.0003, 0.01, (DAYS, 1)), random.normal(0, 0.004, (DAYS, 1))
+    assets = index * random.uniform(0.5, 1.5, ASSETS) + common + random.normal(0, 0.015, (DAYS, ASSETS))
+    names = [*(f"S{at}" for at in range(ASSETS)), "INDEX"]
+    returns = pd.DataFrame(np.hstack([assets, index]), pd.Index(days, name="date"), names)
     returns.to_csv(folder / "returns.csv")
-    events.to_csv(folder / "events.csv", index=False)
+    return returns
+
+
+def market_model_study(folder, returns, events, window):
+    """The recipe, the dataset and the last day of a study with the other packages' settings."""
     settings = {"against": "market_model", "benchmark": "INDEX", "estimation": [-269, -20], "by": [], "pairs": False}
-    study = Study.from_frames(
+    runner = Study.from_frames(
         (1 + returns).cumprod().stack().rename_axis(["date", "asset"]).rename("close").reset_index(),
         name="peer",
-        folder=folder / "study",
+        folder=folder,
         home=folder / "home",
         workers=1,
         streams={"news": events[["asset"]].assign(known_at=events["session"] + "T15:00Z")},
         events={"news": {"release": "news"}},
-        effects=settings | {"windows": [list(WINDOW[:2])], "horizons": [1]},
-    )
-    command = [PEER, Path(__file__).parent / "peers" / "with_eventstudy.py", folder, str(WINDOW.last)]
-    peer = json.loads(subprocess.run(command, capture_output=True, text=True, check=True).stdout)
-    given = study.runner.recipe, study.runner.dataset, study.runner.inputs.last_day
+        effects=settings | {"windows": [window], "horizons": [1]},
+    ).runner
+    return runner.recipe, runner.dataset, runner.inputs.last_day
+
+
+def peer_output(script, *arguments):
+    command = [PEER, Path(__file__).parent / "peers" / script, *map(str, arguments)]
+    return json.loads(subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout)
+
+
+def classic_statistics(folder, returns):
+    day, last = returns.index[DAYS // 2], 2
+    events = pd.DataFrame({"asset": returns.columns[:ASSETS], "session": day})
+    tests = effect_tables(*market_model_study(folder / "classic", returns, events, [0, last]))["effect_tests"]
+    own = tests.to_pandas().set_index("test")["statistic"]
+    for test, package, statistic in peer_output("classic_tests.py", folder / "returns.csv", day, last):
+        yield [test, f"{own[test]:.6f}", f"{statistic:.6f}", package]
+
+
+def beside_eventstudy(folder, returns):
+    places = np.random.default_rng(0).choice(ASSETS * (DAYS - 400), EVENTS, replace=False)
+    asset, day = np.divmod(places, DAYS - 400)
+    events = pd.DataFrame({"asset": returns.columns[asset], "session": returns.index[day + 300]})
+    events.to_csv(folder / "events.csv", index=False)
+    given = market_model_study(folder / "study", returns, events, list(WINDOW[:2]))
+    peer = peer_output("with_eventstudy.py", folder, WINDOW.last)
     loaded = EventStudy(*given)
 
     def same_work():
@@ -95,9 +120,6 @@ def beside_eventstudy(folder, days):
     for name, own, gap in zip(("The same work", "Every table, from the store"), (seconds, whole), gaps, strict=True):
         rows.append([name, f"{own:.3f}", f"{peer['seconds'] / own:.0f}", f"{gap:.0g}"])
     table(f"Beside eventstudy, on {peer['events']:,} events", ["", "Seconds", "Times as fast", "Largest gap, bp"], rows)
-    own = dict(zip(*tables["effect_tests"].select(["test", "statistic"]).to_pydict().values(), strict=True))
-    rows = [[name, f"{own[name]:.4f}", f"{each:.4f}"] for name, each in peer["statistics"].items()]
-    table("Beside eventstudystatistics", ["Test", "event_panel", "eventstudystatistics"], rows)
 
 
 def large_panel(folder, days):
@@ -128,7 +150,10 @@ def large_panel(folder, days):
 
 def effects(folder):
     days = trading_days(folder)
-    beside_eventstudy(folder, days)
+    returns = market_and_assets(folder, days)
+    beside_eventstudy(folder, returns)
+    header = ["Test", "event_panel", "The other package", "Its name"]
+    table("Test statistics of 100 events on one day", header, classic_statistics(folder, returns))
     header = ["Events from", "Types", "Events", "Seconds", "Peak GB"]
     table(
         "500 assets: four factors, three windows, four horizons, cuts, pairs and paths",

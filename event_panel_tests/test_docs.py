@@ -33,15 +33,20 @@ def test_the_tutorial_runs():
     for language, block in re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs" / "tutorial.md").read_text(), re.DOTALL):
         if language == "python":
             exec(block, names)
-            assert Path("drift.lock").exists() == ("verdict" in names)
+            assert Path("drift.lock").exists() == ("drifts" in names)
         else:
             with Path("drift.yaml").open("a") as recipe:
                 recipe.write(block)
-    explored = names["explored"]
+    explored = names["explored"].query("event != 'spread'")
     assert explored["mean_bp"].is_monotonic_increasing
     assert explored["high_bp"].iloc[0] < 0 < explored["low_bp"].iloc[4]
     assert names["verdict"][["verdict", "exploratory"]].tolist() == ["supported", False]
-    assert "surprise.q5, over 20 sessions" in names["study"].report().read_text()
+    primary, (low, high) = names["primary"], names["fit"].conf_int().loc["value"]
+    assert (primary["p_value"] < 0.001, primary["exploratory"], low < 250 < high) == (True, False, True)
+    report = names["study"].report()
+    assert "The primary effect was found." in report.read_text()
+    for name in re.findall(r"`(\w+\.tex)`", (ROOT / "docs" / "tutorial.md").read_text()):
+        assert "spread &" in (report.parent / "tables" / name).read_text()
 
 
 def test_the_recipes_in_the_docs_are_valid():
