@@ -87,7 +87,8 @@ def test_a_study_of_format_2_goes_on_with_its_late_row_and_its_attributes(opened
     assert "the method was version 3" in refusal(study.lock)
     study.amend("A new release")
     study.run()
-    assert [entry["kind"] for entry in study.ledger()][6:] == ["amendment", "effects", "scoring", "verdicts"]
+    # The new method fits the first test window again, and then the new one.
+    assert [entry["kind"] for entry in study.ledger()][6:] == ["amendment", "effects", "scoring", "scoring", "verdicts"]
     assert (any(map(makes_exploratory, study.ledger())), count_looks(study.ledger())) == (False, 2)
     assert stored.items() <= contents("home/results/**/*").items()
     assert str(study.sequences.query("event == 'news' and value == 3.5")["session"].item().date()) == "2010-11-10"

@@ -236,7 +236,7 @@ def test_the_report_opens_offline_in_a_browser(ran, width):
         page.goto(ran.report().as_uri())
         assert page.locator("#claim-macro strong").inner_text() == "Not detected"
         assert page.locator("#table-hashes td:first-child").all_text_contents() == sorted(TICKERS)
-        assert page.evaluate("[...document.images].map(each => each.naturalWidth > 0)") == [True] * 8
+        assert page.evaluate("[...document.images].map(each => each.naturalWidth > 0)") == [True] * 9
         assert page.evaluate("document.documentElement.scrollWidth") <= width
         assert events == []
 

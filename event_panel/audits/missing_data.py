@@ -36,16 +36,14 @@ def survivorship(dataset: Dataset) -> Audit:
             detail = f"is a member from this day, and has no price before {histories[spell['asset']].first}"
             findings.append(Finding(detail, spell["asset"], start))
     lost = {asset: built["unlabelled"].get("delisted", 0) for asset, built in dataset.summaries.items()}
+    has_label = dataset.recipe.label.is_given
     for asset in filter(lost.get, lost):
-        detail = f"{lost[asset]} labels are lost to delisting: its prices end with no delisting return"
+        detail = f"{lost[asset]} labels are lost to delisting: " * has_label + "its prices end with no delisting return"
         findings.append(Finding(detail, asset, histories[asset].last))
     missing = len({each["asset"] for each in spells if not each["has_prices"]})
     universe = f"{missing} members have no prices" if dataset.recipe.universe else "there is no universe file"
-    summary = (
-        f"{len(exits)} of {len(histories)} assets leave before the end, {sum(lost.values()):,} labels are lost to"
-        f" delisting, and {universe}."
-    )
-    return Audit(summary, findings)
+    labels = f" {sum(lost.values()):,} labels are lost to delisting," * has_label
+    return Audit(f"{len(exits)} of {len(histories)} assets leave before the end,{labels} and {universe}.", findings)
 
 
 def missing_events(dataset: Dataset) -> Audit:

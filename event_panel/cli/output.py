@@ -10,7 +10,7 @@ import pyarrow as pa
 from event_panel.audits import Audit
 from event_panel.core.text import counted, first_few
 from event_panel.inference import wording
-from event_panel.inference.effects.wording import KINDS, Findings, definition
+from event_panel.inference.effects.wording import KINDS, Findings
 from event_panel.lock.ledger import lock_entries
 from event_panel.lock.published import Folder
 from event_panel.lock.records import State
@@ -85,13 +85,14 @@ def _item(text: str) -> str:
 
 def effects_in_full(findings: Findings) -> str:
     tables = {title: findings.grid(kind) for kind, title in KINDS.items()} | {"By model": findings.by_model()}
+    more = " `window_effects` has the same for the windows, and `event_returns` has each event's return."
     notes = (
-        f"Intervals have a level of {100 * (1 - findings.alpha):g}%, and * marks a finding. The tables `window_effects`"
-        " and `effects` have the p-values, the cuts, and the reason for each missing test. `event_returns` has each"
-        f" event's return. {wording.SCOPE}"
+        f"Intervals have a level of {100 * (1 - findings.alpha):g}%, and * marks a finding. The table `effects` has the"
+        " horizons' p-values, the cuts, and the reason for each missing test."
+        f"{'' if findings.is_of_an_earlier_method else more} {wording.SCOPE}"
     )
     shown = [f"{title}\n{grid(header, cells)}" for title, (header, cells) in tables.items() if cells]
-    opening, found = textwrap.fill(definition(findings.recipe), 100), effects_in_brief(findings, EFFECTS_IN_FULL)
+    opening, found = textwrap.fill(findings.definition(), 100), effects_in_brief(findings, EFFECTS_IN_FULL)
     return "\n\n".join([opening, *shown, found, textwrap.fill(notes, 100)])
 
 

@@ -15,7 +15,8 @@ Array = NDArray[Any]
 
 # Missing more sessions than this in a row restarts every warm-up, and no label crosses the gap.
 LONG_GAP = 20
-PRICE_COLUMNS = ("open", "high", "low", "close", "volume", "raw_close", "raw_volume", "dividend", "split")
+PRICE_COLUMNS = ("open", "high", "low", "close", "volume", "raw_close", "raw_volume")
+ACTION_COLUMNS = ("dividend", "split")
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from event_panel.core.digest import digest, file_digest
 from event_panel.core.errors import Fault, Faults, Refusal, suggest
 from event_panel.core.files import stamp
 from event_panel.core.provenance import dataset_code
-from event_panel.core.series import PRICE_COLUMNS, Bars, Calendar
+from event_panel.core.series import ACTION_COLUMNS, PRICE_COLUMNS, Bars, Calendar
 from event_panel.core.store import Lazy, Store
 from event_panel.core.text import matching
 from event_panel.core.workers import Workers
@@ -38,7 +38,7 @@ def read_inputs(recipe: Recipe, store: Store, workers: Workers) -> Inputs:
     """Return the validated data and rules, or refuse with every fault of every file and rule."""
     faults = Faults()
     folder = recipe.folder
-    panel, histories, calendar, columns = None, {}, None, set(PRICE_COLUMNS)
+    panel, histories, calendar, columns = None, {}, None, {*PRICE_COLUMNS, *ACTION_COLUMNS}
     with faults.gather():
         panel, calendar = _panel(recipe, store, workers)
         histories = {asset: History(**fields) for asset, fields in sorted(panel.histories.items())}

@@ -7,12 +7,12 @@ from event_panel.arms.experiment import Experiment
 from event_panel.arms.search import TOLERANCE
 from event_panel.core.text import counted
 from event_panel.inference.claims import study_claims
-from event_panel.inference.effects.wording import definition
+from event_panel.inference.effects.wording import Findings
 from event_panel.recipe import Label, Recipe, Samples
 from event_panel.recipe.schema import months
 
 
-def methods(experiment: Experiment, lock: str, with_effects: bool, with_arms: bool) -> str:
+def methods(experiment: Experiment, lock: str, effects: Findings | None, with_arms: bool) -> str:
     recipe, dataset, inputs = experiment.recipe, experiment.dataset, experiment.dataset.inputs
     raw = "raw closes, made into total returns with the recorded splits and dividends"
     pieces = [
@@ -24,7 +24,7 @@ def methods(experiment: Experiment, lock: str, with_effects: bool, with_arms: bo
         f"They are merged with {len(dataset.macro):,} macro events, dated by when they became known."
         * bool(recipe.macro),
         *(_training(experiment) if with_arms else ()),
-        _effects(recipe) if with_effects else "",
+        _effects(effects) if effects else "",
         f"The settings and hashes of the data are recorded in lock {lock[:16]}.",
     ]
     return " ".join(filter(None, pieces))
@@ -89,19 +89,21 @@ def _rule(experiment: Experiment) -> str:
     )
 
 
-def _effects(recipe: Recipe) -> str:
-    spec = recipe.effects
+def _effects(effects: Findings) -> str:
+    if effects.is_of_an_earlier_method:
+        return effects.definition()
+    recipe, spec = effects.recipe, effects.recipe.effects
     windows = f" and over the windows {_and(map(list, sorted(spec.windows)))}" if spec.windows else ""
     members = " An event counts only if its asset is in the universe at the time." * bool(
         recipe.universe and spec.members_only
     )
     primary = f" The primary effect, that of {spec.primary.event}, is tested alone." if spec.primary else ""
     return (
-        f"{definition(recipe)}{members} An asset whose prices end is held to its last price or its delisting return."
-        " Where an asset's returns show bid-ask bounce, each is weighted by the gross return before it. Effects at"
-        f" horizons of {_and(sorted(spec.horizons))} sessions{windows} are tested two-sided in calendar time, with a"
-        " HAC standard error (equal-weighted cosine). The false-discovery rate of Benjamini and Hochberg is controlled"
-        f" separately for reactions, for drifts and for differences.{primary}"
+        f"{effects.definition()}{members} An asset whose prices end is held to its last price or its delisting"
+        " return. Where an asset's returns show bid-ask bounce, each is weighted by the gross return before it."
+        f" Effects at horizons of {_and(sorted(spec.horizons))} sessions{windows} are tested two-sided in calendar"
+        " time, with a HAC standard error (equal-weighted cosine). The false-discovery rate of Benjamini and Hochberg"
+        f" is controlled separately for reactions, for drifts and for differences.{primary}"
     )
 
 

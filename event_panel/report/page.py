@@ -17,7 +17,7 @@ from event_panel.audits.risks import RISKS
 from event_panel.core.text import counted, csv_chunks
 from event_panel.inference import wording
 from event_panel.inference.claims import study_claims
-from event_panel.inference.effects.wording import Findings, definition
+from event_panel.inference.effects.wording import Findings
 from event_panel.lock.ledger import count_looks, makes_exploratory
 from event_panel.report.effect_figures import cumulative_paths, effects_figures
 from event_panel.report.effects import effects_tables
@@ -81,7 +81,7 @@ def write_folder(contents: Contents, folder: Path) -> None:
         sorted(results.table("verdicts").to_pylist(), key=lambda row: not wording.is_primary(row)) if results else []
     )
     not_asked = [claim.name for claim in study_claims(experiment.recipe, experiment.arms) if not claim.is_asked]
-    paragraph = methods(experiment, about["lock"], with_effects=bool(effects), with_arms=bool(results))
+    paragraph = methods(experiment, about["lock"], effects, with_arms=bool(results))
     (folder / "methods.txt").write_text(paragraph + "\n", encoding="utf-8")
     (folder / "methods.tex").write_text(latex_escaped(paragraph) + "\n", encoding="utf-8")
     loader = jinja2.FileSystemLoader(Path(__file__).parent)
@@ -93,7 +93,6 @@ def write_folder(contents: Contents, folder: Path) -> None:
         verdicts=verdicts,
         asked=[row for row in verdicts if row["claim"] not in not_asked],
         effects=effects,
-        definition=definition(experiment.recipe),
         counted=counted,
         changes_after_a_look=[each["kind"] for each in contents.ledger if makes_exploratory(each)],
         looks=count_looks(contents.ledger),
@@ -143,12 +142,17 @@ def _export_figures(drawn: Callable[[], Iterable[tuple[str, Figure]]], folder: P
         with styled(width):
             for name, figure in drawn():
                 figure.savefig(svg := folder / f"{name}.svg", metadata={"Date": None, "Creator": None})
-                address = f"data:image/svg+xml;base64,{base64.b64encode(svg.read_bytes()).decode()}"
-                addresses.setdefault(name, []).append(address)
+                addresses.setdefault(name, []).append(_data_url(svg.read_bytes()))
                 if width == WIDTH:
                     figure.set_layout_engine("none")  # it is laid out already
                     figure.savefig(svg.with_suffix(".pdf"), metadata={"CreationDate": None})
     return addresses
+
+
+def _data_url(svg: bytes) -> str:
+    """The coordinates of shapes are cut to two decimals, which makes the page much smaller."""
+    svg = re.sub(rb"<(?:path|use) [^>]*", lambda shape: re.sub(rb"(\.\d\d)\d+", rb"\1", shape[0]), svg)
+    return f"data:image/svg+xml;base64,{base64.b64encode(svg).decode()}"
 
 
 def latex_escaped(text: str) -> str:

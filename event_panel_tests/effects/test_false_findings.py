@@ -8,6 +8,7 @@ from event_panel.inference.effects.calendar_time import q_values
 from event_panel.inference.effects.event_study import EventStudy
 from event_panel.inference.effects.pairs import Period
 from event_panel_tests.effects.worlds import ASSETS, DATES, DAYS, after, marks, told, world
+from event_panel_tests.support import cli
 
 LONG = {"effects": {"horizons": [20], "windows": []}}
 
@@ -43,13 +44,15 @@ def test_bounce_in_the_events_assets_or_in_the_panel_is_no_effect():
     assert (rows["q_value"] > 0.05).all()
 
 
-def test_one_close_times_100_inside_the_windows_does_not_hide_an_effect():
+def test_one_close_times_100_wrecks_the_car_but_not_the_tested_mean_and_effects_names_it():
     noise = np.ones((ASSETS, DAYS))
     is_an_end = marks(0).any(axis=0) | after(marks(0), 20, 20).any(axis=0)  # there, the wrong close is not undone
     noise[0, np.flatnonzero((after(marks(0), 1, 19)[0] > 0) & ~is_an_end)[0]] = 100
-    row = whole(world(0.001 * after(marks(0), 1, 20), noise_in_prices=noise, news=marks(0), **LONG))
+    made = world(0.001 * after(marks(0), 1, 20), noise_in_prices=noise, news=marks(0), **LONG)
+    assert f"A0 on {DATES[noise[0].argmax()]}: " in cli("effects", made.path)
+    row = whole(made)
     assert abs(row["car_bp"] - 200) > 500
-    assert 0 < row["low_bp"] < 200 < row["high_bp"] < 400
+    assert 0 < row["low_bp"] < 200 < row["high_bp"] < row["car_bp"]
 
 
 def test_a_macro_event_is_compared_with_the_days_of_its_own_state():

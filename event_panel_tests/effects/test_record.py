@@ -74,6 +74,7 @@ def test_a_finding_that_only_a_new_method_gives_is_exploratory(monkeypatch):
     stored = published()
     assert "an earlier release measured its effects" in refusal(lambda: made.event_returns)
     assert "were not measured again" in made.verify()
+    assert ("An earlier release measured these" in told(made), "bounce" in told(made)) == (True, False)
     made.amend("A new release")
     assert made.effects()[["exploratory"]].assign(found=made.effects()["q_value"] < 0.05).to_numpy().tolist() == [
         [False, True]

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from event_panel.core.series import Array, Columnar
+from event_panel.core.series import ACTION_COLUMNS, Array, Columnar
 from event_panel.dataset.dataset import Dataset
 from event_panel.dataset.events import CompiledRule
 from event_panel.dataset.events.expressions import ATTRIBUTES, Node
@@ -53,7 +53,7 @@ def reads_moves(rule: CompiledRule, rules: Sequence[CompiledRule]) -> bool:
     roots = (*rule.inputs, rule.value) if rule.spec.release and rule.spec.states else rule.inputs
     nodes = [node for root in roots if root for node in root.walk()]
     windowed = [inner for node in nodes if node.window for inner in node.walk()]
-    columns = {node.column[1] for node in nodes if node.column and node.column[0] is None} - {"dividend", "split"}
+    columns = {node.column[1] for node in nodes if node.column and node.column[0] is None} - set(ACTION_COLUMNS)
     if rule.spec.release and not any(node.column == (None, "raw_close") for node in windowed):
         columns -= {"raw_close"}
     counted_from = {node.event.partition(".")[0] for node in nodes if node.event}

@@ -13,12 +13,12 @@ from event_panel.recipe import Recipe
 Row = Mapping[str, Any]  # of `effects` or `window_effects`. Those of earlier methods lack what is read with `get`
 Grid = tuple[list[str], list[list[Any]]]  # a table's header and cells
 KINDS = {
-    "reaction": "Reactions: returns from before the event could be acted on, which predict nothing",
+    "reaction": "Reactions: these windows start before the event could be traded on, so they predict nothing",
     "drift": "Drifts: returns after the first close that sees the event",
 }
 
 
-def definition(recipe: Recipe) -> str:
+def _definition(recipe: Recipe) -> str:
     spec = recipe.effects
     ticker = spec.benchmark or recipe.label.benchmark
     market = f"the return of {ticker}" if ticker else "the mean return of the day's other members"
@@ -100,6 +100,16 @@ class Findings:
         self.whole = [row for row in self.rows if row["cut"] == "all"]
         self.primary = next((row for row in self.whole if row.get("is_primary")), None)
         self.is_exploratory = any(row.get("exploratory") for row in self.rows)
+        self.is_of_an_earlier_method = "window_effects" not in tables
+
+    def definition(self) -> str:
+        if self.is_of_an_earlier_method:
+            return (
+                "An effect is the abnormal return in basis points (bp) after the first close that sees an event. An"
+                " earlier release measured these, by a method that has since been corrected. To measure them again,"
+                " run `event-panel lock RECIPE --amend` and then `event-panel effects RECIPE`."
+            )
+        return _definition(self.recipe)
 
     def families(self) -> Iterator[tuple[str, set[str], set[str]]]:
         """For each family of tests that has any: its name, the events with a finding, and all that were tested."""
@@ -134,9 +144,8 @@ class Findings:
                 for name, found, tested in families
             )
             opening = "Apart from the primary effect, at" if self.primary else "At"
-            sentences.append(
-                f"{opening} a false-discovery rate of {100 * self.alpha:g}% for each kind, the tests find {counts}."
-            )
+            rate = f"{100 * self.alpha:g}%{'' if self.is_of_an_earlier_method else ' for each kind'}"
+            sentences.append(f"{opening} a false-discovery rate of {rate}, the tests find {counts}.")
         measured = {event_name(row) for row in self.whole if row["mean_bp"] is not None}
         if untested := measured - {event_name(row) for row in self.whole if row["p_value"] is not None}:
             sentences.append(f"Too rare or too bunched in time to test: {counted(len(untested), 'type')}.")
@@ -156,7 +165,7 @@ class Findings:
             sentences.setdefault((event_name(row), kind(row)), self.effect(row))
         for row in sorted(differences, key=lambda row: (row["difference_q"], -row["difference_bp"])):
             key = event_name(row), kind(row), row["cut"], row["level"] if row["cut"] == "after" else ""
-            sentences.setdefault(key, _difference(row))
+            sentences.setdefault(key, " ".join([self._difference(row), *self._beside(row)]))
         primary = [f"Primary effect, {self.primary_verdict()}. {self.effect(self.primary)}"] if self.primary else []
         return [*primary, *sentences.values()]
 
@@ -171,7 +180,7 @@ class Findings:
             return f"{title(row)}: {row['reason']}."
         chance = _chance("p" if row is self.primary else "q", row["q_value"]) if row["q_value"] is not None else None
         text = f"{title(row)}: {with_interval(row)} bp, from {counted(row['events'], 'event')}"
-        sentences = [f"{text}; {chance or row['reason']}{mark(row)}.", *_beside(row)]
+        sentences = [f"{text}; {chance or row['reason']}{mark(row)}.", *self._beside(row)]
         if row is self.primary and self.recipe.effects.primary:
             sentences.append(self.recipe.effects.primary.note or "")
         return " ".join(filter(None, sentences))
@@ -207,34 +216,38 @@ class Findings:
                 cells.setdefault((row["event"], span(row)), [row["event"], span(row), kind(row)]).append(cell(row))
         return ["event", "window", "kind", *self.recipe.effects.against], list(cells.values())
 
+    def _beside(self, row: Row) -> Iterator[str]:
+        if kind(row) == "reaction":
+            yield "This is a reaction: its window starts before the news could be traded on."
+        if row.get("median_bp") is not None:
+            mean, median = basis_points(row["car_bp"]), basis_points(row["median_bp"])
+            if row["event"] in self.recipe.effects.contrasts:
+                yield f"The two sides' CARs differ by {mean} bp in the mean and by {median} bp in the median."
+            else:
+                yield f"The CAR has a mean of {mean} and a median of {median} bp."
+            yield f"Left out: {row['left_out_why'] or 'none'}."
+        if (usual := row.get("other_days_bp")) is not None:
+            is_doubtful = is_found(row["q_value"], self.alpha) and usual * row["mean_bp"] > row["mean_bp"] ** 2 / 2
+            doubt = ", so the choice of assets may explain it" * is_doubtful
+            yield f"On other days the same assets give {basis_points(usual)} bp over as many sessions{doubt}."
+        if row.get("decided_by"):
+            yield _decided(row)
 
-def _beside(row: Row) -> Iterator[str]:
-    if kind(row) == "reaction":
-        yield "This is a reaction: its window starts before the news could be traded on."
-    if row.get("median_bp") is not None:
-        yield f"The CAR has a mean of {basis_points(row['car_bp'])} and a median of {basis_points(row['median_bp'])} bp."
-        yield f"Left out: {row['left_out_why'] or 'none'}."
-    if (usual := row.get("other_days_bp")) is not None:
-        doubt = ", so the choice of assets may explain it" * bool(usual * row["mean_bp"] > row["mean_bp"] ** 2 / 2)
-        yield f"On other days the same assets give {basis_points(usual)} bp over as many sessions{doubt}."
-    if row.get("decided_by"):
-        yield _decided(row)
+    def _difference(self, row: Row) -> str:
+        level, cut, own = row["level"], row["cut"], basis_points(row["mean_bp"])
+        rest = basis_points(row["mean_bp"] - row["difference_bp"])
+        apart = "without it" if self.is_of_an_earlier_method else "from the two events apart"
+        text = {
+            "era": f"in the era {level}, against {rest} bp at other times",
+            "macro": f"when the macro state is {level}, against {rest} bp in other states",
+            "after": f"soon after {level}, against {rest} bp {apart}, in the later returns alone",
+        }.get(cut, f"where {cut} is {level}, against {rest} bp elsewhere")
+        chance = f"from {counted(row['events'], 'event')}; {_chance('q', row['difference_q'])}{mark(row)}."
+        return f"{title(row)}: {own} bp {text}, {chance}"
 
 
 def _decided(row: Row) -> str:
     return f"Of that mean, {basis_points(row['decided_bp'])} bp come from {row['decided_by']} alone."
-
-
-def _difference(row: Row) -> str:
-    level, cut, own = row["level"], row["cut"], basis_points(row["mean_bp"])
-    rest = basis_points(row["mean_bp"] - row["difference_bp"])
-    text = {
-        "era": f"in the era {level}, against {rest} bp at other times",
-        "macro": f"when the macro state is {level}, against {rest} bp in other states",
-        "after": f"soon after {level}, against {rest} bp from the two events apart, in the later returns alone",
-    }.get(cut, f"where {cut} is {level}, against {rest} bp elsewhere")
-    chance = f"from {counted(row['events'], 'event')}; {_chance('q', row['difference_q'])}{mark(row)}."
-    return " ".join([f"{title(row)}: {own} bp {text}, {chance}", *_beside(row)])
 
 
 def mark(row: Row) -> str:
