@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from event_panel.inference.effects import calendar_time
 from event_panel.inference.effects.calendar_time import q_values
 from event_panel.inference.effects.event_study import EventStudy
 from event_panel.inference.effects.pairs import Period
@@ -32,6 +33,14 @@ def test_a_pair_adds_only_what_the_two_events_do_not_give_apart(together):
     period = Period(study.model("panel"), study.spec, 0, study.returns.last_day + 1)
     (added,) = period.added(*study.types, [5])
     assert 1e4 * added.mean == pytest.approx(together, abs=75)  # three standard errors; after less alone is +200 more
+
+
+def test_an_event_soon_after_itself_adds_nothing_at_a_horizon_longer_than_its_drift():
+    runner = world(0.02 * after(marks(0), 1, 7), first=marks(0)).runner
+    study = EventStudy(runner.recipe, runner.dataset, DATES[-1])
+    period = Period(study.model("panel"), study.spec, 0, study.returns.last_day + 1)
+    for added in period.added(*study.types * 2, [1, 20, 60]):
+        assert abs(calendar_time.tested(added, 0.05).t_value) < 3
 
 
 def test_bounce_in_the_events_assets_or_in_the_panel_is_no_effect():

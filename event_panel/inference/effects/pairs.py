@@ -73,11 +73,20 @@ class Period:
         """The abnormal return over the sessions after each row."""
         return np.roll(bn.move_sum(self.abnormal, min(horizon, len(self.rows)), min_count=1), -horizon)
 
+    def _doubling(self, opened: Array, longest: int) -> Array:
+        """On the rows that count, how many windows of 1, 2, 4, ... sessions are open, given how many open on each."""
+        steps, running = np.empty((longest.bit_length(), *opened.shape)), opened.astype(np.int32)
+        for at, step in enumerate(steps):
+            step[:] = running * self.counts
+            running[:, 2**at :] += running[:, : -(2**at)]
+        return steps.reshape(-1, len(self.rows))
+
     def added(self, first: Occurrences, second: Occurrences, horizons: Sequence[int]) -> Iterator[Estimate]:
         """What B adds after A at each horizon, by a regression of daily returns on counts of open windows.
 
-        The counts are of B after A; of every B; of every day after A; and of the Bs that are expected on those days at
-        their distance from A. The last two take up A's own effect, whatever its shape.
+        The windows of the horizon's length are those of B after A; of every B; of every day after A; and of the Bs that
+        are expected on those days at their distance from A. Windows of 1, 2, 4, ... sessions after every A and every B
+        take up the shape of each one's own effect.
         """
         lag, places = self.lags(first) * self.counts, self.places(second)
         rate = np.bincount(lag[places], minlength=self.within + 1) / np.bincount(lag, None, self.within + 1).clip(1)
@@ -85,12 +94,16 @@ class Period:
         opened = np.roll(np.array([every * is_after, every, is_after, rate[lag] * is_after]), 1, axis=1)
         paired = is_after[places]
         openings = [np.bincount(self.day[places[own]], minlength=self.days) for own in (paired, ~paired)]
+        alone = np.array([np.roll(np.bincount(self.places(first), minlength=len(lag)), 1), opened[1]])
+        steps = self._doubling(alone[first is second :], max(horizons) + self.within)
+        step_sums, step_gram = np.add.reduceat(steps, self.starts, axis=1), steps @ steps.T
         for horizon in horizons:
             design = bn.move_sum(opened, min(horizon, len(lag)), min_count=1)
             design *= self.counts
-            sums = np.add.reduceat(design, self.starts, axis=1)
-            gram = design @ design.T - sums / self.totals @ sums.T
-            weight = self._less_means(np.append(1, -np.linalg.lstsq(gram[1:, 1:], gram[1:, 0], 1e-10)[0]) @ design)
+            sums, across = np.vstack([np.add.reduceat(design, self.starts, axis=1), step_sums]), design @ steps.T
+            gram = np.block([[design @ design.T, across], [across.T, step_gram]]) - sums / self.totals @ sums.T
+            slopes = np.append(1, -np.linalg.lstsq(gram[1:, 1:], gram[1:, 0], 1e-10)[0])
+            weight = self._less_means(slopes[: len(design)] @ design + slopes[len(design) :] @ steps)
             if (size := weight @ weight) <= 1e-6 * gram[0, 0]:  # B never comes without A, or A never without B
                 yield nothing(self.days)
                 continue
