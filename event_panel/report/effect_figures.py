@@ -20,6 +20,7 @@ from event_panel.report.style import COLOURS, GREY, MARKERS, add_legend, figure,
 MOST_SPANS, MOST_PANELS, MOST_ROWS = 4, 6, 30  # in a figure
 AROUND = 5  # days on each side of the primary effect's window
 DAYS, CUMULATIVE = "sessions from the event (day 0)", "cumulative abnormal return (bp)"
+LEVELS = {"all": "all events", "era": "{}", "macro": "after {}"}  # the cuts beside the primary effect
 Lines = Mapping[str, pd.DataFrame]  # paths by their names in a legend
 
 
@@ -63,9 +64,9 @@ def _primary(findings: Findings, primary: Row, path: pd.DataFrame) -> Figure:
     left.set(xlabel=DAYS, ylabel="cumulative (bp)")
     left.locator_params(axis="x", integer=True)
     rows = [row for row in findings.rows if wording.title(row) == wording.title(primary) and row["low_bp"] is not None]
-    rows = [row for row in rows if row["cut"] in ("all", "era", "macro")][: 2 * MOST_PANELS] or [primary]
+    rows = [row for row in rows if row["cut"] in LEVELS][: 2 * MOST_PANELS] or [primary]
     _intervals(right, rows, np.arange(len(rows)), [wording.is_found(row["q_value"], findings.alpha) for row in rows])
-    _name_rows(right, ["all events" if row["cut"] == "all" else row["level"] for row in rows])
+    _name_rows(right, [LEVELS[row["cut"]].format(row["level"]) for row in rows])
     right.set_xlabel(f"bp, {wording.span(primary)}")
     drawn.suptitle(wrapped(wording.event_name(primary)), x=0.01, ha="left", fontsize=10)
     return drawn
