@@ -8,12 +8,14 @@ from event_panel.audits import Audit, Finding
 from event_panel.core.series import LONG_GAP, Array
 from event_panel.core.text import counted
 from event_panel.dataset.dataset import Dataset
+from event_panel.dataset.unmatched import large_losses
 from event_panel.sources.cells.dates import local_days
 
 # At the usual 4% a year, a panel with this many asset-years has an exit 19 times in 20.
 ASSET_YEARS = 75
 LATE = np.timedelta64(31, "D")
 GAP = 5  # sessions in a row
+NAMED = 100  # of a stream's identifiers that match no asset
 
 
 def survivorship(dataset: Dataset) -> Audit:
@@ -61,6 +63,7 @@ def missing_events(dataset: Dataset) -> Audit:
     count = sum(sum(built["events"].values()) for built in dataset.summaries.values())
     found = f"{counted(count, 'asset event')} from {counted(len(dataset.inputs.rules), 'rule')}"
     summary = f"The study has {found}, and {counted(missing, 'session')} without a price."
+    findings += map(Finding, large_losses(dataset.recipe.prices, dataset.inputs, NAMED))
     return Audit(summary, [*findings, *_silent_rules(dataset), *_stream_gaps(dataset)])
 
 

@@ -1,5 +1,6 @@
 """A study's data files: the digests of their bytes, and their validated content, which is read once and then cached."""
 
+import logging
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -23,14 +24,18 @@ from event_panel.dataset.events import CompiledRule, Vocabulary, compile_rules
 from event_panel.dataset.events.expressions import ATTRIBUTES
 from event_panel.dataset.events.rules import rule_of
 from event_panel.dataset.inputs import History, Inputs, PanelSummary
-from event_panel.recipe import Attributes, Macro, Prices, Recipe, Stream, Universe
+from event_panel.dataset.unmatched import large_losses
+from event_panel.recipe import Recipe
 from event_panel.sources import MacroTable, StreamTable
 from event_panel.sources.attributes import is_undated
 from event_panel.sources.cells.headers import column_key
 from event_panel.sources.exchanges import trading_calendar
+from event_panel.sources.files import FileSection
+from event_panel.sources.identifiers import Links, Names, read_links
 from event_panel.sources.periods import PERIOD
+from event_panel.sources.universe import read_universe
 
-FileSection = Prices | Universe | Attributes | Stream | Macro
+log = logging.getLogger("event_panel")
 
 
 def read_inputs(recipe: Recipe, store: Store, workers: Workers) -> Inputs:
@@ -38,8 +43,10 @@ def read_inputs(recipe: Recipe, store: Store, workers: Workers) -> Inputs:
     faults = Faults()
     folder = recipe.folder
     panel, histories, calendar, columns = None, {}, None, set(PRICE_COLUMNS)
+    links: Links = {}
     with faults.gather():
-        panel, calendar = _panel(recipe, store, workers)
+        links = read_links(recipe.identifiers, folder)
+        panel, calendar = _panel(recipe, store, workers, links)
         histories = {asset: History(**fields) for asset, fields in sorted(panel.histories.items())}
         columns = {name for history in histories.values() for name in history.columns}
     if calendar is None:  # any calendar lets the other files be checked
@@ -52,8 +59,8 @@ def read_inputs(recipe: Recipe, store: Store, workers: Workers) -> Inputs:
     if calendar is not None:
         for name, spec in recipe.streams.items():
             with faults.gather():
-                key = _files_key([spec], folder, name, calendar, spans, recipe.prices.holidays)
-                read = partial(sources.read_stream, name, spec, folder, calendar, spans, recipe.prices.holidays)
+                key = _files_key([spec, recipe.identifiers], folder, name, calendar, spans, recipe.prices.holidays)
+                read = partial(sources.read_stream, name, spec, folder, calendar, spans, recipe.prices.holidays, links)
                 streams[name] = store.remember(StreamTable, key, read)
         if macro := recipe.macro:
             with faults.gather():
@@ -63,8 +70,9 @@ def read_inputs(recipe: Recipe, store: Store, workers: Workers) -> Inputs:
     attributes = None
     if recipe.attributes:
         with faults.gather():
-            describe = partial(sources.read_attributes, recipe.attributes, folder, list(histories))
-            attributes = store.remember(StreamTable, _files_key([recipe.attributes], folder, list(histories)), describe)
+            describe = partial(sources.read_attributes, recipe.attributes, folder, Names(histories, links))
+            key = _files_key([recipe.attributes, recipe.identifiers], folder, list(histories))
+            attributes = store.remember(StreamTable, key, describe)
 
     types = {name: _types(streams[name]) if name in streams else None for name in recipe.streams}
     market = {name: each for name, each in types.items() if name not in streams or streams[name].market_wide}
@@ -87,14 +95,17 @@ def read_inputs(recipe: Recipe, store: Store, workers: Workers) -> Inputs:
     with recipe.located():
         faults.refuse()
     assert panel is not None and calendar is not None
-    bars = Lazy([each.key for each in histories.values()], partial(_stored_bars, recipe, store, workers))
-    return Inputs(panel, histories, bars, calendar, streams, announced, rules, macro_rules, attributes, vocabulary)
+    bars = Lazy([each.key for each in histories.values()], partial(_stored_bars, recipe, store, workers, links))
+    inputs = Inputs(panel, histories, bars, calendar, streams, announced, rules, macro_rules, attributes, vocabulary)
+    for loss in large_losses(recipe.prices, inputs):
+        log.warning("unmatched %s", loss)
+    return inputs
 
 
-def _stored_bars(recipe: Recipe, store: Store, workers: Workers, key: str) -> Bars:
+def _stored_bars(recipe: Recipe, store: Store, workers: Workers, links: Links, key: str) -> Bars:
     """Return an asset's bars from the store. If it has lost them, the files are read again."""
     if (bars := store.get(Bars, key)) is None:
-        _read_panel(recipe, store, workers)
+        _read_panel(recipe, store, workers, links)
         if (bars := store.get(Bars, key)) is None:
             raise Refusal("the prices changed while they were in use. Run again")
     return bars
@@ -142,35 +153,37 @@ def _types(stream: StreamTable) -> dict[str, Any]:
     return {name: "text" if values.dtype == object else "any" for name, values in named.items()}
 
 
-def _panel(recipe: Recipe, store: Store, workers: Workers) -> tuple[PanelSummary, Calendar]:
+def _panel(recipe: Recipe, store: Store, workers: Workers, links: Links) -> tuple[PanelSummary, Calendar]:
     def current_key() -> str:
         names = [file.name for file in sources.price_files(recipe)]
-        return _files_key([recipe.prices, recipe.universe], recipe.folder, names)
+        return _files_key(
+            [recipe.prices, recipe.universe, recipe.universe and recipe.identifiers], recipe.folder, names
+        )
 
     key = current_key()
     panel = store.get(PanelSummary, key)
     if panel is None or (calendar := store.get(Calendar, panel.calendar)) is None:
-        panel, calendar = _read_panel(recipe, store, workers)
+        panel, calendar = _read_panel(recipe, store, workers, links)
         if current_key() != key:
             raise Refusal(Fault("the files changed while they were read. Run again", key=("prices", "path")))
         store.put(key, panel)
     return panel, calendar
 
 
-def _read_panel(recipe: Recipe, store: Store, workers: Workers) -> tuple[PanelSummary, Calendar]:
+def _read_panel(recipe: Recipe, store: Store, workers: Workers, links: Links) -> tuple[PanelSummary, Calendar]:
     def keep(bars: Bars) -> dict[str, Any]:
         return vars(History.of(bars, store.put(None, bars)))
 
     files = sources.price_files(recipe)
-    summary = sources.read_prices(recipe.prices, files, recipe.universe, recipe.folder, keep, workers)
+    universe = partial(read_universe, recipe.universe, recipe.folder, links) if recipe.universe else None
+    summary = sources.read_prices(recipe.prices, files, universe, recipe.folder, keep, workers)
     calendar = store.put(None, summary.calendar)
     return PanelSummary(summary.kept, calendar, tuple(summary.left_out), tuple(summary.spells)), summary.calendar
 
 
 def input_paths(recipe: Recipe) -> list[Path]:
     """Every data file that the recipe names."""
-    sections = [recipe.prices, recipe.universe, recipe.attributes, *recipe.streams.values(), recipe.macro]
-    return [path for section in sections if section for path in sources.input_files(section, recipe.folder)]
+    return [*sources.input_files(recipe.prices, recipe.folder), *sources.other_files(recipe)]
 
 
 def own_files(recipe: Recipe) -> list[Path]:

@@ -10,6 +10,7 @@ from event_panel.arms.lineup import recipe_arms
 from event_panel.core.errors import Fault, Refusal
 from event_panel.core.text import counted, duration, first_few
 from event_panel.core.workers import Workers
+from event_panel.dataset import unmatched
 from event_panel.dataset.labels import CLASSES
 from event_panel.inspection import cautions
 from event_panel.pipeline.runner import Runner
@@ -129,14 +130,20 @@ def _left_out(runner: Runner) -> Iterator[str]:
     for reason, counts in by_reason.items():
         assets = ", ".join(list(counts)[:8]) + f" and {len(counts) - 8} more" * (len(counts) > 8)
         yield f"left out  {counts.total():,} from the prices: {reason} ({assets})"
+    if members := Counter(spell["asset"] for spell in inputs.panel.spells if not spell["has_prices"]):
+        yield f"no prices for these members of the universe: {unmatched.listed(members, inputs)}"
     for name, stream in inputs.streams.items():
         scope = "for every asset" if stream.market_wide else "by asset"
         yield f"stream    {name}: {len(stream.known_at):,} rows, {scope}"
         if stream.simultaneous:
             yield f"stream    {name}: {counted(stream.simultaneous, 'row')} with the asset and instant of another"
         yield from (f"left out  {count:,} from {name}: {reason}" for reason, count in stream.left_out.items())
+        if stream.unmatched:
+            yield f"no prices for these identifiers of {name}: {unmatched.listed(stream.unmatched, inputs)}"
     if table := inputs.attributes:
         yield from (f"left out  {count:,} from the attributes: {reason}" for reason, count in table.left_out.items())
+        if table.unmatched:
+            yield f"no prices for these identifiers of the attributes: {unmatched.listed(table.unmatched, inputs)}"
         if lacking := sorted(inputs.histories.keys() - set(table.asset)):
             yield f"unknown   the attributes of {', '.join(first_few(lacking, 8))}"
     if inputs.announced and inputs.announced.repeats:

@@ -1,7 +1,6 @@
 """The one comparison of a study with its lock, and the ledger's entries that take in new data or an amendment."""
 
 from dataclasses import asdict, dataclass, replace
-from datetime import datetime
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,7 @@ from event_panel.core.method import METHOD
 from event_panel.core.provenance import dataset_code
 from event_panel.core.text import first_few
 from event_panel.dataset.dataset import Dataset
-from event_panel.dataset.input_files import files_digest, own_files, used_attributes
+from event_panel.dataset.input_files import files_digest, used_attributes
 from event_panel.inference.looks import plan_looks
 from event_panel.lock import ledger
 from event_panel.lock.format import FORMAT, Lock
@@ -22,6 +21,7 @@ from event_panel.lock.ledger import SHOWN, Entry
 from event_panel.lock.reconcile import Reconciled
 from event_panel.lock.records import State
 from event_panel.lock.settings import frozen_settings, setting_changes
+from event_panel.lock.upgrades import files_are_as_locked, is_as_locked, only_answers_a_refusal
 from event_panel.recipe import Recipe
 from event_panel.recipe.defaults import present_defaults
 
@@ -75,7 +75,9 @@ class LockDiff:
         lock = self.state.lock
         if lock is None:
             return self.proposed.digest != ledger.locked_digest(self.state.entries)
-        if (self.changes.upgrades or self.changes.reparsed) and _files_are_as_locked(self.recipe, self.state.entries):
+        if (self.changes.upgrades or self.changes.reparsed) and (
+            files_are_as_locked(self.recipe, self.state.entries) or self._answers_a_refusal
+        ):
             return False
         return not are_alike(lock.data, self.proposed.data) or lock.late_rows != self.proposed.late_rows
 
@@ -86,22 +88,22 @@ class LockDiff:
             return Changes(state.damage, [], [])
         if (lock := lock or self._lock_before_unused_extension()) is None:
             return Changes(state.damage + self._changes_without_a_lock(), [], [])
-        edits, upgrades, reparsed = [], [], []
+        edits, upgrades, reparsed = list[Fault](), list[Fault](), list[Fault]()
         if lock.method != METHOD:
             upgrades.append(Fault(f"the method was version {lock.method}, and is version {METHOD} in this release"))
         for fault in setting_changes(lock.settings, self.settings, self.recipe, self.proposed.defaults):
             if self._is_another_fingerprint(fault, lock):
                 upgrades.append(Fault("registered code has another kind of fingerprint in this release", key=fault.key))
             else:
-                edits.append(fault)
+                (reparsed if fault.key[0] == "prices" and self._answers_a_refusal else edits).append(fault)
         if in_full or not any(fault.key[0] in ("prices", "events", "label", "samples") for fault in edits):
             events, cells = state.inputs.events, self.reconciled.changed_prices
             data = [*data_changes(lock.data, self.proposed.data, self.dataset, events, cells)]
             data += self.reconciled.changed_streams
             has_same_code = not any(fault.key for fault in upgrades)
-            is_same_study = data and not edits and has_same_code and is_as_locked(self.recipe, state.entries)
-            if is_same_study and self._is_of_another_release:
-                reparsed = data
+            is_same_study = data and not edits and has_same_code and self._is_of_another_release
+            if is_same_study and (is_as_locked(self.recipe, state.entries) or self._answers_a_refusal):
+                reparsed += data
             else:
                 edits += data
         edits, upgrades, reparsed = ([*map(self.recipe.locate, each)] for each in (edits, upgrades, reparsed))
@@ -243,6 +245,11 @@ class LockDiff:
     def _is_of_another_release(self) -> bool:
         return ledger.lock_entries(self.state.entries)[-1].get("code") != dataset_code()[:16]
 
+    @cached_property
+    def _answers_a_refusal(self) -> bool:
+        lock = self.state.lock if self._is_of_another_release else None
+        return lock is not None and only_answers_a_refusal(self.recipe, self.dataset, lock, self.state.entries)
+
     def _is_another_fingerprint(self, fault: Fault, lock: Lock) -> bool:
         """Whether a release has changed how code is fingerprinted. The hashes of the events still guard a function."""
         if not fault.message.startswith("is locked as"):
@@ -250,25 +257,6 @@ class LockDiff:
         if fault.key[0] == "arms":
             return lock.version == 1 and lock.settings["arms"][fault.key[1]] != "built in"
         return fault.key[-1] == "code" and self._is_of_another_release
-
-
-def is_as_locked(recipe: Recipe, entries: list[Entry]) -> bool:
-    """Whether neither the recipe nor its files have changed since the last lock. It reads no data."""
-    last = ledger.lock_entries(entries)[-1]
-    is_same = last["recipe"] == digest(recipe.written) if "recipe" in last else _is_older(recipe.path, last)
-    return is_same and _files_are_as_locked(recipe, entries)
-
-
-def _files_are_as_locked(recipe: Recipe, entries: list[Entry]) -> bool:
-    """Whether the data files are byte for byte those of the last lock. Format 1 tells only by their times."""
-    last = ledger.lock_entries(entries)[-1]
-    if "files" in last:
-        return bool(last["files"] == files_digest(recipe))
-    return all(_is_older(path, last) for path in own_files(recipe))
-
-
-def _is_older(file: Path, entry: Entry) -> bool:
-    return file.stat().st_mtime < datetime.fromisoformat(entry["at"]).timestamp() + 1
 
 
 def _without_folder(fault: Fault) -> str:

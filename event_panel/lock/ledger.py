@@ -163,7 +163,7 @@ def _frozen(entry: Entry) -> str:
 
 def _amended(entry: Entry) -> str:
     if entry.get("upgrade"):
-        return "Amended for a new release, with the recipe and the locked data unchanged"
+        return "Amended for a new release, with the design and the locked files unchanged"
     seen = {True: "after", False: "before", None: "perhaps after"}[entry["test_seen"]]
     if entry["test_seen"] is not False and not makes_exploratory(entry):
         return f"Amended {seen} test results were seen, in data that no scored fold uses"

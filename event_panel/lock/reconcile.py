@@ -15,7 +15,8 @@ from event_panel.lock.locked_inputs import FORMAT, Index, LockedInputs
 from event_panel.lock.records import Records, State
 from event_panel.lock.revised_prices import reconcile_prices
 from event_panel.lock.revised_rows import as_they_arrived, late_rows, reconcile_rows
-from event_panel.recipe import Prices
+from event_panel.lock.upgrades import is_read_anew
+from event_panel.recipe import Recipe
 from event_panel.sources import StreamTable
 from event_panel.sources.exchanges import trading_calendar
 
@@ -36,6 +37,7 @@ class Reconciled:
     changed_streams: list[Fault] = field(default_factory=list)
     revisions: list[str] = field(default_factory=list)  # of data that is not frozen
     rescaled: list[str] = field(default_factory=list)  # assets
+    is_read_anew: bool = False  # the files are the locked ones, so every difference is a change
 
     def entries(self, records: Records) -> list[Entry]:
         """Return what the ledger is to be told. A list that is too long for it is kept with the records."""
@@ -59,7 +61,7 @@ class Reconciled:
         return LockedInputs(index, bars, tables)
 
 
-def reconcile(prices: Prices, files: Inputs, state: State, store: Store) -> Reconciled:
+def reconcile(recipe: Recipe, files: Inputs, state: State, store: Store) -> Reconciled:
     lock, index = state.last_lock, state.inputs.index
     # Late rows are only ever added, so the longer list is the later one.
     late = lock.late_rows if lock and len(lock.late_rows) > len(index.late_rows) else index.late_rows
@@ -72,7 +74,8 @@ def reconcile(prices: Prices, files: Inputs, state: State, store: Store) -> Reco
         return found
     last = lock_entries(state.entries)[-1]
     last_frozen = str(last.get("frozen", last["through"]))
-    frozen, given = index.frozen or last_frozen, prices.model_dump(mode="json")
+    frozen, given = index.frozen or last_frozen, recipe.prices.model_dump(mode="json")
+    found.is_read_anew = is_read_anew(recipe, state.entries)
     if lock and all(lock.settings["prices"][name] == given[name] for name in ("exchange", "adjusted", "start")):
         _reconcile_prices(found, lock, state.inputs, frozen, store)
     assets = lock.data.assets if lock else index.as_read
@@ -95,7 +98,7 @@ def _reconcile_prices(found: Reconciled, lock: Lock, locked: LockedInputs, froze
             continue
         if key != index.as_read[asset]:
             own_frozen = np.datetime64(min(lock.data.assets[asset]["through"], frozen))
-            revised = reconcile_prices(as_read, bars, files.bars(asset), own_frozen)
+            revised = reconcile_prices(as_read, bars, files.bars(asset), own_frozen, found.is_read_anew)
             bars = revised.bars
             found.changed_prices[asset] = first_few(revised.changes, CELLS_SHOWN)
             found.revisions += [f"{asset}: {each}" for each in revised.revisions]
@@ -131,7 +134,7 @@ def _reconcile_streams(
             revisions = reconcile_rows(old.take(old.known_at > frozen), table, table.asset, frozen, read).revisions
             found.revisions += [f"{OTHER_TABLES[name]}: {each}" for each in revisions]
         else:
-            rows = reconcile_rows(old, table, assets, frozen, read)
+            rows = reconcile_rows(old, table, assets, frozen, read, found.is_read_anew)
             found.stated[name] = rows.table
             found.changed_streams += [
                 Fault(each, key=("streams", name)) for each in first_few(rows.changes, CELLS_SHOWN)

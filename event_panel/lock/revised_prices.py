@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from event_panel.core.series import Array, Bars
+from event_panel.core.series import LONG_GAP, Array, Bars
 from event_panel.dataset.dataset import SETTLING
 
 NOISE = 1e-6  # some vendors compute in single precision
@@ -25,8 +25,10 @@ class RevisedPrices:
     is_cut: bool = False  # whether the file has lost frozen days at its start or end
 
 
-def reconcile_prices(as_read: Bars, in_force: Bars, now: Bars, frozen: np.datetime64) -> RevisedPrices:
-    """`as_read` is the earlier file, and `in_force` is what the study made of it."""
+def reconcile_prices(
+    as_read: Bars, in_force: Bars, now: Bars, frozen: np.datetime64, is_read_anew: bool
+) -> RevisedPrices:
+    """`as_read` is the earlier file, and `in_force` is what the study made of it. `is_read_anew` if it is that file."""
     days, old_rows, new_rows = np.intersect1d(as_read.date, now.date, assume_unique=True, return_indices=True)
     old, new, is_frozen = as_read.take(old_rows), now.take(new_rows), days <= frozen
     found, moved = RevisedPrices(now), {}
@@ -42,7 +44,7 @@ def reconcile_prices(as_read: Bars, in_force: Bars, now: Bars, frozen: np.dateti
         if not is_frozen.any() and in_force.date[0] <= frozen:
             found.changes.append(f"the prices from {in_force.date[0]} to {frozen} are gone")
         return found
-    locked = in_force.take(_compare_days(as_read, in_force, now, frozen, found))
+    locked = in_force.take(_compare_days(as_read, in_force, now, frozen, is_read_anew, found))
     scaled = _on_locked_scale(now, locked, days[~moved["close"]])
     found.bars = _joined(locked, scaled, {name: days[rows] for name, rows in moved.items()})
     _compare_membership(old, new, frozen, found)
@@ -97,14 +99,21 @@ def _rounding(values: Array, fewest_decimals: int) -> Array:
     return np.asarray(slack)
 
 
-def _compare_days(as_read: Bars, locked: Bars, now: Bars, frozen: np.datetime64, found: RevisedPrices) -> Array:
+def _compare_days(
+    as_read: Bars, locked: Bars, now: Bars, frozen: np.datetime64, is_read_anew: bool, found: RevisedPrices
+) -> Array:
     """Tell of the days that came or went. Returns which locked rows stand.
 
-    A vendor's window drops its first days, and a download may stop short. Any other frozen day must be there.
+    A vendor's window drops its first days, and a download may stop short. Later rows may show that the last few were
+    padding. Any other frozen day must be there.
     """
     is_frozen = locked.date <= frozen
     is_short = (locked.date > now.date[-1]) & (now.date[-1] >= min(locked.date[-1], frozen) - SETTLING)
-    stands = np.isin(locked.date, now.date) | (is_frozen & ((locked.date < now.date[0]) | is_short))
+    is_recent = ~np.isin(locked.date, as_read.date[:-LONG_GAP])
+    may_go = (locked.date < now.date[0]) | is_short | (is_recent & (np.diff(locked.close, prepend=0) == 0))
+    if is_read_anew:
+        may_go &= ~np.isin(locked.date, as_read.date)
+    stands = np.isin(locked.date, now.date) | (is_frozen & may_go)
     found.changes += [_day(locked, at, "was", "is gone") for at in np.flatnonzero(is_frozen & ~stands)]
     added = (now.date <= frozen) & ~np.isin(now.date, locked.date)
     found.changes += [_day(now, at, "is", "was not there") for at in np.flatnonzero(added)]

@@ -23,7 +23,12 @@ class RevisedRows:
 
 
 def reconcile_rows(
-    old: StreamTable, now: StreamTable, assets: Iterable[str], frozen: np.datetime64, read: np.datetime64
+    old: StreamTable,
+    now: StreamTable,
+    assets: Iterable[str],
+    frozen: np.datetime64,
+    read: np.datetime64,
+    is_read_anew: bool = False,
 ) -> RevisedRows:
     """`assets` are the locked ones. `frozen` and `read` are the instants up to which `old` is frozen, and was used."""
     gone, new = _unmatched(old, now)
@@ -40,6 +45,7 @@ def reconcile_rows(
     new &= _is_among(now.asset, ["", *assets])
     # If an asset lost a frozen row, its new rows are treated as edits. Rows before the first are a longer history.
     is_change = _is_among(now.asset, old.asset[gone & is_frozen]) | (now.known_at < np.append(old.known_at, read).min())
+    is_change |= is_read_anew
     found.late = np.flatnonzero(new & (now.known_at <= frozen) & ~is_change).tolist()
     found.changes = _told(old.take(gone & is_frozen), now.take(new & (now.known_at <= frozen) & is_change))
     settling = (gone & ~is_frozen & (old.known_at <= read), new & (now.known_at > frozen) & (now.known_at <= read))

@@ -17,12 +17,12 @@ from event_panel.pipeline import evaluation
 from event_panel.pipeline.stage import Check, Given, Member, Stage
 from event_panel.recipe import Recipe
 
-DATA = ("prices", "universe", "attributes", "streams", "macro", "events")
+DATA = ("prices", "universe", "identifiers", "attributes", "streams", "macro", "events")
 
 
 def _raw_streams(given: Given) -> object:
     files = read_inputs(given.recipe, given.store, given.workers)
-    return reconcile(given.recipe.prices, files, given.records, given.store)
+    return reconcile(given.recipe, files, given.records, given.store)
 
 
 def _panel(given: Given) -> Dataset:

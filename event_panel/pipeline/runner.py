@@ -23,11 +23,12 @@ from event_panel.dataset.events.functions import FUNCTIONS
 from event_panel.dataset.input_files import input_paths
 from event_panel.dataset.inputs import Inputs
 from event_panel.inference.effects.occurrences import require_effect_settings
-from event_panel.lock.diff import LockDiff, is_as_locked
+from event_panel.lock.diff import LockDiff
 from event_panel.lock.format import Lock
 from event_panel.lock.ledger import SHOWN, Entry
 from event_panel.lock.published import Folder, free_folder
 from event_panel.lock.records import Records
+from event_panel.lock.upgrades import is_as_locked
 from event_panel.pipeline import prune
 from event_panel.pipeline.evaluation import logbook
 from event_panel.pipeline.graph import STAGES, needs_lock

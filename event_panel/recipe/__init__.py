@@ -1,7 +1,7 @@
 """The recipe: one strict, frozen description of a study."""
 
 from event_panel.recipe.analysis import Effects, Grid, Inference, LossPart, OwnClaim, Training
-from event_panel.recipe.inputs import Attributes, Macro, Prices, Stream, Universe
+from event_panel.recipe.inputs import Attributes, Identifiers, Macro, Prices, Stream, Universe
 from event_panel.recipe.load import load_recipe, salvage_recipe
 from event_panel.recipe.rules import Rule
 from event_panel.recipe.schema import Folds, Label, Recipe, Samples
@@ -11,6 +11,7 @@ __all__ = [
     "Effects",
     "Folds",
     "Grid",
+    "Identifiers",
     "Inference",
     "Label",
     "LossPart",

@@ -51,9 +51,10 @@ def _jump(given: Any) -> float | str:
 
 
 def _listed(given: Any) -> Any:
-    return [given] if isinstance(given, str) else given
+    return [given] if isinstance(given, str | int | float) else given
 
 
+Texts = Annotated[tuple[str, ...], BeforeValidator(_listed), Distinct]
 Zone = Annotated[str, AfterValidator(_zone)]
 Calendars = Annotated[tuple[Literal["us", "us_releases", "euro_area", "uk"], ...], BeforeValidator(_listed), Distinct]
 
@@ -63,7 +64,8 @@ class FileSettings(Section):
 
     roles: ClassVar[tuple[str, ...]]
 
-    columns: dict[str, str] = Field(default_factory=dict)
+    columns: dict[str, Texts | None] = Field(default_factory=dict)  # None says that no column has the role
+    where: dict[str, Texts] = Field(default_factory=dict)  # by header, the values of the rows to keep
     date_format: str | None = None
     decimal: Literal["point", "comma"] | None = None
     encoding: Annotated[str, AfterValidator(_encoding)] | None = None
@@ -71,16 +73,23 @@ class FileSettings(Section):
 
     @field_validator("columns")
     @classmethod
-    def _names_roles(cls, columns: dict[str, str]) -> dict[str, str]:
+    def _names_roles(cls, columns: dict[str, Texts | None]) -> dict[str, Texts | None]:
         if unknown := [role for role in columns if role not in cls.roles]:
             raise ValueError(f"{unknown[0]!r} is not a column of this kind of file. {suggest(unknown[0], cls.roles)}")
+        if joint := [role for role, own in columns.items() if own and len(own) > 1 and role not in ("asset", "id")]:
+            raise ValueError(f"{joint[0]} is one column. Only an identifier can be made of several")
         return columns
+
+    @property
+    def headers(self) -> dict[str, str]:
+        """The header that the recipe gives each role. A joint identifier has its parts' headers, joined by +."""
+        return {role: "+".join(own) for role, own in self.columns.items() if own}
 
 
 class Prices(FileSettings):
     roles = (
         *("date", "asset", "open", "high", "low", "close", "adj_close", "volume", "adj_volume", "split", "dividend"),
-        *("return", "price_factor", "delisting_return"),
+        *("return", "price_factor", "return_factor", "share_factor", "previous_close", "change", "delisting_return"),
     )
 
     path: str | None = None
@@ -116,10 +125,17 @@ class Universe(FileSettings):
     path: str
 
 
+class Identifiers(FileSettings):
+    roles = ("id", "asset", "start", "end")
+
+    path: str
+
+
 class Attributes(FileSettings):
     roles = ("asset", "start")
 
     path: str
+    match_case: bool = False  # whether texts that differ only in letter case are different values
     unchanging: bool = False
 
 
@@ -137,10 +153,11 @@ class Stream(FileSettings):
     unrevised: bool = False
     timezone: Zone | None = None
     asset: str | None = None
+    match_case: bool = False  # as for attributes
 
     @model_validator(mode="after")
     def _has_one_clock(self) -> Self:
-        if self.lag and (self.known_at or self.session or "time" in self.columns):
+        if self.lag and (self.known_at or self.session or "time" in self.headers):
             raise ValueError("give either known_at, or period and lag, but not both")
         if self.lag and not self.unrevised:
             raise ValueError(

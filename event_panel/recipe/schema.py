@@ -11,7 +11,7 @@ from pydantic import AfterValidator, Field, NonNegativeInt, PrivateAttr, Validat
 
 from event_panel.core.errors import Fault, Key, Refusal
 from event_panel.recipe.analysis import Effects, Grid, Inference, OwnClaims, Training
-from event_panel.recipe.inputs import Attributes, Macro, Prices, Stream, Universe, Zone
+from event_panel.recipe.inputs import Attributes, Identifiers, Macro, Prices, Stream, Universe, Zone
 from event_panel.recipe.rules import Rule, RuleName
 from event_panel.recipe.section import Day, Distinct, Section
 
@@ -97,6 +97,7 @@ class Recipe(Section):
     name: Annotated[str, AfterValidator(_study_name)]
     prices: Prices
     universe: Universe | None = None
+    identifiers: Identifiers | None = None
     attributes: Attributes | None = None
     streams: dict[str, Stream] = Field(default_factory=dict)
     events: dict[RuleName, Rule] = Field(default_factory=dict, max_length=MAX_RULES)

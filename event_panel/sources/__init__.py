@@ -2,7 +2,7 @@
 
 from event_panel.sources.announcements import MacroTable, read_macro
 from event_panel.sources.attributes import read_attributes
-from event_panel.sources.files import input_files, price_files
+from event_panel.sources.files import input_files, other_files, price_files
 from event_panel.sources.prices import PriceSummary, read_prices
 from event_panel.sources.streams import StreamTable, read_stream
 
@@ -11,6 +11,7 @@ __all__ = [
     "PriceSummary",
     "StreamTable",
     "input_files",
+    "other_files",
     "price_files",
     "read_attributes",
     "read_macro",

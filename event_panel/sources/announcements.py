@@ -17,7 +17,7 @@ from event_panel.core.series import Array
 from event_panel.recipe import Macro
 from event_panel.sources.bundled import BUNDLED, Bundled, shared_timezone
 from event_panel.sources.cells.dates import read_stamps
-from event_panel.sources.cells.formats import read_table
+from event_panel.sources.cells.formats import Piece, read_piece
 from event_panel.sources.cells.numbers import Numbers, is_empty
 from event_panel.sources.cells.table import Table
 from event_panel.sources.files import read_each
@@ -59,7 +59,7 @@ def read_macro(spec: Macro, folder: Path) -> MacroTable:
     timezone = spec.timezone or shared_timezone(spec.calendar or ())
     if spec.path:
         with faults.gather():
-            own += chain(*read_each(spec, folder, KEY, lambda table: _rows(table, timezone), faults))
+            own += chain(*read_each(spec, folder, KEY, lambda table: _rows(table, timezone)))
     bundled = _bundled_rows(spec)
     faults.extend(_slips(own, {row.event for rows in bundled.values() for row in rows}, spec))
     used = [row for calendar, rows in bundled.items() for row in _not_replaced(rows, calendar, own, spec)]
@@ -112,7 +112,7 @@ def _rows(table: Table, timezone: str | None) -> list[_Row]:
 def _bundled_rows(spec: Macro) -> dict[Bundled, list[_Row]]:
     """Each calendar's rows. An event that two of them have takes its calendar's name, as in `uk_rate_cut`."""
     calendars = [BUNDLED[name] for name in spec.calendar or ()]
-    found = {each: _rows(read_table(each.file, Macro(path=each.file.name), KEY), each.timezone) for each in calendars}
+    found = {each: _rows(read_piece(Piece(each.file), Macro(path="."), KEY), each.timezone) for each in calendars}
     holders = Counter(event for rows in found.values() for event in {row.event for row in rows})
     return {
         calendar: [

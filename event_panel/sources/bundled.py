@@ -38,15 +38,6 @@ BUNDLED = {
     )
 }
 
-_EURO_EXCHANGES = "XETR XFRA XPAR XAMS XBRU XMAD XMIL XHEL XLIS XDUB XWBO XLUX ASEX XSTU XDUS XHAM XEUR"
-
-
-def calendar_for(exchange: str) -> Bundled:
-    """The calendar of the exchange's central bank, or else the Federal Reserve's."""
-    if exchange in _EURO_EXCHANGES.split():
-        return BUNDLED["euro_area"]
-    return BUNDLED["uk" if exchange in ("XLON", "LSE") else "us"]
-
 
 def shared_timezone(names: Iterable[str]) -> str | None:
     """The zone of these calendars, if they have one and the same."""

@@ -3,21 +3,25 @@
 import glob
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TypeVar
 
 from event_panel.core.errors import Fault, Faults, Key, Refusal, suggest
-from event_panel.recipe import Attributes, Macro, Prices, Recipe, Stream, Universe
+from event_panel.recipe import Attributes, Identifiers, Macro, Prices, Recipe, Stream, Universe
 from event_panel.sources.bundled import BUNDLED
-from event_panel.sources.cells.formats import SUFFIXES, read_table
+from event_panel.sources.cells.formats import SUFFIXES, Piece
+from event_panel.sources.cells.selection import read_table
 from event_panel.sources.cells.table import Table
 
+UNWANTED = "`where` does not keep it"
 Result = TypeVar("Result")
+FileSection = Prices | Universe | Identifiers | Attributes | Stream | Macro
 
 
-def input_files(spec: Prices | Universe | Attributes | Stream | Macro, folder: Path) -> list[Path]:
+def input_files(spec: FileSection, folder: Path) -> list[Path]:
     """Every file whose bytes matter to the section, sorted. A path that matches nothing adds none."""
     files = matches(spec.path, folder) if spec.path else []
     if isinstance(spec, Prices) and spec.example:
@@ -30,9 +34,14 @@ def input_files(spec: Prices | Universe | Attributes | Stream | Macro, folder: P
 def price_files(recipe: Recipe) -> list[Path]:
     """A file of another section may lie in the folder of the prices without being taken for one."""
     files = input_files(recipe.prices, recipe.folder)
-    sections = (recipe.universe, recipe.attributes, *recipe.streams.values(), recipe.macro)
-    others = {file for section in sections if section for file in input_files(section, recipe.folder)}
+    others = set(other_files(recipe))
     return [file for file in files if file not in others] or files
+
+
+def other_files(recipe: Recipe) -> list[Path]:
+    """The files of every section but the prices."""
+    sections = (recipe.universe, recipe.identifiers, recipe.attributes, *recipe.streams.values(), recipe.macro)
+    return [file for section in sections if section for file in input_files(section, recipe.folder)]
 
 
 def example_file() -> Path:
@@ -71,17 +80,20 @@ def required(pattern: str, folder: Path, key: Key) -> list[Path]:
 
 
 def read_each(
-    spec: Universe | Attributes | Stream | Macro,
-    folder: Path,
-    key: Key,
-    read: Callable[[Table], Result],
-    faults: Faults,
+    spec: FileSection, folder: Path, key: Key, read: Callable[[Table], Result], left_out: Counter[str] | None = None
 ) -> list[Result]:
-    """What `read` makes of each file of a section. The faults of a file that is refused go to `faults`."""
-    results = []
+    """What `read` makes of each file of a section, or a refusal with the faults of all. Counts what `where` drops."""
+    results, faults, unwanted, kept = [], Faults(), Counter[str](), 0
     for file in required(spec.path or "", folder, key):
         with faults.gather():
-            results.append(read(read_table(file, spec, key)))
+            table = read_table(Piece(file), spec, key)
+            unwanted, kept = unwanted + table.unwanted, kept + len(table)
+            results.append(read(table))
+    faults.refuse()
+    if unwanted and not kept:
+        raise Refusal(Fault(f"keeps no row. The rows have {', '.join(list(unwanted)[:5])}", key=(*key, "where")))
+    if left_out is not None:
+        left_out[UNWANTED] += unwanted.total()
     return results
 
 

@@ -32,7 +32,7 @@ def known_at(
         refuse_if_period(table, column, stamps)
     timezone = spec.timezone or (None if market_wide else calendar.timezone)
     stamps = stamps.without_false_times(timezone)
-    headers = {"session": spec.session, "columns.time": spec.columns.get("time")}
+    headers = {"session": spec.session, "columns.time": spec.headers.get("time")}
     beside = [table.named(header, key) for key, header in headers.items() if header]
     is_early = np.zeros(len(table), bool)
     for at in beside:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import permutations
 
 import numpy as np
@@ -9,17 +10,17 @@ import numpy as np
 from event_panel.core.series import Array
 from event_panel.recipe import Prices
 from event_panel.sources.cells.dates import looks_like_date
-from event_panel.sources.cells.headers import BASES, FIELDS, SPELLINGS, squeezed
+from event_panel.sources.cells.headers import BASES, FIELDS, SPELLINGS, is_identifier, squeezed
 from event_panel.sources.cells.numbers import Numbers
 from event_panel.sources.cells.table import Table
 from event_panel.sources.returns import USUAL_AT_MOST
+from event_panel.sources.total_return import OWN_RETURN
 
 Groups = dict[str | None, dict[str, int]]  # each ticker's columns by role
-_VAGUE_ASSET = ("name", "ric", "isin", "id", "company")
 _CRSP_PRICES = ("prc", "dlyprc", "dlyclose")
 
 
-def layout(table: Table, spec: Prices, numbers: Numbers) -> tuple[Groups, int | None]:
+def layout(table: Table, spec: Prices) -> tuple[Groups, int | None]:
     """The columns of each ticker by role, and the column of tickers in a long file.
 
     The ticker is None where the header does not give it.
@@ -33,10 +34,11 @@ def layout(table: Table, spec: Prices, numbers: Numbers) -> tuple[Groups, int | 
         if any(role in roles for role in BASES):
             return {None: roles | {"date": date}}, _asset_column(table, date)
     others = [at for at in everything if at != date and squeezed(table.names[at]) not in ("", "unnamed0", "index")]
-    if not others or not (spec.layout or _is_wide(table, others, numbers)):
+    if not others or not (spec.layout or _is_wide(table, others)):
         raise table.refusal(
             f"no column among {table.listed()} is known as the close. Name it with prices.columns: "
             "{close: HEADER} or {return: HEADER}, or set prices.layout: wide if each column is one asset"
+            + table.encoding_hint()
         )
     places: dict[str, list[int]] = {}
     for at in others:
@@ -70,20 +72,15 @@ def is_crsp(table: Table, close: int) -> bool:
 
 def _roles(table: Table, among: list[int]) -> dict[str, int]:
     roles = {role: at for role in FIELDS if role != "return" and (at := table.role(role, among)) is not None}
-    given = table.settings.columns
+    given = table.settings.headers
     if "return" in given or ("close" in given and "adj_close" not in given):
         roles.pop("adj_close", None)
-    if "adj_close" in roles:
-        roles.pop("price_factor", None)
+    if "adj_close" in roles or (at := table.role("return", among)) is None:
         return roles
-    # Beside most closes a column of returns is the user's own sum, which may even look ahead.
-    is_needed = "return" in given or "close" not in roles or is_crsp(table, roles["close"])
-    if is_needed and (at := table.role("return", among)) is not None:
-        values, _ = Numbers(table).attempt(at)
-        is_ticker = "return" not in given and "close" not in roles and len(among) > 1 and _are_prices(values)
-        if not is_ticker:
-            roles["return"] = at
-    return roles
+    if "return" not in given and "close" in roles:
+        return roles | {"return" if is_crsp(table, roles["close"]) else OWN_RETURN: at}
+    is_ticker = "return" not in given and len(among) > 1 and _are_prices(Numbers(table).attempt(at)[0])
+    return roles if is_ticker else roles | {"return": at}
 
 
 def _are_prices(values: Array) -> bool:
@@ -104,39 +101,40 @@ def _asset_column(table: Table, date: int) -> int | None:
     permanent = [at for at, name in enumerate(table.names) if squeezed(name) == "permno"]
     if permanent and "asset" not in table.settings.columns:
         return permanent[0]
-    if (named := table.role("asset")) is not None:
-        return named
+    if (usual := table.role("asset")) is not None or "asset" in table.settings.columns:
+        return usual
     texts = [at for at, each in enumerate(table.columns) if at != date and "string" in str(each.type)]
-    vague = [at for at in texts if squeezed(table.names[at]) in _VAGUE_ASSET]
-    if not texts or len(table) < 6 or 2 * len(table.columns[date].unique()) > len(table):
+    named = [at for at, name in enumerate(table.names) if is_identifier(name, or_name=True)]
+    if not (texts or named) or len(table) < 6 or 2 * len(table.columns[date].unique()) > len(table):
         return None
-    if vague:
-        return vague[0]
+    if named:
+        return max(named, key=lambda at: (len(table.columns[at].unique()) > 1, is_identifier(table.names[at])))
     if any(len(table.columns[at].unique()) > 1 and table.text(at)[0].as_py()[:1].isalpha() for at in texts):
         table.required("asset")
     return None
 
 
-def _is_wide(table: Table, others: list[int], numbers: Numbers) -> bool:
+def _is_wide(table: Table, others: list[int]) -> bool:
     """Whether the columns are surely assets, and not one asset's fields under unknown names."""
     words = [table.names[at].split()[0] for at in others]
-    if len(others) > 12:
-        return True
-    if not all(word == word.upper() or len(word) <= 5 or re.search(r"\d", word) for word in words):
+    are_short = all(word == word.upper() or len(word) <= 5 or re.search(r"\d", word) for word in words)
+    has_fields = sum(table.role(role, others) is not None for role in FIELDS) > 1 or table.role("volume", others)
+    if len(others) <= 12 and (has_fields or not are_short):
         return False
-    if sum(table.role(role, others) is not None for role in FIELDS) > 1 or table.role("volume", others) is not None:
-        return False
-    attempts = [numbers.attempt(at) for at in others]
+    numbers = Numbers(replace(table, columns=[column[:500] for column in table.columns]))
+    attempts = [numbers.attempt(at) for at in others[:20]]
     if any(bad.mean() > 0.5 for _, bad in attempts):
         return False
-    values = np.column_stack([each[:500] for each, _ in attempts])
-    values = values[~np.isnan(values).any(axis=1)].T
-    return not (values.shape[1] >= 5 and any(_is_range(*three) for three in permutations(values, 3)))
+    if len(others) > 12 and are_short and "".join(words).isascii():
+        return True
+    values = np.column_stack([each for each, _ in attempts])
+    return not any(_is_range(*three) for three in permutations(values.T, 3))
 
 
 def _is_range(low: Array, between: Array, high: Array) -> bool:
     """As a day's low, close and high are: ordered, near each other, and with a gap that jumps about."""
-    if not ((low > 0) & (low <= between) & (between <= high)).all() or np.median(high / low) > 1.1:
+    low, between, high = (each[(low > 0) & (between > 0) & (high > 0)] for each in (low, between, high))
+    if len(low) < 5 or not ((low <= between) & (between <= high)).all() or np.median(high / low) > 1.1:
         return False
     gap = high - low
     return bool(np.abs(np.diff(gap)).mean() > 0.2 * gap.mean())

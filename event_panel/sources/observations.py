@@ -1,7 +1,7 @@
 """The one table that prices, streams and attributes are read into. Each row keeps its file and line, for faults."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self, TypeAlias
 
@@ -28,6 +28,7 @@ class Observations:
     files: Sequence[Path]
     file: Array  # index into files
     line: Array
+    headers: dict[str, str] = field(default_factory=dict)  # what a price file calls each column
 
     @classmethod
     def of(cls, table: Table, tickers: Tickers, time: Array, columns: dict[str, Column]) -> Self:
@@ -71,12 +72,12 @@ def tickers_in(table: Table, column: int | None, otherwise: str) -> Tickers:
     return tickers, ticker
 
 
-def concatenated(blocks: Sequence[Observations], more_tickers: Iterable[str] = ()) -> Observations:
+def concatenated(blocks: Sequence[Observations]) -> Observations:
     """The blocks' rows end to end, with the tickers sorted. A column that is text in any block becomes text.
 
     The columns are removed from the blocks, to save memory.
     """
-    tickers = sorted({name for each in blocks for name in each.tickers}.union(more_tickers))
+    tickers = sorted({name for each in blocks for name in each.tickers})
     files = list(dict.fromkeys(file for each in blocks for file in each.files))
     ticker = _renumbered(tickers, [(each.tickers, each.ticker) for each in blocks])
     file = _renumbered(files, [(each.files, each.file) for each in blocks])
@@ -88,7 +89,14 @@ def concatenated(blocks: Sequence[Observations], more_tickers: Iterable[str] = (
             columns[name] = pa.concat_arrays([pa.array(part, from_pandas=True).cast(pa.string()) for part in parts])
         else:
             columns[name] = np.concatenate(parts)
-    return Observations(tickers, ticker, time, columns, files, file, line)
+    headers = {name: header for each in blocks for name, header in each.headers.items()}
+    return Observations(tickers, ticker, time, columns, files, file, line, headers)
+
+
+def groups(numbers: Array) -> Iterator[tuple[int, Array]]:
+    """Each number that occurs, and the rows that have it."""
+    parts = np.split(np.argsort(numbers, kind="stable"), np.cumsum(np.bincount(numbers))[:-1])
+    return ((number, rows) for number, rows in enumerate(parts) if len(rows))
 
 
 def _renumbered(names: Sequence[Any], parts: list[tuple[Sequence[Any], Array]]) -> Array:

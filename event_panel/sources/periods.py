@@ -104,8 +104,7 @@ def _date_columns(table: Table, without: int) -> Iterator[tuple[int, Array]]:
     start = replace(table, columns=[column[:50] for column in table.columns])
     for at in range(len(table.names)):
         cells = [cell for cell in start.text(at).to_pylist() if cell]
-        dated = sum(looks_like_date(cell) or bool(re.fullmatch(r"(19|20)\d\d[01]\d[0-3]\d", cell)) for cell in cells)
-        if at != without and dated > len(cells) / 2:
+        if at != without and sum(map(looks_like_date, cells)) > len(cells) / 2:
             with suppress(Refusal):
                 yield at, read_stamps(replace(table, faults=Faults()), at, needed=False).day
 

@@ -1,5 +1,6 @@
 """A price file of any layout -> dated rows for each ticker."""
 
+from collections import Counter
 from dataclasses import dataclass, replace
 from functools import reduce
 
@@ -12,14 +13,16 @@ from event_panel.core.series import Array
 from event_panel.recipe import Prices
 from event_panel.sources import returns
 from event_panel.sources.cells.dates import AmbiguousDates, Stamps, is_midnight, local_times, read_stamps
-from event_panel.sources.cells.formats import Piece, read_piece
+from event_panel.sources.cells.formats import Piece
 from event_panel.sources.cells.headers import BASES
 from event_panel.sources.cells.numbers import Numbers
+from event_panel.sources.cells.selection import read_table
 from event_panel.sources.cells.table import EmptyFile, Table
 from event_panel.sources.exchanges import sessions, timezone_of
 from event_panel.sources.files import ticker_in
 from event_panel.sources.layouts import Groups, is_crsp, layout
 from event_panel.sources.observations import Observations, tickers_in
+from event_panel.sources.total_return import STATED
 
 
 @dataclass(frozen=True)
@@ -29,14 +32,17 @@ class PriceFile:
     named_by_file: bool
     stamps: Stamps | None  # some of its dates as written, and the order of day and month that they prove
     faults: list[Fault]
+    unwanted: Counter[str]  # the rows that `where` left out
 
 
 def read_price_file(piece: Piece, spec: Prices, date_order: str | None = None) -> PriceFile:
-    table = read_piece(piece, spec, ("prices",))
+    table = read_table(piece, spec, ("prices",))
+    if not len(table) and table.unwanted:
+        return PriceFile([], [], False, None, table.faults, table.unwanted)
     if not len(table):
         raise EmptyFile(*table.refusal("has a header and no rows. Export it again, or take it out of the path").faults)
     numbers = Numbers(table)
-    groups, asset = layout(table, spec, numbers)
+    groups, asset = layout(table, spec)
     groups = _with_returns_found(groups, spec, numbers)
     blocks, dates, written = [], {}, None
     for ticker, roles in groups.items():
@@ -51,10 +57,11 @@ def read_price_file(piece: Piece, spec: Prices, date_order: str | None = None) -
             written = written or stamps.take(np.arange(0, len(table), len(table) // 20 + 1))
         date = dates[roles["date"]]
         named = tickers_in(table, asset, ticker or ticker_in(piece.file, spec.file_names))
-        rows = Observations.of(table, named, date, columns)
+        headers = {role: table.names[at] for role, at in roles.items()}
+        rows = replace(Observations.of(table, named, date, columns), headers=headers)
         blocks.append(rows.take(~np.isnat(date)) if np.isnat(date).any() else rows)
     tickers = [*filter(None, groups), *(name for each in blocks for name in each.tickers)]
-    return PriceFile(blocks, tickers, asset is None and None in groups, written, table.faults)
+    return PriceFile(blocks, tickers, asset is None and None in groups, written, table.faults, table.unwanted)
 
 
 def is_priced(columns: dict[str, Array]) -> Array:
@@ -81,6 +88,9 @@ def _columns(table: Table, numbers: Numbers, roles: dict[str, int], spec: Prices
     for role, at in roles.items():
         if role in ("return", "delisting_return"):
             columns[role] = returns.read_returns(table, numbers, at, spec.returns)
+        elif role in STATED:
+            if "return" not in roles:  # a cell that is no number states nothing
+                columns[role] = numbers.attempt(at)[0]
         elif role != "date":
             columns[role] = _splits(table, numbers, at) if role == "split" else numbers.read(at)
     if "return" in roles and not spec.returns:

@@ -16,6 +16,8 @@ from event_panel.sources.periods import NO_PERIOD, PERIOD
 
 REPEAT = "an exact repeat of another row"
 CONFLICT = "another row of the same day differs"
+KEEP_ONE = "Keep one"
+Conflict = tuple[Fault, int | None]  # of two price rows for one day, and the other's line if it is in the same file
 
 
 def same_as_before(rows: Observations, *columns: str) -> Array:
@@ -51,7 +53,7 @@ def sort_order(rows: Observations) -> Array:
     return order
 
 
-def one_a_day(rows: Observations, later_file_wins: bool) -> tuple[Observations, dict[str, int], list[Fault]]:
+def one_a_day(rows: Observations, later_file_wins: bool) -> tuple[Observations, dict[str, int], list[Conflict]]:
     """One ticker's last price row of each day, the counts of the others by reason, and the first few conflicts."""
     if (np.diff(rows.time.view(np.int64)) > 0).all():
         return rows, {}, []
@@ -60,22 +62,22 @@ def one_a_day(rows: Observations, later_file_wins: bool) -> tuple[Observations, 
     is_revised = again & ~is_repeat & (rows.file != np.roll(rows.file, 1)) & later_file_wins
     conflicts = np.flatnonzero(again & ~is_repeat & ~is_revised)
 
-    def fault(at: int) -> Fault:
+    def conflict(at: int) -> Conflict:
         names = sorted(name for name, values in rows.columns.items() if _differs(values, at, at - 1))
         this, other = (", ".join(f"{name} {rows.columns[name][row]:.10g}" for name in names) for row in (at, at - 1))
-        place, remedy = f"line {rows.line[at - 1]}", "Keep one"
+        place, remedy, line = f"line {rows.line[at - 1]}", KEEP_ONE, rows.line[at - 1]
         if rows.file[at] != rows.file[at - 1]:
-            place += f" of {rows.file_of(at - 1)}"
+            place, line = f"{place} of {rows.file_of(at - 1)}", None
             remedy += ", or set prices.overlap: later_file to let the file with the later prices win"
         found = f"{rows.tickers[0]} has two different rows for {rows.time[at]}"
-        return rows.fault(at, f"{found}: this one ({this}) and {place} ({other}). {remedy}")
+        return rows.fault(at, f"{found}: this one ({this}) and {place} ({other}). {remedy}"), line
 
     left_out = {
         REPEAT: int(is_repeat.sum()),
         "a later file revises it": int(is_revised.sum()),
         CONFLICT: len(conflicts),
     }
-    return rows.take(~np.roll(again, -1)) if again.any() else rows, left_out, [*map(fault, conflicts[:SHOWN])]
+    return rows.take(~np.roll(again, -1)) if again.any() else rows, left_out, [*map(conflict, conflicts[:SHOWN])]
 
 
 def _recency(rows: Observations) -> Array:
@@ -92,8 +94,7 @@ def without_repeats(rows: Observations, keep: str | None) -> tuple[Observations,
     order = sort_order(rows)
     rows = rows.take(order)
     again, is_dropped = same_as_before(rows, PERIOD), same_as_before(rows, *rows.columns)
-    # A known fault: a stream without a column of values always reports one repeat.
-    left_out = {REPEAT: int(is_dropped.sum()) if len(rows.columns) > 1 else 1}
+    left_out = {REPEAT: int(is_dropped.sum())}
     if keep in ("first", "last") and again.any():
         pick = np.minimum if keep == "first" else np.maximum
         chosen = pick.reduceat(order, np.flatnonzero(~again))

@@ -7,17 +7,17 @@ import pyarrow.compute as pc
 
 from event_panel.core.errors import Fault, Faults, Refusal
 from event_panel.core.series import Array
-from event_panel.sources.cells.headers import squeezed
+from event_panel.sources.cells.headers import BASES, squeezed
 from event_panel.sources.cells.numbers import Numbers
 from event_panel.sources.cells.table import Table, mask
 from event_panel.sources.observations import Observations
+from event_panel.sources.total_return import factor_steps
 
 BREAK = "break"  # a column that is above 0 where the move into that row is unknown
 USUAL_AT_MOST = 0.1  # the median size of a day's return
 BASE = 100.0  # the first close of a series without prices
 _MISSING_CODES = (-44, -55, -66, -77, -88, -99, -99.99, -999)  # CRSP's and Kenneth French's
-_AS_QUOTED = ("open", "high", "low", "close", "volume")
-_SPLIT_AT_LEAST = np.log(1.2)
+_AS_QUOTED = ("open", "high", "low", "close", "volume", "price_factor", "share_factor")
 
 
 class NotPrices(Refusal):
@@ -74,72 +74,68 @@ def require_fractions(table: Table, column: int, returns: Array) -> None:
 
 
 def without_crsp_codes(table: Table, columns: dict[str, Array]) -> dict[str, Array]:
-    """CRSP marks a quote by a minus sign and no price by 0, and its newer files flag a delisting's row."""
+    """CRSP marks a quote by a minus sign and no price by 0. A delisting's row has a flag, or a return and no price."""
     prices = {name: np.abs(columns[name]) for name in ("open", "high", "low", "close") if name in columns}
-    columns = columns | {name: np.where(values == 0, np.nan, values) for name, values in prices.items()}
-    flags = [at for at, name in enumerate(table.names) if squeezed(name) == "dlydelflg"]
-    if flags and "return" in columns:
-        is_delisting = mask(pc.equal(table.text(flags[0]), "Y"))
-        recorded = columns.get("delisting_return", np.full(len(table), np.nan))
-        columns["delisting_return"] = np.where(is_delisting & np.isnan(recorded), columns["return"], recorded)
-        for name in {"close", "return"} & set(columns):
-            columns[name] = np.where(is_delisting, np.nan, columns[name])
+    is_delisting = (columns.get("close", np.nan) == 0) & (np.abs(columns.get("return", 0)) > 0)
+    for at in (at for at, name in enumerate(table.names) if squeezed(name) == "dlydelflg"):
+        is_delisting = is_delisting | mask(pc.equal(table.text(at), "Y"))
+    columns = columns | {name: np.where((each == 0) | is_delisting, np.nan, each) for name, each in prices.items()}
+    if "return" in columns and np.any(is_delisting):
+        recorded = columns.get("delisting_return", np.nan)
+        columns["return"] = np.where(is_delisting & ~np.isnan(recorded), recorded, columns["return"])
+        columns["delisting_return"] = np.where(is_delisting, columns["return"], recorded)
     return columns
 
 
-def split_off_delisting(rows: Observations) -> tuple[Observations, tuple[str, float] | None, int]:
-    """One ticker's rows without their delisting return; its day and size; and how many others were passed over."""
-    columns = dict(rows.columns)
-    recorded = columns.pop("delisting_return", np.full(len(rows), np.nan)).copy()
-    returns, close = (columns.get(name, np.full(len(rows), np.nan)) for name in ("return", "close"))
-    traded = np.flatnonzero(~np.isnan(returns) | ~np.isnan(close) | ~np.isnan(columns.get("adj_close", close)))
-    if len(traded) > 1:
-        before, last = traded[-2:]
-        # A total loss, or a last return after the prices have ended.
-        if returns[last] == -1 or (np.isnan(close[last]) and not np.isnan(close[before] + returns[last])):
-            recorded[last], traded = returns[last], traded[:-1]
-            columns["return"] = np.where(np.arange(len(rows)) == last, np.nan, returns)
-    given = np.flatnonzero(~np.isnan(recorded))
+def split_off_delisting(
+    rows: Observations, is_traded: Array, in_universe: float | None
+) -> tuple[Observations, tuple[str, float] | None, int]:
+    """One ticker's rows without their delisting return; its day and size; and how many others were passed over.
+
+    A last return that is the delisting return again, or includes it, is taken out, so that it counts once.
+    """
+    nothing = np.full(len(rows), np.nan)
+    columns = {name: each.copy() if name in BASES else each for name, each in rows.columns.items()}
+    recorded = columns.pop("delisting_return", nothing).copy()
+    returns, close = columns.get("return", nothing), columns.get("close", nothing)
+    last = len(rows) - 1 - is_traded[::-1].argmax()
+    if np.isclose(returns[last], [-1, in_universe or -1]).any():
+        recorded[last] = returns[last]
     _refuse_losses(rows, recorded, recorded < -1)
-    rows = replace(rows, columns=columns)
-    # One that is repeated on every row was joined on by asset, and may be from after the file's end.
-    if not len(given) or not len(traded) or given[-1] < traded[-1] or given[-1] - 1 in given:
+    rows, given = replace(rows, columns=columns), np.flatnonzero(~np.isnan(recorded))
+    if not len(given) or (at := given[-1]) < last:
         return rows, None, len(given)
-    return rows, (str(rows.time[given[-1]]), float(recorded[given[-1]])), len(given) - 1
+    if np.isclose(returns[at], recorded[at], atol=1e-6) and (recorded[at] or np.isnan(close[at])):
+        returns[at] = close[at] = np.nan
+    elif at - 1 in given:  # it was joined on to every row, and may be from after the file's end
+        return rows, None, len(given)
+    elif np.isclose(1 + returns[at], close[at] / close[at - 1] * (1 + recorded[at]), rtol=1e-4):
+        returns[at] = np.nan
+    return rows, (str(rows.time[at]), float(recorded[at])), len(given) - 1
 
 
 def compounded(rows: Observations, is_open: Array) -> Observations:
-    """One ticker's rows with an `adj_close` built forwards from their returns, or their close and its factor.
+    """One ticker's rows with an `adj_close` built forwards from their returns.
 
     A missing return comes from the two closes. Without closes it is unknown, and the next bar has a BREAK.
     """
     nothing = np.full(len(rows), np.nan)
-    returns, close, factor = (rows.columns.get(name, nothing) for name in ("return", "close", "price_factor"))
+    returns, close = rows.columns["return"], rows.columns.get("close", nothing)
     _refuse_losses(rows, returns, returns <= -1)
     is_traded = ~np.isnan(returns) | ~np.isnan(close)
     is_empty = is_open & ~is_traded & ("close" not in rows.columns)
     if len(before_first := np.flatnonzero(is_empty[: is_traded.argmax()])):  # the day that the first return starts on
         is_traded[before_first[-1]], is_empty[before_first[-1]] = True, False
-    if not len(traded := np.flatnonzero(is_traded)):
-        return replace(rows, columns={"adj_close": nothing})
-    change, growth = close[traded[1:]] / close[traded[:-1]], 1 + returns[traded[1:]]
-    factor = np.where(factor > 0, factor, np.nan)
-    split = factor[traded[:-1]] / factor[traded[1:]]
-    implied = np.where(np.abs(np.log(growth / change)) > _SPLIT_AT_LEAST, growth / change, 1)
-    split = np.where(np.isnan(split), implied, split)
-    growth = np.where(np.isnan(growth), change * split, growth)
-    first = BASE if np.isnan(close[traded[0]]) else close[traded[0]]
-
-    def on_all_rows(start: float, later: Array) -> Array:
-        values = nothing.copy()
-        values[traded] = np.append(start, later)
-        return values
-
     columns = {name: values for name, values in rows.columns.items() if name in _AS_QUOTED}
-    columns["adj_close"] = on_all_rows(first, first * np.cumprod(np.nan_to_num(growth, nan=1)))
-    columns[BREAK] = np.nan_to_num(on_all_rows(0, np.isnan(growth) | (np.diff(np.cumsum(is_empty)[traded]) > 0)))
-    if "volume" in columns:
-        columns["adj_volume"] = columns["volume"] / on_all_rows(1, np.cumprod(split))
+    columns["adj_close"], columns[BREAK] = nothing.copy(), np.zeros(len(rows))
+    if len(traded := np.flatnonzero(is_traded)):
+        change, growth = close[traded[1:]] / close[traded[:-1]], 1 + returns[traded[1:]]
+        if "price_factor" in columns:
+            change *= np.exp(factor_steps(rows.take(traded).columns, "price_factor")[1:])
+        growth = np.where(np.isnan(growth), change, growth)
+        first = BASE if np.isnan(close[traded[0]]) else close[traded[0]]
+        columns["adj_close"][traded] = np.append(first, first * np.cumprod(np.nan_to_num(growth, nan=1)))
+        columns[BREAK][traded[1:]] = np.isnan(growth) | (np.diff(np.cumsum(is_empty)[traded]) > 0)
     return replace(rows, columns=columns)
 
 

@@ -1,4 +1,4 @@
-"""Adjusts for splits and dividends, and judges each split: the file's, the recipe's, and those that neither records."""
+"""One history's bars, with the jumps that the recipe declares. Refuses the splits that nothing records."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -11,55 +11,32 @@ from event_panel.core.series import Array, Bars
 from event_panel.recipe import Prices
 from event_panel.sources.observations import Observations
 from event_panel.sources.returns import BREAK
+from event_panel.sources.total_return import TotalReturn
 
 SPIN_OFF = 0.3  # a dividend's share of the price
-DISAGREEMENT = 0.05  # between two accounts of a day's return, in logs
 SPLITS = (1.5, 2, 3, 4, 5, 6, 7, 8, 10, 15, 20, 25, 30, 50)
 LARGE = 1.4  # a day's change, either way
 LASTING = 60  # sessions
 RUSH = 3  # times the usual volume, on a day of news
+WIDE = 0.25  # from a day's low to its high, in logs
 
 Jumps = Mapping[date, float | str]  # what the recipe declares a day's move to be: a split, real or leave_out
-
-
-class Contradiction(Refusal):
-    """The file is not what the recipe's `adjusted` says."""
 
 
 def adjusted_bars(name: str, rows: Observations, member: Array, spec: Prices, is_compounded: bool) -> Bars:
     """One history's bars, with a holder's returns. `is_compounded` says that `adj_close` was built from returns."""
     given, jumps = rows.columns, spec.jumps.get(rows.tickers[0], {})
-    columns, factor = _as_adjusted(rows) if spec.adjusted or is_compounded else _total_return(rows)
-    columns |= {role: given[role] * factor for role in ("open", "high", "low") if role in given}
-    if is_compounded and not spec.adjusted:
+    total = TotalReturn(rows, spec.adjusted, is_compounded)
+    columns = {"close": total.close} | ({} if (volume := total.volume()) is None else {"volume": volume})
+    columns |= {role: given[role] * total.factor for role in ("open", "high", "low") if role in given}
+    if not spec.adjusted:
         columns |= {f"raw_{role}": given[role] for role in ("close", "volume") if role in given}
-    bars = Bars(
-        name,
-        rows.time,
-        columns,
-        member,
-        spin_offs=_spin_offs(rows),
-        breaks=tuple(map(str, rows.time[1:][given[BREAK][1:] > 0])) if BREAK in given else (),
-        doubts=_disagreements(rows) if spec.adjusted and not is_compounded else {},
-    )
+    breaks = tuple(map(str, rows.time[1:][given[BREAK][1:] > 0])) if BREAK in given else ()
+    bars = Bars(name, rows.time, columns, member, spin_offs=_spin_offs(rows), breaks=breaks, doubts=total.doubts(jumps))
     bars = _with_declared_jumps(bars, rows, jumps)
-    if "volume" in columns and not {"split", "adj_close"} & set(given):
+    if "volume" in columns and not total.steps and "adj_close" not in given:
         _refuse_unrecorded_splits(bars, rows, jumps)
     return bars
-
-
-def _as_adjusted(rows: Observations) -> tuple[dict[str, Array], Array | float]:
-    """The close and volume of an adjusted file, and the factor that puts its open, high and low on their basis."""
-    given = rows.columns
-    has_both = {"close", "adj_close"} <= set(given)
-    close = given["adj_close"] if "adj_close" in given else given["close"]
-    volume = given.get("adj_volume", given.get("volume"))
-    if (split := given.get("split")) is not None:
-        _refuse_if_shown(rows, close, 1, "shows it, so the prices are raw. Set prices.adjusted: false")
-        if volume is not None and has_both and "adj_volume" not in given:
-            volume = volume / np.cumprod(np.where(_shows(given["close"], split, 1), split, 1))
-    columns = {"close": close} if volume is None else {"close": close, "volume": volume}
-    return columns, close / given["close"] if has_both else 1
 
 
 def _spin_offs(rows: Observations) -> dict[str, float]:
@@ -68,70 +45,6 @@ def _spin_offs(rows: Observations) -> dict[str, float]:
         return {}
     share = rows.columns["dividend"] / (rows.columns["close"] + rows.columns["dividend"])
     return {str(rows.time[at]): float(share[at]) for at in np.flatnonzero(share > SPIN_OFF)}
-
-
-def _disagreements(rows: Observations) -> dict[str, str]:
-    """The days on which the adjusted close jumps and the close with its dividend and split does not."""
-    given = rows.columns
-    if not {"close", "adj_close"} <= set(given):
-        return {}
-    adjusted = np.diff(np.log(given["adj_close"]))
-    paid = np.log(given["close"][1:] + given["dividend"][1:]) if "dividend" in given else np.log(given["close"][1:])
-    own = paid - np.log(given["close"][:-1])
-    if "split" in given:  # the close may be adjusted for splits already
-        with_split = own + np.log(given["split"][1:])
-        own = np.where(np.abs(with_split - adjusted) < np.abs(own - adjusted), with_split, own)
-    return {
-        str(rows.time[at + 1]): (
-            f"the adjusted close moves {np.expm1(adjusted[at]):+.0%} in a day, and the close with its dividend "
-            f"{np.expm1(own[at]):+.0%}, as when a payout is counted twice or not at all"
-        )
-        for at in np.flatnonzero(np.abs(adjusted) > np.abs(own) + DISAGREEMENT)
-    }
-
-
-def _total_return(rows: Observations) -> tuple[dict[str, Array], Array]:
-    """The same for a raw file. It is built forwards, so that a later split or dividend changes nothing earlier."""
-    given = rows.columns
-    if "adj_close" in given and not ("close" in given and "split" in given):
-        message = (
-            "has an adjusted close and no record of splits, so it cannot be read as raw. Set prices.adjusted: true"
-        )
-        raise Contradiction(Fault(message, rows.file_of(0)))
-    raw = given["close"]
-    split, dividend = given.get("split", np.ones(len(raw))), given.get("dividend", np.zeros(len(raw)))
-    if "split" in given:
-        remedy = "does not show it, so it would be applied twice. Set prices.adjusted: true, or mend the record"
-        _refuse_if_shown(rows, raw, 0, remedy)
-        _refuse_if_shown(rows, raw, -1, "moves the other way. Write new shares for each old one: 2 for 2-for-1")
-    factor = np.cumprod(split * (1 + dividend / raw))
-    columns = {"close": raw * factor, "raw_close": raw}
-    if "volume" in given:
-        columns |= {"volume": given["volume"] / np.cumprod(split), "raw_volume": given["volume"]}
-    return columns, factor
-
-
-def _shows(close: Array, split: Array, times: int) -> Array:
-    """Whether the close moves by each day's split `times` times: 1 if raw, 0 if adjusted, -1 if the ratio is inverted.
-
-    A split too small to tell from a day's move is not judged. Nor is a move that fits neither a split nor
-    none, as when a spin-off comes with it: the audit reports that.
-    """
-    size = np.log(split)
-    if not size[1:].any():
-        return np.zeros(len(close), bool)
-    move = np.diff(np.log(close), prepend=np.nan)
-    is_clear = np.abs(size) > min(max(0.09, 10 * np.median(np.abs(move[1:]))), 0.4)
-    return np.asarray(is_clear & (np.abs(move + times * size) < np.minimum(0.3 * np.abs(size), 0.2)))
-
-
-def _refuse_if_shown(rows: Observations, close: Array, times: int, conclusion: str) -> None:
-    """Refuses the first recorded split that the close holds `times` times."""
-    if (wrong := _shows(close, rows.columns["split"], times)).any():
-        at = int(wrong.argmax())
-        found = f"{rows.tickers[0]} has a split of {rows.columns['split'][at]:g} on {rows.time[at]}"
-        message = f"{found}, and its close ({close[at - 1]:g}, then {close[at]:g}) {conclusion}"
-        raise Contradiction(rows.fault(at, message))
 
 
 def _with_declared_jumps(bars: Bars, rows: Observations, jumps: Jumps) -> Bars:
@@ -161,22 +74,23 @@ def _refuse_unrecorded_splits(bars: Bars, rows: Observations, jumps: Jumps) -> N
     move = np.append(np.nan, np.log(change))
     is_split = np.abs(move) > np.log(LARGE)
     for at in np.flatnonzero(is_split).tolist():
-        is_split[at] = bars.date[at].item() not in jumps and _is_split(move, bars.columns["volume"], at)
+        is_split[at] = bars.date[at].item() not in jumps and _is_split(move, bars.columns, at)
 
     def describe(at: int) -> str:
         ticker, day, (split, _) = rows.tickers[0], bars.date[at], nearest_split(move[at])
         kind, ratio = ("split", split) if move[at] < 0 else ("reverse split", 1 / split)
         return (
             f"{ticker} goes from {bars.close[at - 1]:g} to {bars.close[at]:g} on {day}, and its volume changes for "
-            f"good to match, as after a {split:g}-for-1 {kind} that the file does not record. Export adjusted "
-            f"prices, or give the split with prices.jumps: {{{ticker}: {{{day}: {ratio:.6g}}}}}. In the place of the "
-            "number, real accepts the move, and leave_out leaves out the labels and indicators that span it"
+            f"good to match, as after a {split:g}-for-1 {kind} that the file does not record. Look the day up. If "
+            f"it was a split, export adjusted prices or set prices.jumps: {{{ticker}: {{{day}: {ratio:.6g}}}}}. If the "
+            "move happened, write real for the number. leave_out leaves out the labels and indicators that span it"
         )
 
     Faults(rows.faults(is_split, describe)).refuse()
 
 
-def _is_split(move: Array, volume: Array, at: int) -> bool:
+def _is_split(move: Array, columns: dict[str, Array], at: int) -> bool:
+    volume = columns["volume"]
     before, after = (each[each > 0] for each in (volume[max(at - LASTING, 0) : at], volume[at : at + LASTING]))
     if at + LASTING > len(move) or len(before) < 5 or len(after) < LASTING / 2:
         return False
@@ -186,6 +100,10 @@ def _is_split(move: Array, volume: Array, at: int) -> bool:
         return False
     # News brings a rush of trading that fades. A fall of a third is more often news, so less of a rush shows it.
     if volume[at] > (RUSH if split >= 2 else RUSH / 2) * np.median(after):
+        return False
+    # A split's day is an ordinary one, in the money that is traded and in its range.
+    has_range = {"high", "low"} <= set(columns) and np.log(columns["high"][at] / columns["low"][at]) > WIDE
+    if has_range or volume[at] * np.exp(move[at]) > RUSH * np.median(before):
         return False
     if not _differ_beyond_chance(np.log(before), np.log(after)):
         return False

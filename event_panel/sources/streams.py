@@ -1,7 +1,8 @@
 """Stream files -> rows stamped with the time they became known."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -11,22 +12,26 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from event_panel.core.errors import Fault, Faults, Key, Refusal, suggest
+from event_panel.core.errors import Fault, Key, Refusal, suggest
 from event_panel.core.series import Array, Calendar, StreamRows
-from event_panel.recipe import Stream
-from event_panel.sources.cells.headers import SPELLINGS, column_key, squeezed
+from event_panel.recipe import Attributes, Stream
+from event_panel.sources.cells.dates import local_days
+from event_panel.sources.cells.headers import column_key
 from event_panel.sources.cells.numbers import Numbers, is_empty
 from event_panel.sources.cells.table import Table, distinct_texts, mask
 from event_panel.sources.exchanges import Holidays
 from event_panel.sources.files import matches, read_each, stem
+from event_panel.sources.identifiers import Links, Names, asset_column, refuse_if_names_things
 from event_panel.sources.known_at import known_at
-from event_panel.sources.observations import Column, Observations, concatenated, is_text, tickers_in
+from event_panel.sources.observations import Column, Observations, concatenated, groups, is_text, tickers_in
 from event_panel.sources.periods import PERIOD, one_vintage_a_row, read_periods
 from event_panel.sources.repeats import stream_conflicts, without_repeats
 
 Spans = Mapping[str, tuple[np.datetime64, np.datetime64]]  # each asset's first and last day
 Flaws = dict[str, list[str]]  # the faults of each column's cells
 MARKET = [""]  # the tickers of a market-wide file
+NO_PRICES = "its asset has no prices"
+MOST_CATEGORIES = 500  # a column with more different texts is prose
 _TRUE, _FALSE = ["true", "yes"], ["false", "no"]
 
 
@@ -42,6 +47,9 @@ class StreamTable:
     left_out: dict[str, int]  # by reason
     # Why a column has no one latest value. These count only if a rule reads that.
     conflicts: dict[str, list[str]] = field(default_factory=dict)
+    unmatched: dict[str, int] = field(
+        default_factory=dict
+    )  # by identifier without prices, its rows in the prices' years
 
     @cached_property
     def _places(self) -> dict[str, slice]:
@@ -64,39 +72,19 @@ class StreamTable:
 
 
 def read_stream(
-    name: str, spec: Stream, folder: Path, calendar: Calendar, spans: Spans, holidays: Holidays = ()
+    name: str, spec: Stream, folder: Path, calendar: Calendar, spans: Spans, holidays: Holidays, links: Links
 ) -> StreamTable:
     """`spans` is empty where the prices could not be read. `holidays` are those that the recipe lists."""
-    key, flaws = ("streams", name), Flaws()
-    blocks, period = _read_files(spec, key, folder, calendar, spans, holidays, flaws)
-    market_wide = blocks[0].tickers == MARKET
-    rows = _by_history(_joined(blocks, spans, spec, flaws), spans)
-    left_out: dict[str, int] = {}
-    if spans and not market_wide:
-        remedy = " Name them as the prices do; prices.file_names takes a vendor's words off the names of files"
-        rows, left_out = with_prices(rows, spans, key, remedy)
-    _refuse_other_years(rows, spans, key)
-    rows, repeated = without_repeats(rows, spec.keep)
-    conflicts = stream_conflicts(rows, spec, period, ".".join(key))
-    columns = rows.arrays()
-    periods = columns.pop(PERIOD)
-    if spec.period and not spec.lag:
-        columns[PERIOD] = periods
-    left_out = {reason: count for reason, count in (left_out | repeated).items() if count}
-    assets = np.array(rows.tickers, object)[rows.ticker]
-    return StreamTable(market_wide, assets, rows.time, columns, flaws, left_out, conflicts)
-
-
-def _read_files(
-    spec: Stream, key: Key, folder: Path, calendar: Calendar, spans: Spans, holidays: Holidays, flaws: Flaws
-) -> tuple[list[Observations], str | None]:
-    """Each file's rows, and the header of the column of periods, if there is one."""
-    names = map(stem, matches(spec.path, folder))
-    by_file_name = not (folder / spec.path).is_file() and (not spans or any(each in spans for each in names))
+    key, flaws, names, left_out = ("streams", name), Flaws(), Names(spans, links), Counter[str]()
+    stems = map(stem, matches(spec.path, folder))
+    by_file_name = not (folder / spec.path).is_file() and (not spans or any(map(names.alike, stems)))
 
     def read(table: Table) -> tuple[Observations, str | None]:
         table = one_vintage_a_row(table, spec)
-        asset, ticker = asset_column(table, spans), spec.asset or (stem(table.file) if by_file_name else "")
+        ticker = spec.asset or (stem(table.file) if by_file_name else "")
+        asset = table.role("asset") if ticker and table.role("asset") is None else asset_column(table, names)
+        if asset is None and not ticker and spans:
+            refuse_if_names_things(table, names)
         tickers = tickers_in(table, asset, ticker)
         instants, clock = known_at(table, spec, calendar, holidays, market_wide=asset is None and not ticker)
         table.faults.refuse()
@@ -105,35 +93,77 @@ def _read_files(
         columns = value_columns(table, (*clock, asset), flaws)
         return Observations.of(table, tickers, instants, columns | {PERIOD: period}), header
 
-    faults = Faults()
-    files = read_each(spec, folder, key, read, faults)
-    if len({rows.tickers == MARKET for rows, _ in files}) > 1:
-        faults.append(Fault("only some of its files have an asset column. Make them two streams", key=key))
-    faults.refuse()
-    return [rows for rows, _ in files], next((header for _, header in files if header), None)
+    blocks, periods = zip(*read_each(spec, folder, key, read, left_out), strict=True)
+    if len({rows.tickers == MARKET for rows in blocks}) > 1:
+        raise Refusal(Fault("only some of its files have an asset column. Make them two streams", key=key))
+    market_wide, rows, unmatched = blocks[0].tickers == MARKET, _joined(blocks, spec, flaws), dict[str, int]()
+    if spans and not market_wide:
+        rows = _by_history(
+            names.resolved(rows, local_days(rows.time, calendar.timezone) if links else rows.time), spans
+        )
+        rows, lost = with_prices(rows, names, key)
+        left_out[NO_PRICES], unmatched = len(lost), rows_by_ticker(lost.take(in_years(lost.time, spans)))
+    _refuse_other_years(rows, spans, key)
+    flag_letter_case(rows, spec, key, flaws)
+    rows, repeated = without_repeats(rows, spec.keep)
+    conflicts = stream_conflicts(rows, spec, next(filter(None, periods), None), ".".join(key))
+    columns = rows.arrays()
+    if not spec.period or spec.lag:
+        del columns[PERIOD]
+    assets = np.array(rows.tickers, object)[rows.ticker]
+    return StreamTable(
+        market_wide, assets, rows.time, columns, flaws, dict(left_out + Counter(repeated)), conflicts, unmatched
+    )
 
 
-def with_prices(
-    rows: Observations, assets: Collection[str], key: Key, remedy: str = ""
-) -> tuple[Observations, dict[str, int]]:
-    """The rows of the assets that have prices, and the count of the others. Refuses if all are of other assets."""
-    known = set(assets)
-    has_prices = np.array([ticker in known for ticker in rows.tickers], bool)[rows.ticker]
-    if assets and len(rows) and not has_prices.any():
+def with_prices(rows: Observations, names: Names, key: Key) -> tuple[Observations, Observations]:
+    """The rows of the assets that have prices, and the others. Refuses if all are of other assets."""
+    has_prices = np.array([ticker in names.assets for ticker in rows.tickers], bool)[rows.ticker]
+    if names.assets and len(rows) and not has_prices.any():
         first = rows.tickers[rows.ticker[0]]
-        message = f"none of its assets, such as {first!r}, has prices. {suggest(first, assets)}{remedy}"
+        message = (
+            f"none of its assets, such as {first!r}, has prices. {suggest(names.alike(first) or first, names.assets)} "
+            "Link other names to the prices' with identifiers: {path: FILE}, a file of id and asset. "
+            "prices.file_names takes a vendor's words off the names of files"
+        )
         raise Refusal(Fault(message, key=key))
-    left_out = {"its asset has no prices": int((~has_prices).sum())}
-    return rows if has_prices.all() else rows.take(has_prices), left_out
+    return rows if has_prices.all() else rows.take(has_prices), rows.take(~has_prices)
 
 
-def _joined(blocks: list[Observations], spans: Spans, spec: Stream, flaws: Flaws) -> Observations:
+def rows_by_ticker(rows: Observations) -> dict[str, int]:
+    return {rows.tickers[at]: len(own) for at, own in groups(rows.ticker)}
+
+
+def in_years(instants: Array, spans: Spans) -> Array:
+    """Whether each instant lies within the years of the prices."""
+    years = np.array([*spans.values()]).astype("M8[Y]")
+    return np.asarray((instants >= years.min()) & (instants < years.max() + 1))
+
+
+def flag_letter_case(rows: Observations, spec: Stream | Attributes, key: Key, flaws: Flaws) -> None:
+    """Adds to `flaws` the rows whose text differs from a commoner one in letter case alone, and so is likely a slip."""
+    remedy = f"Write them alike, or set {'.'.join(map(str, key))}.match_case: true if they differ"
+
+    def slips(name: str, cells: pa.Array) -> list[Fault]:
+        texts, place = distinct_texts(cells.fill_null(""))
+        commonest = {texts[at].casefold(): texts[at] for at in np.argsort(np.bincount(place), kind="stable")}
+        told = [f"{name} is {text!r} here, and {commonest[text.casefold()]!r} in other rows" for text in texts]
+        is_slip = np.array([commonest[text.casefold()] != text for text in texts], bool)[place]
+        return rows.faults(is_slip, lambda at: f"{told[place[at]]}. {remedy}")
+
+    for name, cells in rows.columns.items():
+        if isinstance(cells, pa.Array) and not spec.match_case and len(cells[:10_000].unique()) <= MOST_CATEGORIES:
+            for fault in slips(name, cells):
+                flaws.setdefault(name, []).append(str(fault))
+
+
+def _joined(blocks: Sequence[Observations], spec: Stream, flaws: Flaws) -> Observations:
     """The rows of all the files, with PERIOD and then the columns by name. Adds to `flaws` where the files differ."""
     for name in sorted({name for each in blocks for name, values in each.columns.items() if is_text(values)}):
         parts = [each.columns[name] for each in blocks if name in each.columns]
         if any(not is_text(part) and not np.isnan(part).all() for part in parts):
             flaws.setdefault(name, []).append(f"{spec.path}: {name} is text in some files only. Make them alike")
-    rows = concatenated(blocks, spans)
+    rows = concatenated(blocks)
     return rows.select(PERIOD, *sorted(rows.columns))
 
 
@@ -161,17 +191,6 @@ def _refuse_other_years(rows: Observations, spans: Spans, key: Key) -> None:
             f"Check its dates, and set {'.'.join(map(str, key))}.date_format if they are misread"
         )
         raise Refusal(Fault(message, key=key))
-
-
-def asset_column(table: Table, assets: Collection[str]) -> int | None:
-    """Of several columns that name the asset, such as a ticker and a PERMNO, the one that the prices use."""
-    usual = table.role("asset")
-    named = [at for at, name in enumerate(table.names) if squeezed(name) in SPELLINGS["asset"]]
-    if usual is None or len(named) < 2 or "asset" in table.settings.columns:
-        return usual
-    return next(
-        (at for at in (usual, *named) if any(each in assets for each in distinct_texts(table.text(at))[0])), usual
-    )
 
 
 def value_columns(table: Table, used: Collection[int | None], flaws: Flaws) -> dict[str, Column]:

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from event_panel.core.errors import Fault, Refusal, writing
-from event_panel.core.series import Array, Bars
+from event_panel.core.series import Bars
 from event_panel.core.workers import Workers
 from event_panel.recipe import Prices
 from event_panel.sources.bars import Counts, clean
@@ -22,7 +22,7 @@ from event_panel.sources.cells.formats import Piece
 from event_panel.sources.cells.pieces import pieces
 from event_panel.sources.cells.table import EmptyFile
 from event_panel.sources.files import ticker_in
-from event_panel.sources.observations import Observations, concatenated
+from event_panel.sources.observations import Observations, concatenated, groups
 from event_panel.sources.price_file import PriceFile, read_price_file
 from event_panel.sources.universe import Spell
 
@@ -51,6 +51,7 @@ class ReadResult:
     offered: set[str] = field(default_factory=set)  # with those that the recipe leaves out
     refusals: list[Refusal] = field(default_factory=list)  # of files
     empty_files: list[Path] = field(default_factory=list)
+    unwanted: Counter[str] = field(default_factory=Counter)  # the rows that `where` left out
 
 
 @dataclass(frozen=True)
@@ -156,6 +157,8 @@ def _sort_out(results: list[tuple[Piece, _PieceResult | Refusal]], found: ReadRe
     """The pieces that were read. The names, faults and empty files among all of them are added to `found`."""
     read = [result for _, result in results if isinstance(result, _PieceResult)]
     found.offered.update(name for result in read for name in result.content.tickers)
+    for each in read:
+        found.unwanted.update(each.content.unwanted)
     faulty: Counter[Path] = Counter()
     for piece, result in results:
         refusal = Refusal(*result.content.faults) if isinstance(result, _PieceResult) else result
@@ -174,7 +177,7 @@ def _park(blocks: list[Observations], buckets: int, scratch: Path) -> Parked:
     parts: dict[int, list[Observations]] = {}
     for block in blocks:
         bucket = np.array([zlib.crc32(name.encode()) % buckets for name in block.tickers], np.uint16)[block.ticker]
-        for number, rows in _groups(bucket):
+        for number, rows in groups(bucket):
             part = block.take(rows)
             used, ticker = np.unique(part.ticker, return_inverse=True)
             part = replace(part, tickers=[block.tickers[at] for at in used], ticker=ticker.astype(np.int32))
@@ -194,16 +197,10 @@ def _by_ticker(blocks: list[Observations]) -> Iterator[Observations]:
     roles = [list(each.columns) for each in blocks]
     block = np.repeat(np.arange(len(blocks), dtype=np.int32), [len(each) for each in blocks])
     whole = concatenated(blocks)
-    for number, rows in _groups(whole.ticker):
+    for number, rows in groups(whole.ticker):
         name, own, sources = whole.tickers[number], whole.take(rows), np.unique(block[rows]).tolist()
         for role, what in (("adj_close", "an adjusted close"), ("return", "returns")):
             if len({role in roles[at] for at in sources}) > 1:
                 some = ", ".join(sorted({blocks[at].files[0].name for at in sources})[:4])
                 raise Refusal(own.fault(0, f"only some files of {name} have {what} ({some}). Export them alike"))
         yield replace(own, tickers=[name], columns={role: own.columns[role] for at in sources for role in roles[at]})
-
-
-def _groups(numbers: Array) -> Iterator[tuple[int, Array]]:
-    """Each number that occurs, and the rows that have it."""
-    groups = np.split(np.argsort(numbers, kind="stable"), np.cumsum(np.bincount(numbers))[:-1])
-    return ((number, rows) for number, rows in enumerate(groups) if len(rows))

@@ -1,20 +1,18 @@
 """Listings and index membership: who may be sampled when, and where one history ends and another begins."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from itertools import chain, pairwise
 from pathlib import Path
 
 import numpy as np
 
-from event_panel.core.errors import Faults
 from event_panel.core.series import Array, stretches
 from event_panel.recipe import Universe
-from event_panel.sources.cells.dates import read_stamps
 from event_panel.sources.cells.numbers import Numbers
 from event_panel.sources.cells.table import Table
 from event_panel.sources.files import read_each
-
-ALWAYS = np.datetime64("0001-01-01"), np.datetime64("9999-12-31")
+from event_panel.sources.identifiers import ALWAYS, Link, Links, Names, read_spans
 
 
 @dataclass(frozen=True)
@@ -26,34 +24,28 @@ class Spell:
     delisting_return: float | None
 
 
-def read_universe(spec: Universe, folder: Path) -> dict[str, list[Spell]]:
-    """Each ticker's spells, by start."""
-    faults = Faults()
-    files = read_each(spec, folder, ("universe",), _spells, faults)
-    faults.refuse()
-    spells: dict[str, set[Spell]] = {}
-    for ticker, spell in chain(*files):
-        spells.setdefault(ticker, set()).add(spell)
+def read_universe(spec: Universe, folder: Path, links: Links, tickers: Collection[str]) -> dict[str, list[Spell]]:
+    """Each ticker's spells, by start. A linked identifier's spell goes to its assets, for the days of their links."""
+    names, spells = Names(tickers), dict[str, set[Spell]]()
+    for name, spell in chain(*read_each(spec, folder, ("universe",), _spells)):
+        held = [each for each in links.get(name.casefold(), ()) if each.start <= spell.end and spell.start <= each.end]
+        for link in held or [Link(name, *ALWAYS)]:
+            delisting_return = spell.delisting_return if spell.end <= link.end else None
+            own = Spell(max(spell.start, link.start), min(spell.end, link.end), delisting_return)
+            spells.setdefault(names.spelt(link.asset), set()).add(own)
     return {ticker: sorted(own, key=lambda each: (each.start, each.end)) for ticker, own in spells.items()}
 
 
 def _spells(table: Table) -> list[tuple[str, Spell]]:
     asset, *borders = table.required("asset", "start", "end")
-    start, end = (read_stamps(table, at, needed=False).day for at in borders)
-    tickers = table.text(asset).to_pylist()
-    recorded = table.role("delisting_return")
+    tickers, recorded = table.text(asset).to_pylist(), table.role("delisting_return")
+    start, end = read_spans(table, tickers, *borders)
     returns = np.full(len(table), np.nan) if recorded is None else Numbers(table).read(recorded)
     table.flag(np.array([not each for each in tickers]), lambda row: "the ticker is empty. Give it")
-    table.flag(
-        end < start, lambda row: f"{tickers[row]} ends on {end[row]}, before it starts on {start[row]}. Correct it"
-    )
     table.flag(returns < -1, lambda row: f"the delisting return is {returns[row]:g}. Write a fraction: -0.3 for -30%")
-    table.flag(
-        ~np.isnan(returns) & np.isnat(end),
-        lambda row: f"{tickers[row]} has a delisting return and no end. Give the day",
-    )
+    is_open = ~np.isnan(returns) & (end == ALWAYS[1])
+    table.flag(is_open, lambda row: f"{tickers[row]} has a delisting return and no end. Give the day")
     table.faults.refuse()
-    start, end = np.where(np.isnat(start), ALWAYS[0], start), np.where(np.isnat(end), ALWAYS[1], end)
     return [
         (ticker, Spell(start[at], end[at], None if np.isnan(returns[at]) else float(returns[at])))
         for at, ticker in enumerate(tickers)

@@ -16,6 +16,8 @@ from event_panel.sources.cells.formats import Piece
 from event_panel.sources.cells.pieces import PIECE_BYTES, pieces
 from event_panel.sources.exchanges import sessions, timezone_of
 from event_panel.sources.files import stem
+from event_panel.sources.observations import concatenated, groups
+from event_panel.sources.padding import repeats_price
 from event_panel.sources.price_file import PriceFile, is_priced, read_price_file
 
 # Each exchange with the endings that Yahoo, Reuters and Bloomberg give its tickers. An earlier one wins a tie.
@@ -49,6 +51,7 @@ _ENDINGS = {
     "XNZE": ".NZ| NZ",
     "XJSE": ".JO| SJ",
     "XMEX": ".MX| MM",
+    "XIST": ".IS| TI",
 }
 EXCHANGES = tuple(_ENDINGS)
 _BY_ENDING = {ending: exchange for exchange, endings in _ENDINGS.items() for ending in endings.split("|")}
@@ -112,16 +115,20 @@ def likely_exchanges(files: list[PriceFile]) -> list[str]:
 
 
 def best_exchange(candidates: Sequence[str], sample: Sample) -> str:
-    """The candidate whose sessions are nearest to the days of the typical asset."""
-    if len(candidates) == 1:
-        return candidates[0]
-    misfits = {}
-    for exchange in candidates:
-        assets = _priced_days(sample.on(exchange))
-        misfits[exchange] = np.median([_misfit(days, exchange) for days in assets]) if assets else 0
-        if misfits[exchange] <= 1 / 400:  # each calendar takes a while to build
-            break
-    return min(misfits, key=lambda each: misfits[each])
+    """The candidate that fits the most assets best. An earlier one wins a tie.
+
+    The days on which a price moves decide, since a vendor may repeat the prices on holidays.
+    """
+    misfits = []
+    for exchange in candidates if len(candidates) > 1 else ():
+        assets = _days(sample.on(exchange))
+        misfits.append([_misfit(moved, exchange) for _, moved in assets])
+        # Each calendar takes a while to build. A file that lacks just the exchange's holidays is not padded.
+        days = [moved if exchange.startswith("24/") else priced for priced, moved in assets]
+        if 2 * sum(_misfit(own, exchange) <= 1 / 400 for own in days) >= max(len(assets), 1):
+            return exchange
+    votes = Counter(int(np.argmin(own)) for own in zip(*misfits, strict=False))
+    return candidates[max(sorted(votes), key=votes.__getitem__, default=0)]
 
 
 def _by_ending(ticker: str) -> str | None:
@@ -139,14 +146,17 @@ def _is_in_zone(stamps: Stamps, exchange: str) -> bool:
     return bool(is_midnight(local).all() or (offset.any() and (local - instants == offset).all()))
 
 
-def _priced_days(files: list[PriceFile]) -> list[Array]:
-    days: dict[str, list[Array]] = {}
-    for block in (block for file in files for block in file.blocks):
-        priced = is_priced(block.columns)
-        for at in range(0, len(block.tickers), len(block.tickers) // MOST_ASSETS + 1):
-            days.setdefault(block.tickers[at], []).append(block.time[priced & (block.ticker == at)])
-    joined = (np.unique(np.concatenate(own)) for own in days.values())
-    return [own for own in joined if len(own)]
+def _days(files: list[PriceFile]) -> list[tuple[Array, Array]]:
+    """For each of some assets, the days on which it has a price, and those on which the price is not the last one."""
+    blocks = [block.take(is_priced(block.columns)) for file in files for block in file.blocks]
+    if not blocks:
+        return []
+    rows, found = concatenated(blocks), []
+    assets = list(groups(rows.ticker))
+    for _, own in assets[:: len(assets) // MOST_ASSETS + 1]:
+        days, first = np.unique(rows.time[own], return_index=True)
+        found.append((days, days[~repeats_price(rows.take(own[first]).columns)]))
+    return found
 
 
 def _misfit(days: Array, exchange: str) -> float:

@@ -2,9 +2,10 @@
 
 import glob
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import takewhile
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -19,9 +20,9 @@ from event_panel.recipe import Prices, Universe
 from event_panel.sources.bars import PAST_HOLIDAYS
 from event_panel.sources.files import matches, required, stem, ticker_in
 from event_panel.sources.price_file import PriceFile
-from event_panel.sources.prices import NO_ROWS, PriceSummary, WrongExchange, read_prices
+from event_panel.sources.prices import INIT_FINDS_IT, NO_ROWS, PriceSummary, WrongExchange, read_prices
 from event_panel.sources.returns import NotPrices
-from event_panel.sources.splits import Contradiction
+from event_panel.sources.total_return import Contradiction
 from event_panel.sources.universe import read_universe
 from event_panel.starters.exchange import EXCHANGES, Sample, best_exchange, likely_exchanges
 from event_panel.starters.recipe_text import Findings, recipe_text
@@ -43,9 +44,9 @@ def write_starter(prices: str, output: Path, universe: str | None, exchange: str
     here = Path.cwd()
     prices, universe = _located(prices, universe, here)
     files = [file for file in required(prices, here, ("prices",)) if not universe or file != here / universe]
-    members = Universe(path=universe) if universe else None
+    members = partial(read_universe, Universe(path=universe), here, {}) if universe else None
     with TemporaryDirectory() as scratch:
-        spec = Prices(path=prices, file_names=_file_names(files, members, here))
+        spec = Prices(path=prices, file_names=_file_names(files, members))
         sample = Sample(files, spec, Path(scratch))
         spec = _first_guess(spec, sample, exchange)
         tried = []
@@ -61,7 +62,8 @@ def write_starter(prices: str, output: Path, universe: str | None, exchange: str
         output.parent.mkdir(parents=True, exist_ok=True)
         output.write_text(recipe_text(found, output), encoding="utf-8")
     if isinstance(outcome, Refusal):
-        raise Refusal(*outcome.faults, f"{output} is written. Settle this there or in the files, then check its folds")
+        faults = [replace(each, message=each.message.removesuffix(INIT_FINDS_IT)) for each in outcome.faults]
+        raise Refusal(*faults, f"{output} is written. Settle this there or in the files, then check its folds")
     return Starter(output, _summary(found, outcome, sample.files))
 
 
@@ -81,10 +83,12 @@ def _first_guess(spec: Prices, sample: Sample, exchange: str | None) -> Prices:
 
 def _corrections(spec: Prices, outcome: PriceSummary | Refusal, sample: Sample | None) -> dict[str, Any]:
     """The keys to change after all the files were read. `sample` is None if the user chose the exchange."""
+    if isinstance(outcome, WrongExchange) and sample:
+        best = best_exchange(list(dict.fromkeys([spec.exchange, *EXCHANGES])), sample)
+        if best != spec.exchange:
+            return {"exchange": best, "exclude": ()}
     if isinstance(outcome, PriceSummary | WrongExchange) and outcome.strays and not spec.exclude:
         return {"exclude": tuple(outcome.strays)}
-    if isinstance(outcome, WrongExchange) and sample:
-        return {"exchange": best_exchange(EXCHANGES, sample), "exclude": ()}
     if isinstance(outcome, Contradiction):
         return {"adjusted": not spec.adjusted}
     if isinstance(outcome, NotPrices) and outcome.unit:
@@ -148,11 +152,11 @@ def _seems_raw(given: dict[str, Array]) -> bool:
     return has_actions and not (given.get("split", np.ones(1)) == 0).any()
 
 
-def _file_names(files: Sequence[Path], universe: Universe | None, here: Path) -> str | None:
+def _file_names(files: Sequence[Path], universe: Callable[[Collection[str]], Collection[str]] | None) -> str | None:
     """The value for prices.file_names that takes a vendor's words off the names, and leaves distinct tickers."""
     names = [stem(file) for file in files]
     with suppress(Refusal):  # reported when all are read
-        if universe and not read_universe(universe, here).keys().isdisjoint(names):
+        if universe and not set(universe(())).isdisjoint(names):
             return None  # names that the universe lists are tickers as they are
     for pattern in _patterns(names):
         tickers = [ticker_in(file, pattern) for file in files]

@@ -11,10 +11,11 @@ import numpy as np
 
 from event_panel.core.series import Array
 from event_panel.recipe import Prices
-from event_panel.sources.bundled import Bundled, calendar_for, outrun_note
+from event_panel.sources.bundled import BUNDLED, Bundled, outrun_note
 from event_panel.sources.files import ticker_in
 
 HORIZON = 20
+EURO_EXCHANGES = "XETR XFRA XPAR XAMS XBRU XMAD XMIL XHEL XLIS XDUB XWBO XLUX ASEX XSTU XDUS XHAM XEUR"
 TEMPLATE = """\
 # Paths start at this file's folder. `event-panel check` lists every fault, and `event-panel run` locks and trains.
 name: {name}
@@ -55,7 +56,10 @@ class Findings:
 
     @property
     def calendar(self) -> Bundled:
-        return calendar_for(self.prices.exchange)
+        """The calendar of the exchange's central bank, or else the Federal Reserve's."""
+        if self.prices.exchange in EURO_EXCHANGES.split():
+            return BUNDLED["euro_area"]
+        return BUNDLED["uk" if self.prices.exchange in ("XLON", "LSE") else "us"]
 
     @property
     def macro_note(self) -> str:

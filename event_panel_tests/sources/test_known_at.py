@@ -146,7 +146,7 @@ def test_a_revised_old_period_is_not_the_latest_value():
         stream(REVISED, CROSS, known_at="out", **NEW_YORK).build
     )
     assert values(stream(REVISED, CROSS, known_at="out", period="date", **NEW_YORK)) == []
-    assert values(stream(REVISED, known_at="out", period="date", **NEW_YORK)) == [5, 6, 2]
+    assert values(stream(REVISED, known_at="out", period="date", **NEW_YORK)) == [5, 6]
 
 
 @pytest.mark.parametrize("form", ["2021-0{}-01", "2021-0{}", "20210{}", "2021M0{}", "Q{} 2021"])

@@ -93,15 +93,15 @@ def _releases(
     for rule in rules:
         if rule.spec.release is not None:
             rows = sources[rule.spec.release]
-            if PERIOD in rows.columns:  # a release of several periods is one event, about the latest
+            if PERIOD in rows.columns:  # a release is one event, about the latest period. Revising an older one is none
                 rows = rows.take(_latest_periods(rows))
             yield rule, Timeline(rows.known_at, {**sources, rule.spec.release: rows}, rows, context)
 
 
 def _latest_periods(rows: StreamRows) -> Array:
-    """Whether each row is for the latest period of its instant."""
+    """Whether each row is for the latest period that is known at its instant."""
     last = np.searchsorted(rows.known_at, rows.known_at, "right") - 1
-    return np.asarray(rows.columns[PERIOD] == rows.columns[PERIOD][last])
+    return np.asarray(rows.columns[PERIOD] == np.maximum.accumulate(rows.columns[PERIOD])[last])
 
 
 def passing_rows(rule: CompiledRule, stream: str, rows: StreamRows) -> Array:

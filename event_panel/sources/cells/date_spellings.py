@@ -19,6 +19,7 @@ from event_panel.core.series import Array
 from event_panel.sources.cells.table import distinct_texts, mask
 
 MONTH_FIRST, DAY_FIRST = "%m/%d/%Y", "%d/%m/%Y"
+LAST_SHORT_YEAR = 2049  # a year of two digits is this one or an earlier one
 UNIX = "unix"  # as a date_format
 # What a cell spells. The days count from 1970 and the rest in microseconds.
 PARTS = np.dtype([("month_first", "M8[D]"), ("day_first", "M8[D]"), ("time", "m8[us]"), ("offset", "m8[us]")])
@@ -189,21 +190,20 @@ def _either_day(text: str, form: str | None) -> bytes:
 def _days(text: str, form: str | None) -> tuple[date | None, date | None]:
     """The day with the month first, and with the day first."""
 
-    def day(*forms: str) -> date | None:
+    def day(text: str, *forms: str) -> date | None:
         for each in forms:
             with suppress(ValueError, re.error):
-                found = datetime.strptime(slashed, each).date()
-                is_last_century = "%y" in each and found.year > date.today().year + 1
+                found = datetime.strptime(text, each).date()
+                is_last_century = "%y" in each and found.year > LAST_SHORT_YEAR
                 return found.replace(year=found.year - 100) if is_last_century else found
         return None
 
     slashed = re.sub(r"[-./, ]+|(?<=\d)(?=[A-Za-z]{3})|(?<=[A-Za-z]{3})(?=\d)", "/", text)
     if form:
-        with suppress(ValueError, re.error):
-            return (datetime.strptime(text, form).date(),) * 2
-        return (day(re.sub(r"[-./, ]+", "/", form)),) * 2
+        return (day(text, form) or day(slashed, re.sub(r"[-./, ]+", "/", form)),) * 2
     if match := re.fullmatch(r"\d\d?/\d\d?/(\d\d)?\d\d", slashed):
-        return (day(MONTH_FIRST), day(DAY_FIRST)) if match[1] else (day("%m/%d/%y"), day("%d/%m/%y"))
+        month_first, day_first = (MONTH_FIRST, DAY_FIRST) if match[1] else ("%m/%d/%y", "%d/%m/%y")
+        return day(slashed, month_first), day(slashed, day_first)
     if re.search("[A-Za-z]", text):
-        return (day(*_NAMED_MONTH),) * 2
-    return (day("%Y%m%d" if len(text) == 8 and text.isdigit() else "%Y/%m/%d"),) * 2
+        return (day(slashed, *_NAMED_MONTH),) * 2
+    return (day(slashed, "%Y%m%d" if len(text) == 8 and text.isdigit() else "%Y/%m/%d"),) * 2

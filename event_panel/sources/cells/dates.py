@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from event_panel.core.errors import Refusal
 from event_panel.core.series import Array
-from event_panel.sources.cells.date_spellings import DAY_FIRST, MONTH_FIRST, UNIX, UnixOrDate, spelt
+from event_panel.sources.cells.date_spellings import DAY_FIRST, LAST_SHORT_YEAR, MONTH_FIRST, UNIX, UnixOrDate, spelt
 from event_panel.sources.cells.numbers import is_empty
 from event_panel.sources.cells.table import Table, distinct_texts
 
@@ -22,7 +22,8 @@ MIDNIGHT = np.timedelta64(0, "us")
 _RANGE = np.datetime64("1800-01-01"), np.datetime64("2200-01-01")
 _ISO_OFFSET = re.compile(r":\d\d(?:\.\d+)?(Z|[+-]\d\d:\d\d)$")
 _SHAPE = re.compile(
-    r"(?:\d{1,4}([-/.])\d\d?\1\d{1,4}|\d\d?[- ]?[a-z]{3,9}[-, ]*\d{2,4}|[a-z]{3,9}\.? \d\d?,? \d{4})(?:[T ,].{0,32})?",
+    r"(?:\d{1,4}([-/.])\d\d?\1\d{1,4}|\d\d?[- ]?[a-z]{3,9}[-, ]*\d{2,4}|[a-z]{3,9}\.? \d\d?,? \d{4}"
+    r"|(?:19|20)\d\d[01]\d[0-3]\d)(?:[T ,].{0,32})?",
     re.IGNORECASE,
 )
 
@@ -217,4 +218,16 @@ def _spelt(table: Table, column: int, order: str | None) -> Stamps:
         )
         ambiguous.candidates = month_first, day_first
         raise ambiguous
-    return Stamps(day_first if (proved or order) == DAY_FIRST else month_first, parts["time"], parts["offset"], proved)
+    day = _in_one_span(day_first if (proved or order) == DAY_FIRST else month_first, cells)
+    return Stamps(day, parts["time"], parts["offset"], proved)
+
+
+def _in_one_span(day: Array, cells: pa.Array) -> Array:
+    """Where years of two digits run on from 49 to 50, those that lead up to 49 are of the twentieth century too."""
+    first = last = np.datetime64(str(LAST_SHORT_YEAR))
+    if not (day >= last).any() or pc.any(pc.match_substring(cells, str(last))).as_py():
+        return day
+    year, month = day.astype("M8[Y]"), day.astype("M8[M]")
+    while first in year and last - 99 in year:
+        first -= 1
+    return np.where(year > first, month - 1200 + (day - month), day)

@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
 
 import numpy as np
@@ -20,9 +20,9 @@ import pyarrow.parquet as pq
 from event_panel.core.errors import Fault, Faults, Key, Refusal, cause_of, suggest
 from event_panel.core.files import open_parquet
 from event_panel.core.text import decode
-from event_panel.recipe.inputs import FileSettings, Prices, Universe
+from event_panel.recipe.inputs import FileSettings, Identifiers, Macro, Prices, Stream, Universe
 from event_panel.sources.cells import limits
-from event_panel.sources.cells.header_row import Head, Row, find_head, known_names
+from event_panel.sources.cells.header_row import Head, Row, find_head, is_note, known_names
 from event_panel.sources.cells.headers import FIELDS, KNOWN, SPELLINGS, squeezed
 from event_panel.sources.cells.table import EmptyFile, Table, capped, mask
 
@@ -46,10 +46,6 @@ class Piece:
     span: range | None = None  # bytes of text, or row groups of Parquet
     header: bytes = b""  # the lines above the file's first row
     skipped: int = 0  # the lines between the header and the stretch
-
-
-def read_table(file: Path, settings: FileSettings, key: Key) -> Table:
-    return read_piece(Piece(file), settings, key)
 
 
 def read_piece(piece: Piece, settings: FileSettings, key: Key) -> Table:
@@ -148,13 +144,12 @@ def _delimited(table: Table, piece: Piece) -> Table:
     heads = {}
     for delimiter in DELIMITERS:
         if delimiter == "," or any(delimiter in line for line in start):
-            # Line by line, so that a row's number is its line's.
-            rows = [next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), []) for line in start]
-            heads[delimiter] = find_head(rows, table)
+            rows = dict(_numbered(start, delimiter, 0))
+            heads[delimiter] = find_head([rows.get(line, []) for line in range(1, len(start) + 1)], table)
     delimiter = max(heads, key=lambda each: heads[each].evidence)
     head = heads[delimiter]
     table = replace(_headed(table, head), delimiter=delimiter)
-    body = text[sum(map(len, start[: head.body])) :].encode()
+    body = text[sum(map(len, start[: head.body])) : len(text) - _footer_length(table, text)].encode()
     del text
     kinds, above = [pa.string()] * len(head.names), head.body + piece.skipped
     columns = None
@@ -162,10 +157,22 @@ def _delimited(table: Table, piece: Piece) -> Table:
         columns = _rectangle(body, delimiter, typed)
     if (columns := columns or _rectangle(body, delimiter, kinds)) is not None:
         return replace(table, columns=columns, lines=np.arange(len(columns[0])) + above + 1)
-    reader = csv.reader(
-        io.StringIO(body.decode(), newline=""), delimiter=delimiter, skipinitialspace=True, strict=False
-    )
-    return _from_rows(table, ((above + reader.line_num, row) for row in reader))
+    return _from_rows(table, _numbered(io.StringIO(body.decode(), newline=""), delimiter, above))
+
+
+def _numbered(lines: Iterable[str], delimiter: str, above: int) -> Iterator[tuple[int, Row]]:
+    """Each row with the line on which it starts. A quoted cell may hold line ends."""
+    reader, line = csv.reader(lines, delimiter=delimiter, skipinitialspace=True), above + 1
+    for row in reader:
+        yield line, row
+        line = above + reader.line_num + 1
+
+
+def _footer_length(table: Table, text: str) -> int:
+    """The number of characters in the notes at the end of a file in which every row has a date."""
+    lines = text[-2000:].splitlines(keepends=True)[:0:-1] if isinstance(table.settings, Prices | Stream | Macro) else []
+    cells = (next(csv.reader([line], delimiter=table.delimiter or ","), []) for line in lines)
+    return sum(map(len, lines[: len([*takewhile(lambda row: is_note(row, len(table.names)), cells)])]))
 
 
 def _plain_types(table: Table, first: list[str]) -> list[pa.DataType] | None:
@@ -178,7 +185,7 @@ def _plain_types(table: Table, first: list[str]) -> list[pa.DataType] | None:
         or len(cells) != len(table.names)
     ):
         return None
-    named = {squeezed(table.settings.columns.get(role, "")) for role in ("date", "asset")}
+    named = {squeezed(table.settings.headers.get(role, "")) for role in ("date", "asset")}
     plain = [
         squeezed(name) in _FIGURES - named and cell.replace(".", "", 1).isdigit()
         for name, cell in zip(table.names, cells, strict=True)
@@ -207,8 +214,9 @@ def _rectangle(body: bytes, delimiter: str, kinds: list[pa.DataType]) -> list[pa
 
 def _from_rows(table: Table, numbered: Iterable[tuple[int, Row]]) -> Table:
     width = len(table.names)
-    # A membership list typed by hand stops where a row has no more to say.
-    least = 1 if isinstance(table.settings, Universe) else max(at + 1 for at, name in enumerate(table.names) if name)
+    # A list of spells that is typed by hand stops where a row has no more to say.
+    is_spells = isinstance(table.settings, Universe | Identifiers)
+    least = 1 if is_spells else max(at + 1 for at, name in enumerate(table.names) if name)
     rows: list[Row] = []
     lines, ragged, batches = [], [], []
 

@@ -29,10 +29,18 @@ def _is_figure(cell: str) -> bool:
     return cell[:1].isdigit() and (cell[-1].isdigit() or looks_like_date(cell))
 
 
+def is_note(row: Row, width: int) -> bool:
+    """Whether a row below the table is a sentence, such as a copyright line, and no row of data."""
+    cells = [cell.strip() for cell in row if cell.strip()]
+    if any(_is_figure(cell) or looks_like_date(cell) or '"' in cell for cell in cells):
+        return False
+    return not cells or (" " in cells[0] and (len(cells) == 1 or len(row) != width))
+
+
 def find_head(rows: list[Row], table: Table) -> Head:
     """The header is the row with the most known names, or else the last one above the dates."""
     settings = table.settings
-    given = [*settings.columns.values(), *(getattr(settings, key, None) or "" for key in ("known_at", "period"))]
+    given = [*settings.headers.values(), *(getattr(settings, key, None) or "" for key in ("known_at", "period"))]
     words = KNOWN | {squeezed(name) for name in given if name}
     rows = [[cell.strip() for cell in row] for row in rows]
     dated: list[int] = []

@@ -1,8 +1,9 @@
 """A file's cells under their headers, with the line of each row."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
@@ -13,7 +14,7 @@ import pyarrow.compute as pc
 from event_panel.core.errors import Fault, Faults, Key, Refusal, suggest
 from event_panel.core.series import Array
 from event_panel.recipe.inputs import FileSettings
-from event_panel.sources.cells.headers import SPELLINGS, squeezed
+from event_panel.sources.cells.headers import KNOWN, SPELLINGS, squeezed
 
 SHOWN = 5  # faults of one kind in one file
 
@@ -34,6 +35,7 @@ class Table:
     faults: Faults  # of its cells, gathered while they are read
     tickers: list[str] | None = None  # from a second header row
     delimiter: str | None = None
+    unwanted: Counter[str] = field(default_factory=Counter)  # the rows that `where` left out, by header and value
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -78,9 +80,9 @@ class Table:
 
     def role(self, role: str, among: Iterable[int] | None = None) -> int | None:
         """The column that plays a role, by the recipe's `columns` or else by its header."""
-        given = self.settings.columns
-        if role in given:
-            return self.named(given[role], f"columns.{role}", among)
+        given = self.settings.headers
+        if role in self.settings.columns:
+            return self.named(given[role], f"columns.{role}", among) if role in given else None
         taken = set(map(squeezed, given.values()))
         words = {at: squeezed(self.names[at]) for at in (range(len(self.names)) if among is None else among)}
         for spelling in SPELLINGS[role]:
@@ -94,12 +96,18 @@ class Table:
             example = ", ".join(f"{role}: HEADER" for role in missing)
             raise self.refusal(
                 f"has no {' or '.join(missing)} column among {self.listed()}. Add it, or name it with "
-                f"{self.setting('columns')}: {{{example}}}"
+                f"{self.setting('columns')}: {{{example}}}{self.encoding_hint()}"
             )
         return [at for at in found if at is not None]
 
     def listed(self) -> str:
         return ", ".join(map(repr, self.names[:12])) + ", ..." * (len(self.names) > 12)
+
+    def encoding_hint(self) -> str:
+        """A sentence to end a refusal with, if no header is known or some may have been decoded wrongly."""
+        if "".join(self.names).isascii() and KNOWN.intersection(map(squeezed, self.names)):
+            return ""
+        return f". If the headers look garbled, first set {self.setting('encoding')}, as in gbk or cp1250"
 
     def _only(self, found: list[int]) -> int:
         if any(not self.columns[at].equals(self.columns[found[0]]) for at in found[1:]):

@@ -1,0 +1,59 @@
+"""Finds a vendor's padding: the rows that repeat a price at which nobody traded (6.3)."""
+
+import bottleneck as bn
+import numpy as np
+
+from event_panel.core.series import LONG_GAP, Array
+from event_panel.sources.observations import Observations
+
+RECENT = 120  # the earlier rows that show how often an asset's price stays the same
+PRIOR = 5  # repeats that are assumed before its first row, so that a series that has never moved is no padding
+UNLIKELY = np.log(1e-5)
+
+
+def padding(rows: Observations, priced: Array) -> tuple[Array, Array]:
+    """Whether each row is padding, and for each that repeats a price with no sign of a trade, the log of its chance.
+
+    The chance is NaN for any other row. No row's outcome depends on more than LONG_GAP later rows, but for the rows
+    before the first trade.
+    """
+    is_padding, chances = np.zeros(len(rows), bool), np.full(len(rows), np.nan)
+    given = rows.columns if priced.all() else rows.take(priced).columns
+    volume = given.get("volume", given.get("adj_volume", np.full(np.count_nonzero(priced), np.nan)))
+    has_volume, is_copy = volume > 0, _repeats(volume)
+    if not (is_same := repeats_price(given) & (~has_volume | is_copy)).any():
+        return is_padding, chances
+    row, first_trade = np.arange(len(volume)), has_volume.argmax()
+    start = np.maximum.accumulate(np.where(is_same, 0, row))  # the row whose price is repeated
+    chance = _log_share(is_same)[start] + np.where(has_volume, _log_share(is_copy)[start], 0)
+    # An empty volume says that nobody traded only where the price came with one.
+    is_untraded = np.where(volume == 0, np.logical_or.accumulate(has_volume), np.isnan(volume) & has_volume[start])
+    run = np.minimum(np.bincount(start)[start] - 1, row - start + LONG_GAP - 1)
+    is_too_long = (run * chance < UNLIKELY) & (has_volume | (run >= LONG_GAP))
+    is_back_filled = (row < first_trade) & (first_trade > 1 and start[first_trade - 1] == 0)
+    is_padding[priced] = (is_same & (is_untraded | is_too_long)) | is_back_filled
+    chances[priced] = np.where(is_same, chance, np.nan)
+    return is_padding, chances
+
+
+def repeats_price(columns: dict[str, Array]) -> Array:
+    """Whether each row has the price of the row before, and a return that is 0 or is that row's too."""
+    basis = next(name for name in ("close", "adj_close", "return") if name in columns)
+    is_same = _repeats(columns[basis])
+    if (returns := columns.get("return")) is None:
+        return is_same
+    is_flat = _repeats(returns) | np.append(False, returns[1:] == 0)
+    return is_flat if basis == "return" else is_same & (is_flat | np.isnan(returns))
+
+
+def trailing_sum(flags: Array, window: int) -> Array:
+    """How many of each row and those just before it are true."""
+    return np.asarray(bn.move_sum(flags.astype(float), min(window, flags.shape[-1]), 1))
+
+
+def _repeats(values: Array) -> Array:
+    return np.append(False, values[1:] == values[:-1])[: len(values)]
+
+
+def _log_share(flags: Array) -> Array:
+    return np.log((trailing_sum(flags, RECENT) + PRIOR) / (np.minimum(np.arange(len(flags)), RECENT) + PRIOR))
