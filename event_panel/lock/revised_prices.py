@@ -39,7 +39,8 @@ def reconcile_prices(
             was = _shown(old.columns[name][at]) + ("" if factor == 1 else f" before a rescaling by {factor:.4g}")
             told = f"{name} on {days[at]} was {was}, and is now {_shown(new.columns[name][at])}"
             (found.changes if is_frozen[at] else found.revisions).append(told)
-    if 2 * (is_frozen & moved["close"]).sum() > is_frozen.sum() or moved["close"].all():  # another series altogether
+    is_another_series = 2 * (is_frozen & moved["close"]).sum() > is_frozen.sum() or moved["close"].all()
+    if is_another_series or (is_read_anew and found.is_rescaled and now.date[0] <= in_force.date[0]):
         found.is_rescaled = False
         if not is_frozen.any() and in_force.date[0] <= frozen:
             found.changes.append(f"the prices from {in_force.date[0]} to {frozen} are gone")

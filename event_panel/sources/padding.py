@@ -8,7 +8,7 @@ from event_panel.sources.observations import Observations
 
 RECENT = 120  # the earlier rows that show how often an asset's price stays the same
 PRIOR = 5  # repeats that are assumed before its first row, so that a series that has never moved is no padding
-UNLIKELY = np.log(1e-5)
+UNLIKELY = np.log(1e-5)  # for copies of a row. Closes alone need its square, since quiet days come in spells
 
 
 def padding(rows: Observations, priced: Array) -> tuple[Array, Array]:
@@ -29,7 +29,7 @@ def padding(rows: Observations, priced: Array) -> tuple[Array, Array]:
     # An empty volume says that nobody traded only where the price came with one.
     is_untraded = np.where(volume == 0, np.logical_or.accumulate(has_volume), np.isnan(volume) & has_volume[start])
     run = np.minimum(np.bincount(start)[start] - 1, row - start + LONG_GAP - 1)
-    is_too_long = (run * chance < UNLIKELY) & (has_volume | (run >= LONG_GAP))
+    is_too_long = np.where(has_volume, run * chance < UNLIKELY, (run * chance < 2 * UNLIKELY) & (run >= LONG_GAP))
     is_back_filled = (row < first_trade) & (first_trade > 1 and start[first_trade - 1] == 0)
     is_padding[priced] = (is_same & (is_untraded | is_too_long)) | is_back_filled
     chances[priced] = np.where(is_same, chance, np.nan)

@@ -33,8 +33,10 @@ def unit_if_returns(values: Array) -> str | None:
     if len(size) < (5 if has_losses else 20) or np.median(np.abs(np.diff(np.log(size)))) < 0.3:
         return None
     is_small = np.median(size) < USUAL_AT_MOST
-    if has_losses:
-        return "fraction" if is_small else "percent"
+    if has_losses:  # prices that pass through zero jump about too, but stay near their last value
+        known = values[np.isfinite(values)]
+        is_walk = np.abs(np.diff(known)).mean() < 0.7 * np.abs(known - known.mean()).mean()
+        return None if is_walk else "fraction" if is_small else "percent"
     return "fraction" if is_small and len(np.unique(size)) > len(size) / 2 else None
 
 

@@ -174,3 +174,25 @@ def test_a_late_delisting_return_counts_unless_its_labels_are_frozen(end, has_la
     later.lock()
     assert "A2: the delisting return was unknown, and is now -0.5" in told(later)
     assert later.labels.query("asset == 'A2'")["label"].notna().iloc[-1] == has_label
+
+
+def test_frozen_closes_stand_when_later_rows_show_that_they_were_padding():
+    prices = PRICES.drop(columns="volume")
+    halted = prices["close"].mask((prices["asset"] == "A1") & prices["date"].between("2012-12-27", "2013-02-15"))
+    prices = prices.assign(close=halted.ffill())
+    trainable(through("2013-01-10", prices)).lock()  # the fold has just matured, so nearly all of it is frozen
+    for day in ("2013-03-01", "2013-04-01"):
+        made = trainable(through(day, prices))
+        assert made.runner.lock() == "extension"
+        own = made.prices.query("asset == 'A1' and '2013-01-07' < date < '2013-02-20'")
+        assert own["date"].dt.day.tolist() == [8, 19]
+
+
+def test_first_links_are_a_change_to_the_past_and_no_late_rows():
+    news = NEWS.assign(asset=np.resize(["A0", "OLD"], len(NEWS)))
+    with_news(PRICES, news).lock()
+    files = {"links.csv": "id,asset\nOLD,A1\n"}
+    made = study(PRICES, files, **TRAINABLE | WITH_NEWS, identifiers={"path": "links.csv"})
+    assert "A1 2010-02-11T04:59 UTC: the row is new" in refusal(made.lock)
+    made.amend("The old ticker")
+    assert made.sequences.query("event == 'news'")["known_at"].nunique() == len(NEWS)

@@ -16,6 +16,7 @@ from event_panel.lock import diff, format
 from event_panel.lock.ledger import count_looks, makes_exploratory
 from event_panel.recipe import Recipe, Samples, load
 from event_panel.recipe import defaults as defaults_module
+from event_panel.sources import streams as streams_module
 from event_panel_tests.support import TRAINABLE, cli, edited, refusal, study, trainable, walks
 
 PRICES = walks(2, 800)  # one fold
@@ -147,6 +148,31 @@ def test_a_mended_reader_is_an_upgrade_only_while_the_files_are_unchanged(monkey
     made = trainable(PRICES)
     made.amend("A new release")
     assert (made.ledger()[-1]["upgrade"], makes_exploratory(made.ledger()[-1])) == (True, False)
+
+
+def test_the_answer_to_a_new_refusal_is_an_upgrade_and_no_other_edit_is(monkeypatch):
+    def with_news(prices=None, columns=None, **more):
+        streams = {"news": {"path": "news.csv"} | ({"columns": columns} if columns else {})}
+        events = {"news": {"release": "news"}}
+        return study(
+            prices or {"path": "prices.csv"}, files, **TRAINABLE | more | {"streams": streams, "events": events}
+        )
+
+    news = "cik,known_at\n77,2010-06-01T15:00Z\n88,2011-06-01T15:00Z\n"
+    files = {"prices.csv": PRICES, "news.csv": news, "links.csv": "id,asset\n77,A0\n88,A1\n"}
+    with monkeypatch.context() as earlier:
+        earlier.setattr(streams_module, "refuse_if_names_things", lambda table, names: None)
+        before = with_news().runner.make("results").table("verdicts")
+    for module in (input_files, diff):
+        monkeypatch.setattr(module, "dataset_code", lambda: "the next release")
+    assert "names things" in refusal(with_news().build)
+    assert with_news().table("verdicts")["verdict"].tolist() == before["verdict"].to_pylist()
+    links = {"identifiers": {"path": "links.csv"}}
+    assert "Undo this" in refusal(with_news({"path": "prices.csv", "where": {"asset": "A0"}}, **links).lock)
+    made = with_news(columns={"asset": "cik"}, **links)
+    made.amend("A new release")
+    assert (made.ledger()[-1]["upgrade"], makes_exploratory(made.ledger()[-1])) == (True, False)
+    assert made.sequences.query("event == 'news'")["known_at"].dt.year.tolist() == [2010, 2011]
 
 
 def test_locked_prices_survive_deleting_the_cache():

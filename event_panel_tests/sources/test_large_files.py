@@ -30,10 +30,11 @@ def small_pieces(monkeypatch):
     [
         ("p.csv", "A title\r\n\r\n" + TEXT.replace("\n", "\r\n")),
         ("p.csv", LONG.to_csv(index=False, date_format="%d/%m/%Y", sep=";", decimal=",")),
+        ("p.csv", LONG[["note", *LONG][:-1]].assign(note=["a\nb"] + ["c"] * (len(LONG) - 1)).to_csv(index=False)),
         ("p.csv.gz", gzip.compress(TEXT.encode())),
         ("p.parquet", LONG.to_parquet(index=False, row_group_size=100)),
     ],
-    ids=["title", "european, with line ends in a cell", "gzip", "parquet"],
+    ids=["title", "european, with line ends in a cell", "a line end in the first row", "gzip", "parquet"],
 )
 def test_a_file_in_pieces_reads_as_it_does_whole(name, content, small_pieces, tmp_path):
     made = read(name, content)

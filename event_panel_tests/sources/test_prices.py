@@ -9,6 +9,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from event_panel.recipe import Prices
+from event_panel.sources.cells.dates import read_stamps
+from event_panel.sources.cells.formats import Piece, read_piece
 from event_panel_tests.support import RULES, closes, days, refusal, sessions, study, walks
 
 DAYS = pd.DatetimeIndex(sessions(15, "2021-03-08"))
@@ -46,6 +49,7 @@ FILES = {
         "Security,X US Equity,\nStart Date,3/8/2021 0:00,\nPeriod,D,\n,,\nDate,PX_LAST,PX_VOLUME",
     ),
     "title": "Prices of X\n\n" + PLAIN + ",,\n\n   \n",
+    "footer": PLAIN + "\nSource: A Vendor\nAll rights reserved,,\n",
     "units": PLAIN.replace("volume\n", "volume\nday,USD,shares\n"),
     "empty columns": rows(",{d:%Y-%m-%d},,{c},{v},", ",DATE,,CLOSE (USD),VOLUME,"),
     "tabs": PLAIN.replace(",", "\t"),
@@ -142,6 +146,35 @@ def test_one_assets_fields_under_unknown_names_are_not_taken_for_assets():
         {"DATO": close["date"], "HOJ": close["close"] + spread, "LAV": close["close"] - spread, "LUK": close["close"]}
     )
     assert "is known as the close" in refusal(lambda: read(frame))
+
+
+def test_many_unknown_headers_are_refused_with_the_keys_that_settle_them():
+    close, spread = walks(1, 30), np.random.default_rng(0).random(30)
+    fields = {"\u6536": close["close"], "\u9ad8": close["close"] + spread, "\u4f4e": close["close"] - spread}
+    frame = pd.DataFrame({"\u65e5": close["date"], **fields, **{f"\u91cf{at}": spread for at in range(12)}})
+    content = frame.to_csv(index=False).encode("gbk")
+    for settings in ({}, {"encoding": "gbk"}):
+        message = refusal(lambda: read(content, **settings))  # noqa: B023
+        assert "prices.columns" in message
+        assert "prices.encoding" in message
+    assert read(content, encoding="gbk", columns={"close": "\u6536"})["close"].tolist() == close["close"].tolist()
+
+
+def test_dates_without_a_header_between_a_title_and_a_footer():
+    text = "Returns, in percent.\n\n  Value weighted\n,Agric,Food\n20210301,  1.0,-99.99\n20210302, -2.0,  3.0\n"
+    frame = read(text + "20210303,0.5,1\n\nCopyright 2021 A. Scholar\n", returns="percent")
+    assert frame["close"].tolist() == pytest.approx([100, 98, 98.49, 100, 103, 104.03])
+
+
+@pytest.mark.parametrize("settings", [{}, {"date_format": "%m/%d/%y"}])
+def test_a_year_of_two_digits_has_one_reading(settings):
+    def years(*cells):
+        Path("X.csv").write_text("\n".join(["date", *cells]))
+        table = read_piece(Piece(Path("X.csv")), Prices(path="X.csv", **settings), ())
+        return [day[:4] for day in days(read_stamps(table, 0).day)]
+
+    assert years("10/29/29", "10/29/49", "10/29/55", "10/29/05") == ["2029", "2049", "1955", "2005"]
+    assert years(*(f"10/29/{year % 100:02}" for year in range(1929, 2021))) == [*map(str, range(1929, 2021))]
 
 
 def test_a_short_file_takes_the_order_of_dates_that_the_others_prove():

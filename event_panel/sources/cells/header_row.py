@@ -50,7 +50,8 @@ def find_head(rows: list[Row], table: Table) -> Head:
             break
         if any(cells):
             (dated if any(map(looks_like_date, cells)) else undated).append(at)
-    counts = {at: known_names(rows[at], words) for at in undated if len(rows[at]) > 1}
+    width = max(2, sum(map(bool, rows[dated[-1]])) if dated else 0)  # a narrower row is a title
+    counts = {at: known_names(rows[at], words) for at in undated if len(rows[at]) >= width}
     if any(counts.values()):
         row = max(counts, key=lambda at: (counts[at], sum(map(bool, rows[at]))))
     else:
