@@ -45,7 +45,7 @@ def read_inputs(recipe: Recipe, store: Store, workers: Workers) -> Inputs:
     panel, histories, calendar, columns = None, {}, None, set(PRICE_COLUMNS)
     links: Links = {}
     with faults.gather():
-        links = read_links(recipe.identifiers, folder)
+        links = read_links(recipe.identifiers, folder)  # without them, no other file can be matched to the prices
         panel, calendar = _panel(recipe, store, workers, links)
         histories = {asset: History(**fields) for asset, fields in sorted(panel.histories.items())}
         columns = {name for history in histories.values() for name in history.columns}

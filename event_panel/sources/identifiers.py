@@ -14,7 +14,7 @@ from event_panel.core.errors import Refusal
 from event_panel.core.series import Array
 from event_panel.recipe import Identifiers
 from event_panel.sources.cells.dates import read_stamps
-from event_panel.sources.cells.headers import SPELLINGS, is_identifier, squeezed
+from event_panel.sources.cells.headers import SPELLINGS, folded, is_identifier, squeezed
 from event_panel.sources.cells.table import Table, distinct_texts
 from event_panel.sources.files import read_each
 from event_panel.sources.observations import Observations, groups
@@ -32,7 +32,7 @@ class Link:
     end: np.datetime64
 
 
-Links = Mapping[str, list[Link]]  # by identifier in lower case, and then by start
+Links = Mapping[str, list[Link]]  # by folded identifier, and then by start
 
 
 def read_links(spec: Identifiers | None, folder: Path) -> Links:
@@ -46,7 +46,7 @@ def read_links(spec: Identifiers | None, folder: Path) -> Links:
     links: dict[str, list[Link]] = {}
     rows = chain(*read_each(spec, folder, ("identifiers",), read)) if spec else ()
     for name, link in sorted(rows, key=lambda row: (row[1].start, row[1].end, row[1].asset)):
-        links.setdefault(name.casefold(), []).append(link)
+        links.setdefault(folded(name), []).append(link)
     return links
 
 
@@ -58,13 +58,11 @@ class Names:
     links: Links = field(default_factory=dict)
 
     def spelt(self, name: str) -> str:
-        """A name as the prices write it. A small letter between capitals marks another security, as in BCpC."""
-        if name in self.assets or re.search("[A-Z][a-z][A-Z]", name):
-            return name
-        return self._by_case.get(name.casefold()) or name
+        """A name as the prices write it, if they have it."""
+        return name if name in self.assets else self._by_case.get(folded(name)) or name
 
     def knows(self, name: str) -> bool:
-        return self.spelt(name) in self.assets or name.casefold() in self.links
+        return self.spelt(name) in self.assets or folded(name) in self.links
 
     def alike(self, name: str) -> str | None:
         """A known name that differs only in its punctuation, leading zeros or exchange."""
@@ -76,7 +74,7 @@ class Names:
 
     def resolved(self, rows: Observations, days: Array) -> Observations:
         """The rows under their assets' names. A link that holds on a row's day comes first. Any holds on ALWAYS[0]."""
-        links = [self.links.get(name.casefold(), []) for name in rows.tickers]
+        links = [self.links.get(folded(name), []) for name in rows.tickers]
         names = sorted({*self.assets, *map(self.spelt, chain(rows.tickers, (each.asset for each in chain(*links))))})
         number = {name: at for at, name in enumerate(names)}
         ticker = np.array([number[self.spelt(name)] for name in rows.tickers], np.int32)[rows.ticker]
@@ -95,7 +93,7 @@ class Names:
     def _by_case(self) -> dict[str, str | None]:
         found: dict[str, str | None] = {}
         for asset in self.assets:
-            found[asset.casefold()] = None if asset.casefold() in found else asset
+            found[folded(asset)] = None if folded(asset) in found else asset
         return found
 
     @cached_property
@@ -105,7 +103,7 @@ class Names:
 
 def _cores(name: str) -> list[str]:
     """The whole name without its punctuation and leading zeros, its longest word, and a CUSIP's first eight signs."""
-    words = re.findall(r"[^\W_]+", re.sub(r"\.0$", "", name.casefold())) or [""]
+    words = re.findall(r"[^\W_]+", re.sub(r"\.0$", "", folded(name))) or [""]
     longest = words[0] if " " in name else max(words, key=len)
     return [each.lstrip("0") for each in ("".join(words), longest, longest[:8] * (len(longest) == 9))]
 
@@ -117,7 +115,7 @@ def asset_column(table: Table, names: Names) -> int | None:
         return usual
     found = []
     for at in (at for at, name in enumerate(table.names) if is_identifier(name, or_name=True)):
-        known = [names.knows(text) for text in distinct_texts(table.text(at))[0]]
+        known = [names.knows(text) or not names.assets for text in distinct_texts(table.text(at))[0]]
         found += [at] * (any(known) if is_identifier(table.names[at]) else 2 * sum(known) > len(known))
     plain = [at for at in found if squeezed(table.names[at]) in SPELLINGS["asset"]]
     return usual if usual in found else next(iter(plain or found * (len(found) == 1)), usual)

@@ -15,7 +15,7 @@ from event_panel.core.workers import Workers
 from event_panel.recipe import Prices
 from event_panel.sources.bars import Counts
 from event_panel.sources.cells.formats import read_piece
-from event_panel.sources.cells.headers import KNOWN, is_identifier, squeezed
+from event_panel.sources.cells.headers import KNOWN, folded, is_identifier, squeezed
 from event_panel.sources.cells.pieces import pieces
 from event_panel.sources.cells.table import SHOWN, capped
 from event_panel.sources.exchanges import trading_calendar
@@ -28,6 +28,7 @@ from event_panel.sources.total_return import Contradiction
 from event_panel.sources.universe import Spell
 
 NO_ROWS = "a file without rows"
+SLIP_ROWS = 5  # at most, of a ticker that is another one mistyped
 INIT_FINDS_IT = ": `event-panel init` finds it"
 
 
@@ -126,7 +127,11 @@ def _gather_faults(spec: Prices, result: ReadResult, faults: Faults) -> None:
     told = [replace(fault, message=fault.message.replace(KEEP_ONE, remedy)) for fault, _ in conflicts[:SHOWN]]
     faults.extend(capped(range(total), told.__getitem__))
     places: dict[str, Ticker] = {}
+    longest = {folded(each.name): each for each in sorted(result.tickers, key=lambda each: each.counts.priced)}
     for ticker in result.tickers:
+        if 0 < ticker.counts.priced <= min(SLIP_ROWS, (meant := longest[folded(ticker.name)]).counts.priced / 4):
+            message = f"has a few rows of {ticker.name!r}, which looks like a slip for {meant.name!r}"
+            faults.append(Fault(f"{message}. Write them alike, or list it in prices.exclude", ticker.file))
         for asset in ticker.kept:
             if (other := places.setdefault(asset, ticker)) is not ticker:
                 faults.append(Fault(f"{asset} is also in {other.file}. Keep its prices in one place", ticker.file))

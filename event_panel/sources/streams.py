@@ -16,7 +16,7 @@ from event_panel.core.errors import Fault, Key, Refusal, suggest
 from event_panel.core.series import Array, Calendar, StreamRows
 from event_panel.recipe import Attributes, Stream
 from event_panel.sources.cells.dates import local_days
-from event_panel.sources.cells.headers import column_key
+from event_panel.sources.cells.headers import column_key, folded
 from event_panel.sources.cells.numbers import Numbers, is_empty
 from event_panel.sources.cells.table import Table, distinct_texts, mask
 from event_panel.sources.exchanges import Holidays
@@ -141,14 +141,14 @@ def in_years(instants: Array, spans: Spans) -> Array:
 
 
 def flag_letter_case(rows: Observations, spec: Stream | Attributes, key: Key, flaws: Flaws) -> None:
-    """Adds to `flaws` the rows whose text differs from a commoner one in letter case alone, and so is likely a slip."""
+    """Adds to `flaws` the rows whose text is a commoner one when it is `folded`, and so is likely a slip."""
     remedy = f"Write them alike, or set {'.'.join(map(str, key))}.match_case: true if they differ"
 
     def slips(name: str, cells: pa.Array) -> list[Fault]:
         texts, place = distinct_texts(cells.fill_null(""))
-        commonest = {texts[at].casefold(): texts[at] for at in np.argsort(np.bincount(place), kind="stable")}
-        told = [f"{name} is {text!r} here, and {commonest[text.casefold()]!r} in other rows" for text in texts]
-        is_slip = np.array([commonest[text.casefold()] != text for text in texts], bool)[place]
+        commonest = {folded(texts[at]): texts[at] for at in np.argsort(np.bincount(place), kind="stable")}
+        told = [f"{name} is {text!r} here, and {commonest[folded(text)]!r} in other rows" for text in texts]
+        is_slip = np.array([commonest[folded(text)] != text for text in texts], bool)[place]
         return rows.faults(is_slip, lambda at: f"{told[place[at]]}. {remedy}")
 
     for name, cells in rows.columns.items():

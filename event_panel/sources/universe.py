@@ -9,6 +9,7 @@ import numpy as np
 
 from event_panel.core.series import Array, stretches
 from event_panel.recipe import Universe
+from event_panel.sources.cells.headers import folded
 from event_panel.sources.cells.numbers import Numbers
 from event_panel.sources.cells.table import Table
 from event_panel.sources.files import read_each
@@ -28,7 +29,7 @@ def read_universe(spec: Universe, folder: Path, links: Links, tickers: Collectio
     """Each ticker's spells, by start. A linked identifier's spell goes to its assets, for the days of their links."""
     names, spells = Names(tickers), dict[str, set[Spell]]()
     for name, spell in chain(*read_each(spec, folder, ("universe",), _spells)):
-        held = [each for each in links.get(name.casefold(), ()) if each.start <= spell.end and spell.start <= each.end]
+        held = [each for each in links.get(folded(name), ()) if each.start <= spell.end and spell.start <= each.end]
         for link in held or [Link(name, *ALWAYS)]:
             delisting_return = spell.delisting_return if spell.end <= link.end else None
             own = Spell(max(spell.start, link.start), min(spell.end, link.end), delisting_return)

@@ -96,7 +96,15 @@ def test_links_serve_the_universe_and_the_attributes():
     ],
 )
 def test_faulty_links_are_refused_by_line(links, message):
-    assert message in refusal(news("ticker", "OLDA", links=links).build)
+    (fault,) = refusal(news("cusip", "OLDA", links=links).build).splitlines()
+    assert message in fault
+
+
+@pytest.mark.parametrize("slip", ["alda", "ALDA.", "\uff21LDA"])
+def test_a_mistyped_ticker_finds_its_asset_or_is_refused(slip):
+    assert fired(news("ticker", slip)) == ["ALDA"]
+    prices = PRICES.assign(asset=PRICES["asset"].mask(PRICES.index == 7, slip))
+    assert f"{slip!r}, which looks like a slip for 'ALDA'" in refusal(study(prices).build)
 
 
 def test_a_member_in_another_letter_case_keeps_its_spell():

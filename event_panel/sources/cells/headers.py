@@ -60,6 +60,12 @@ def is_identifier(header: str, or_name: bool = False) -> bool:
     return squeezed(header) in SPELLINGS["asset"] or bool(_CODE.search(words) or (or_name and _NAME.fullmatch(words)))
 
 
+def folded(text: str) -> str:
+    """A value without its letter case, width and final stop. A small letter between capitals counts, as in BCpC."""
+    text = unicodedata.normalize("NFKC", text).strip().removesuffix(".")
+    return text if re.fullmatch("[A-Z]+[a-z][A-Z]", text) else text.casefold()
+
+
 def column_key(header: str) -> str:
     """How a rule names a stream's column. Letter case does not count, and a space is `_`."""
     name = unicodedata.normalize("NFKC", header).replace("%", " pct ")

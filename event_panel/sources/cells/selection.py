@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from event_panel.core.errors import Key
 from event_panel.recipe.inputs import FileSettings
 from event_panel.sources.cells.formats import Piece, read_piece
+from event_panel.sources.cells.headers import folded
 from event_panel.sources.cells.table import Table, distinct_texts
 
 
@@ -34,4 +35,4 @@ def _comparable(text: str) -> str:
     """Letter case does not count, and nor does the way in which a number is written."""
     with suppress(ValueError):
         return repr(float(text))
-    return text.strip().casefold()
+    return folded(text)
