@@ -96,14 +96,14 @@ def days(column):
     return [str(each)[:10] for each in column]
 
 
-def cli(*arguments, status=0):
-    """Standard output on success, and standard error otherwise."""
+def cli(*arguments, status=0, notes=False):
+    """Standard output on success. Standard error otherwise, or with `notes`."""
     out, err, handler = io.StringIO(), io.StringIO(), signal.getsignal(signal.SIGTERM)
     with redirect_stdout(out), redirect_stderr(err):
         returned = main(list(map(str, arguments)))
     signal.signal(signal.SIGTERM, handler)
     assert returned == status, err.getvalue()
-    return err.getvalue() if status else out.getvalue()
+    return err.getvalue() if status or notes else out.getvalue()
 
 
 def program(name):

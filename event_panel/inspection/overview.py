@@ -85,7 +85,9 @@ def _plans(runner: Runner) -> Iterator[str]:
             yield "lock      holds"
         except Refusal as refusal:
             yield f"lock      broken, so `run` would refuse:\n{refusal}"
-    yield from cautions.doubtful_jumps(runner.dataset) or ["No faults in the recipe or the data."]
+    has_losses = any(unmatched.large_losses(runner.recipe.prices, runner.dataset.inputs))
+    unless = ", unless the identifiers without prices are other names of the assets" * has_losses
+    yield from cautions.doubtful_jumps(runner.dataset) or [f"No faults in the recipe or the data{unless}."]
 
 
 def _training(runner: Runner) -> Iterator[str]:

@@ -19,7 +19,7 @@ from event_panel.sources.price_file import is_priced
 from event_panel.sources.repeats import Conflict, one_a_day
 from event_panel.sources.returns import BREAK
 from event_panel.sources.splits import adjusted_bars
-from event_panel.sources.total_return import FACTORS, IMPLIED, STATED, with_stated_steps
+from event_panel.sources.total_return import FACTORS, IMPLIED, STATED, SUBTRACTED, with_stated_steps
 
 PAST_HOLIDAYS = "List later ones in prices.holidays"
 PADDING = "it repeats a price at which nobody traded"
@@ -160,10 +160,7 @@ def _in_domain(rows: Observations, basis: str, counts: Counts) -> Observations:
 def _impossible(rows: Observations, name: str, wrong: Array) -> list[Fault]:
     values, remedy = rows.columns[name], "Correct it, or empty it if nothing was traded"
     if name in BASES and (values < 0).any() and values[~np.isnan(values)][-1] > 0 and (wrong[0] or wrong.sum() > 1):
-        remedy = (
-            "A vendor that subtracts dividends from past closes makes the earliest negative, and all the returns too "
-            "large. Export raw prices with their splits and dividends, or prices that are adjusted by ratio"
-        )
+        remedy = SUBTRACTED
 
     def describe(at: int) -> str:
         what = f"the {name.replace('adj_', 'adjusted ')} of {rows.tickers[0]} on {rows.time[at]}"

@@ -20,7 +20,10 @@ from event_panel.sources.files import read_each
 from event_panel.sources.observations import Observations, groups
 
 ALWAYS = np.datetime64("0001-01-01"), np.datetime64("9999-12-31")
-_ISIN_OR_CUSIP = re.compile(r"[A-Z]{2}[A-Z\d]{9}\d|\d{3}(?=\d*[A-Z])[A-Z\d]{5}\d?")
+_OF_A_FIRM = re.compile(  # an ISIN, a CUSIP, an LEI, or a name that ends in a legal form or a Bloomberg sector
+    r"[A-Z]{2}[A-Z\d]{9}\d|\d{3}(?=\d*[A-Z])[A-Z\d]{5}\d?|(?=\d*[A-Z])[A-Z\d]{18}\d\d"
+    r"|(\S+ ){1,4}(?i:inc|corp|corporation|co|ltd|limited|plc|ag|nv|equity)\.?"
+)
 
 
 @dataclass(frozen=True)
@@ -41,7 +44,7 @@ def read_links(spec: Identifiers | None, folder: Path) -> Links:
         spans = read_spans(table, ids, table.role("start"), table.role("end"))
         table.flag(np.array([not each for each in assets]), lambda row: f"{ids[row]} has no asset. Give it")
         table.faults.refuse()
-        return list(zip(ids, map(Link, assets, *spans), strict=True))
+        return [row for row in zip(ids, map(Link, assets, *spans), strict=True) if row[0]]
 
     links: dict[str, list[Link]] = {}
     rows = chain(*read_each(spec, folder, ("identifiers",), read)) if spec else ()
@@ -125,14 +128,14 @@ def refuse_if_names_things(table: Table, names: Names) -> None:
     """Refuses a file that would apply to every asset, although a column's header or values name assets."""
     for at, header in () if "asset" in table.settings.columns else enumerate(table.names):
         texts = [text for text in table.text(at)[:10_000].unique().to_pylist() if text]
-        codes = [text for text in texts if names.knows(text) or _ISIN_OR_CUSIP.fullmatch(text)]
+        codes = [text for text in texts if names.knows(text) or _OF_A_FIRM.fullmatch(text)]
         alike = [text for text in texts if re.match(r"[A-Z]\w\w", text) and text.count(" ") < 3 and names.alike(text)]
-        if len(alike) > 1 or 2 * len(codes or alike) > len(texts) or (texts and is_identifier(header, or_name=True)):
+        if len(alike) > 1 or 2 * len(codes or alike) > len(texts) or is_identifier(header, or_name=bool(texts)):
             key = table.setting("columns")
             raise table.refusal(
-                f"{header!r} names things, such as {(alike or texts)[0]!r}, so its rows may be about single assets. "
-                f"Set {key}: {{asset: {header}}}, and link any names that the prices do not use in identifiers. "
-                f"If each row is about all assets, set {key}: {{asset: null}}"
+                f"{header!r} names things, such as {[*alike, *texts, ''][0]!r}, so its rows may be about single "
+                f"assets. Set {key}: {{asset: {header}}}, and link any names that the prices do not use in "
+                f"identifiers. If each row is about all assets, set {key}: {{asset: null}}"
             )
 
 

@@ -20,16 +20,20 @@ def padding(rows: Observations, priced: Array) -> tuple[Array, Array]:
     is_padding, chances = np.zeros(len(rows), bool), np.full(len(rows), np.nan)
     given = rows.columns if priced.all() else rows.take(priced).columns
     volume = given.get("volume", given.get("adj_volume", np.full(np.count_nonzero(priced), np.nan)))
-    has_volume, is_copy = volume > 0, _repeats(volume)
-    if not (is_same := repeats_price(given) & (~has_volume | is_copy)).any():
+    has_volume = volume > 0
+    had_volume = np.logical_or.accumulate(has_volume)
+    trading = np.where(had_volume, volume, given.get("high", np.nan) - given.get("low", np.nan))  # volume, or range
+    has_trading, is_copy = trading > 0, _repeats(trading)
+    if not (is_same := repeats_price(given) & (~has_trading | is_copy)).any():
         return is_padding, chances
     row, first_trade = np.arange(len(volume)), has_volume.argmax()
     start = np.maximum.accumulate(np.where(is_same, 0, row))  # the row whose price is repeated
-    chance = _log_share(is_same)[start] + np.where(has_volume, _log_share(is_copy)[start], 0)
+    chance = _log_share(is_same)[start] + np.where(has_trading, _log_share(is_copy)[start], 0)
     # An empty volume says that nobody traded only where the price came with one.
-    is_untraded = np.where(volume == 0, np.logical_or.accumulate(has_volume), np.isnan(volume) & has_volume[start])
+    is_untraded = np.where(volume == 0, had_volume, np.isnan(volume) & has_volume[start])
     run = np.minimum(np.bincount(start)[start] - 1, row - start + LONG_GAP - 1)
-    is_too_long = np.where(has_volume, run * chance < UNLIKELY, (run * chance < 2 * UNLIKELY) & (run >= LONG_GAP))
+    is_no_lull = (run >= LONG_GAP) | (np.abs(given.get("return", 0)) > 0)
+    is_too_long = np.where(has_trading, run * chance < UNLIKELY, (run * chance < 2 * UNLIKELY) & is_no_lull)
     is_back_filled = (row < first_trade) & (first_trade > 1 and start[first_trade - 1] == 0)
     is_padding[priced] = (is_same & (is_untraded | is_too_long)) | is_back_filled
     chances[priced] = np.where(is_same, chance, np.nan)

@@ -40,6 +40,10 @@ _WHICH = (
     "Name a column of total returns with prices.columns: {return: HEADER}, set prices.adjusted: false for raw closes "
     "with dividends, or settle the day in prices.jumps"
 )
+SUBTRACTED = (
+    "A vendor that subtracts dividends from past closes makes all the returns too large, and the earliest closes may "
+    "be negative. Export raw prices with their splits and dividends, or prices that are adjusted by ratio"
+)
 _PAID = "the close with its dividend"
 
 
@@ -136,6 +140,13 @@ class TotalReturn:
         )
         for role in sorted(self.steps.keys() - {"share_factor"}):
             found |= self._judge(role, used, is_unsettled)
+        if self.wins and "close" in given and _is_subtracted(self.quoted, self.close):
+            message = (
+                f"{rows.headers['adj_close']} of {rows.tickers[0]} moves by the same amounts of money as its close"
+            )
+            raise Refusal(
+                Fault(f"{message}. {SUBTRACTED}, or set prices.columns: {{adj_close: null}}", rows.file_of(0))
+            )
         if has_other_close:  # the close may be adjusted for splits already
             paid, split = np.log1p(given.get("dividend", 0) / self.quoted), self.steps.get("split", 0)
             is_shown = np.abs(quoted + paid + split - used) < np.abs(quoted + paid - used)
@@ -200,6 +211,14 @@ class TotalReturn:
                     f"the close moves {np.expm1(used[at]):+z.0%} in a day, which {rows.headers[role]} does not fit"
                 )
         return found
+
+
+def _is_subtracted(close: Array, adjusted: Array) -> bool:
+    """Whether the two move by the same amount on most days on which a ratio would part them by over two cents."""
+    is_test = np.abs(np.diff(close) * (1 - adjusted / close)[1:]) > 0.02
+    return bool(
+        np.count_nonzero(is_test & (np.abs(np.diff(close - adjusted)) < 0.002)) > max(is_test.sum() / 2, RECENT)
+    )
 
 
 def _moves(close: Array) -> Array:

@@ -36,6 +36,11 @@ def test_a_column_of_identifiers_under_any_usual_header_names_the_assets(header)
         ("Papier", ["ALDA", "BRIX", "X", "Y", "Z"]),
         ("Papier", ["DE000A1B2C34", "DE0001234567"]),
         ("Unternehmen", ["Alda Corp", "Brix Holdings Inc"]),
+        ("Stkcd", ["600519", "601318"]),
+        ("secid", ["101594"]),
+        ("buyer", ["Zorn Inc.", "Yarrow Mills plc"]),
+        ("lei", ["5493001ZZZZZ2YYYYY17"]),
+        ("cusip", [""]),
         ("acquirer_ticker,target_ticker", ["ALDA,BRIX"]),
     ],
 )
@@ -55,14 +60,12 @@ def test_identifiers_without_prices_are_named_with_likely_matches():
     assert made.findings["detail"].str.contains("4 of the 5 rows of s").any()
 
 
-def test_a_large_loss_of_rows_is_said_on_every_command(monkeypatch):
-    said = []
-    monkeypatch.setattr("logging.StreamHandler.emit", lambda _, record: said.append(record.getMessage()))
+def test_a_large_loss_of_rows_is_said_on_every_command():
     news("ticker", "OLDA", "ALDA")
     for command in (["build"], ["effects"], ["lock"], ["query", "SELECT * FROM hashes"]):
-        said.clear()
-        cli(command[0], "study.yaml", *command[1:])
-        assert any("1 of the 2 rows of s" in each and "OLDA (perhaps ALDA)" in each for each in said)
+        said = cli(command[0], "study.yaml", *command[1:], notes=True)
+        assert said.count("1 of the 2 rows of s") == said.count("OLDA (perhaps ALDA)") == 1
+    assert "No faults in the recipe or the data, unless" in cli("check", "study.yaml")
 
 
 def test_rows_of_other_years_and_of_assets_that_the_recipe_cuts_are_no_loss():

@@ -12,6 +12,7 @@ from event_panel_tests.support import cli, closes, days, refusal, sessions, stud
 
 ROW = np.arange(160)
 TRADED = walks(1, 160).assign(volume=np.random.default_rng(0).integers(1000, 9000, 160).astype(float))
+RANGED = walks(1, 160).assign(high=lambda rows: rows["close"] + TRADED["volume"] / 1e4, low=lambda rows: rows["close"])
 HALT = (ROW >= 100) & (ROW < 103)
 
 
@@ -32,8 +33,17 @@ def zeroed(frame, rows, *columns, value=0):
         (zeroed(TRADED, HALT, "close", "volume"), HALT),
         (zeroed(zeroed(TRADED, ROW < 9, "volume"), ROW < 9, "close", value=50), ROW < 9),
         (carried(TRADED, (ROW > 99) & (ROW < 130), "close").drop(columns="volume"), (ROW > 99) & (ROW < 130)),
+        (carried(RANGED, HALT, "close", "high", "low"), HALT),
     ],
-    ids=["zero volume", "empty volume", "a copied row", "zero price", "before the listing", "a month without volume"],
+    ids=[
+        "zero volume",
+        "empty volume",
+        "a copied row",
+        "zero price",
+        "before the listing",
+        "a month",
+        "a copied range",
+    ],
 )
 def test_a_halt_reads_as_if_its_rows_were_absent(padded, rows):
     made = study(padded)
@@ -64,8 +74,17 @@ THIN = 5 + (np.random.default_rng(0).choice([-1, 0, 1], 160, p=[0.1, 0.8, 0.1]).
         TRADED.assign(close=np.where(ROW == 30, 0.9999, 1)).drop(columns="volume"),
         zeroed(TRADED, HALT, "volume"),
         carried(TRADED, ROW > 99, "close"),
+        carried(RANGED, ROW > 99, "close"),
     ],
-    ids=["never has volume", "thin", "round lots", "a constant fund", "a midpoint that moves", "trades at a bid"],
+    ids=[
+        "never has volume",
+        "thin",
+        "round lots",
+        "a constant fund",
+        "a moving midpoint",
+        "at a bid",
+        "a moving range",
+    ],
 )
 def test_true_prices_that_look_like_padding_stay(frame):
     assert study(frame).prices["close"].tolist() == pytest.approx(frame["close"].tolist())
@@ -87,6 +106,11 @@ def test_a_dead_stock_ends_at_its_last_trade_and_is_an_exit(content):
     made = study({"path": "p.parquet"}, {"p.parquet": content.to_parquet()})
     assert made.prices.groupby("asset").size().tolist() == [160, 100]
     assert made.findings.query("audit == 'survivorship'")["asset"].tolist() == ["A1"]
+
+
+def test_a_return_that_is_repeated_for_two_weeks_is_padding():
+    made = study({"path": "p.parquet"}, {"p.parquet": carried(WIDE.pct_change(), ROW > 149, "A1").to_parquet()})
+    assert made.prices.groupby("asset").size().tolist() == [160, 150]
 
 
 def test_later_rows_change_no_day_that_has_settled():

@@ -33,10 +33,11 @@ def assert_is_true(made):
         {"Prev Close": BEFORE},
         {"Change %": GAIN.map("{:.2%}".format).mask(ROW == 0, "-")},
         {"pctChg": 100 * np.log1p(GAIN)},
+        {"Total Return Index": TRUE["close"], "adj_volume": 1000 + ROW},
         {"change": RAW["close"] - BEFORE},
         {"prev_close": RAW["close"].shift(), "factor": SHARES * PAID},
     ],
-    ids=["tushare", "compustat", "with dividends", "previous close", "percent", "logs", "money", "only the factor"],
+    ids=["tushare", "compustat", "with dividends", "previous close", "percent", "logs", "index", "money", "factor"],
 )
 def test_raw_closes_take_the_total_return_that_the_file_gives(columns):
     made = read(RAW.assign(**columns))
@@ -126,6 +127,12 @@ def test_closes_with_their_dividends_subtracted_are_to_be_exported_again():
     message = refusal(study(closes(A=[-0.4, -0.2, 0, 0.3, 0.9, 1])).build)
     assert "subtracts dividends from past closes" in message
     assert "empty" not in message
+
+
+def test_subtracted_dividends_are_refused_also_where_every_close_stays_positive():
+    frame = TRUE.assign(adj_close=TRUE["close"] - 40 * (4 - ROW // 30))
+    assert "subtracts dividends from past closes" in refusal(read(frame).build)
+    assert_is_true(read(frame, columns={"adj_close": None}))
 
 
 def crsp(*rows, header="DlyRet,DelRet", **settings):

@@ -14,7 +14,8 @@ _SPELLINGS = {
     "high": "high pxhigh highprice askhi dlyhigh prchd hghpric",
     "low": "low pxlow lowprice bidlo dlylow prcld lwpric",
     "close": "close closelast pxlast closeprice closingprice clspric price lastprice last prc dlyprc dlyclose prccd",
-    "adj_close": "adjclose adjustedclose adjustmentclose closeadj adjustedprice adjprice totreturnindexgrossdvds",
+    "adj_close": "adjclose adjustedclose adjustmentclose closeadj adjustedprice adjprice totreturnindexgrossdvds"
+    " totalreturnindex totreturnindex",
     "volume": "volume vol pxvolume dlyvol cshtrd tottrdqty ttltrdqnty ttltradgvol totaltradedquantity noofshrs",
     "adj_volume": "adjvolume adjustedvolume",
     "split": "split splits splitratio stocksplits splitcoefficient splitfactor",
@@ -22,10 +23,12 @@ _SPELLINGS = {
     "return": "ret dlyret return returns dailyreturn dailyreturns totalreturn retx dlyretx",
     "price_factor": "cfacpr dlycumfacpr ajexdi",
     "return_factor": "trfd adjfactor adjustfactor adjustmentfactor cumadjfactor backadjustfactor foreadjustfactor"
-    " hfqfactor factor",
+    " hfqfactor cumadj splitadjustment factor",
     "share_factor": "cfacshr dlycumfacshr",
-    "previous_close": "previousclose prevclose preclose priorclose prevcloseprice precloseprice prvsclsgpric",
-    "change": "pctchg pctchange percentchange changepercent changepct chgpct chgpct1d pchange change chg",
+    "previous_close": "previousclose prevclose preclose priorclose prevcloseprice precloseprice prvsclsgpric"
+    " previouscloseprice previousdayclose yesterdayclose",
+    "change": "pctchg pctchange percentchange changepercent changepct chgpct chgpct1d pchange dailychange"
+    " pctreturn returnpct retpct change chg",
     "id": "id identifier",
     "start": "start startdate from added dateadded listed listingdate linkdt namedt",
     "end": "end enddate to thru removed dateremoved delisted delistingdate linkenddt nameendt",
@@ -43,8 +46,13 @@ SPELLINGS = {role: words.split() for role, words in _SPELLINGS.items()}
 FIELDS = tuple(role for role in Prices.roles if role not in ("date", "asset"))
 BASES = ("adj_close", "close", "return")  # a price file needs one of them
 KNOWN = frozenset(word for words in SPELLINGS.values() for word in words)
-_CODE = re.compile(r"(ticker|symbol|cusip|gvkey|perm[nc]o|sedol|figi)|(^|_)(isin|cik|ric|tic|conm|comnam)s?\d*(_|$)")
-_NAME = re.compile(r"(?!event|series)(.*_)?(company|firm|issuer|security|entity|name|id|identifier|code)")
+_CODE = re.compile(
+    r"ticker|symbol|cusip|gvkey|perm[nc]o|sedol|figi|stkcd|(comp|company|firm|fund|sec|security|stock)_?(id|code|no)$"
+    r"|(^|_)(isin|cik|ric|tic|oftic|conm|comnam|wkn|bbg|underlying)s?\d*(_|$)"
+)
+_NAME = re.compile(
+    r"(?!event|series)(.*_)?((company|corp|firm|issuer|security|entity|acquir[eo]r)(name)?|name|id|identifier|code)"
+)
 
 
 @lru_cache(maxsize=20_000)
