@@ -19,7 +19,7 @@ from event_panel.recipe import Recipe
 REMEDIES = (
     *("identifiers", "prices.exchange", "prices.adjusted", "prices.jumps", "prices.returns", "prices.holidays"),
     *(f"prices.columns.{role}" for role in ("return", "price_factor", "return_factor", "previous_close", "change")),
-    *("prices.columns.split", "prices.columns.adj_close", "prices.exclude"),
+    *("prices.columns.split", "prices.columns.adj_close"),
     *("streams.*.columns.asset", "streams.*.match_case", "attributes.match_case"),
 )
 MOST_TRIED = 5000  # ways to take the remedies back

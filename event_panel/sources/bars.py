@@ -110,7 +110,8 @@ def _padding(rows: Observations, is_open: Array, spec: Prices, counts: Counts) -
     counts.rests_on_weekends = len(moved) > 20 and bool(np.is_busday(moved).all())
     is_padding |= is_repeat & ~is_open
     counts.left_out.update({PADDING: int((is_padding & is_open).sum()), CLOSED: int((is_padding & ~is_open).sum())})
-    is_repeat &= is_open & np.logical_or.accumulate((priced & ~is_padding)[::-1])[::-1]  # up to the last trade
+    is_repeat &= is_open
+    is_repeat[len(rows) - (priced & ~is_padding)[::-1].argmax() :] = False  # after the last trade
     counts.repeated_days, counts.repeat_chances = rows.time[is_repeat], chance[is_repeat].astype(np.float32)
     return is_padding
 

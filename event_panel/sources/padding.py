@@ -26,17 +26,16 @@ def padding(rows: Observations, priced: Array) -> tuple[Array, Array]:
     has_trading, is_copy = trading > 0, _repeats(trading)
     if not (is_same := repeats_price(given) & (~has_trading | is_copy)).any():
         return is_padding, chances
-    row, first_trade = np.arange(len(volume)), has_volume.argmax()
-    start = np.maximum.accumulate(np.where(is_same, 0, row))  # the row whose price is repeated
-    chance = _log_share(is_same)[start] + np.where(has_trading, _log_share(is_copy)[start], 0)
+    row, place, first_trade = np.flatnonzero(is_same), np.flatnonzero(priced), has_volume.argmax()
+    start = np.maximum.accumulate(np.where(is_same[row - 1], 0, row - 1))  # the row whose price each one repeats
+    chance = _log_share(is_same, start) + np.where(has_trading[row], _log_share(is_copy, start), 0)
     # An empty volume says that nobody traded only where the price came with one.
-    is_untraded = np.where(volume == 0, had_volume, np.isnan(volume) & has_volume[start])
-    run = np.minimum(np.bincount(start)[start] - 1, row - start + LONG_GAP - 1)
-    is_no_lull = (run >= LONG_GAP) | (np.abs(given.get("return", 0)) > 0)
-    is_too_long = np.where(has_trading, run * chance < UNLIKELY, (run * chance < 2 * UNLIKELY) & is_no_lull)
-    is_back_filled = (row < first_trade) & (first_trade > 1 and start[first_trade - 1] == 0)
-    is_padding[priced] = (is_same & (is_untraded | is_too_long)) | is_back_filled
-    chances[priced] = np.where(is_same, chance, np.nan)
+    is_untraded = np.where(volume[row] == 0, had_volume[row], np.isnan(volume[row]) & has_volume[start])
+    run = np.minimum(np.bincount(start)[start], row - start + LONG_GAP - 1)
+    is_no_lull = (run >= LONG_GAP) | (np.abs(given["return"][row]) > 0 if "return" in given else False)
+    is_too_long = np.where(has_trading[row], run * chance < UNLIKELY, (run * chance < 2 * UNLIKELY) & is_no_lull)
+    is_padding[place[row]], chances[place[row]] = is_untraded | is_too_long, chance
+    is_padding[place[:first_trade]] |= first_trade > 1 and is_same[1:first_trade].all()  # filled backwards
     return is_padding, chances
 
 
@@ -59,5 +58,5 @@ def _repeats(values: Array) -> Array:
     return np.append(False, values[1:] == values[:-1])[: len(values)]
 
 
-def _log_share(flags: Array) -> Array:
-    return np.log((trailing_sum(flags, RECENT) + PRIOR) / (np.minimum(np.arange(len(flags)), RECENT) + PRIOR))
+def _log_share(flags: Array, rows: Array) -> Array:
+    return np.log((trailing_sum(flags, RECENT)[rows] + PRIOR) / (np.minimum(rows, RECENT) + PRIOR))

@@ -80,7 +80,7 @@ def without_crsp_codes(table: Table, columns: dict[str, Array]) -> dict[str, Arr
     prices = {name: np.abs(columns[name]) for name in ("open", "high", "low", "close") if name in columns}
     is_delisting = (columns.get("close", np.nan) == 0) & (np.abs(columns.get("return", 0)) > 0)
     for at in (at for at, name in enumerate(table.names) if squeezed(name) == "dlydelflg"):
-        is_delisting = is_delisting | mask(pc.equal(table.text(at), "Y"))
+        is_delisting = is_delisting | mask(pc.equal(pc.ascii_upper(table.text(at)), "Y"))
     columns = columns | {name: np.where((each == 0) | is_delisting, np.nan, each) for name, each in prices.items()}
     if "return" in columns and np.any(is_delisting):
         recorded = columns.get("delisting_return", np.nan)
@@ -107,11 +107,14 @@ def split_off_delisting(
     rows, given = replace(rows, columns=columns), np.flatnonzero(~np.isnan(recorded))
     if not len(given) or (at := given[-1]) < last:
         return rows, None, len(given)
-    if np.isclose(returns[at], recorded[at], atol=1e-6) and (recorded[at] or np.isnan(close[at])):
-        returns[at] = close[at] = np.nan
+    change = close[at] / close[at - 1] if at else np.nan
+    own = returns[at] if "return" in columns else change - 1
+    if np.isclose(own, recorded[at], atol=1e-4) and (recorded[at] or np.isnan(close[at])):
+        for name in columns.keys() & BASES:
+            columns[name][at] = np.nan
     elif at - 1 in given:  # it was joined on to every row, and may be from after the file's end
         return rows, None, len(given)
-    elif np.isclose(1 + returns[at], close[at] / close[at - 1] * (1 + recorded[at]), rtol=1e-4):
+    elif np.isclose(1 + returns[at], change * (1 + recorded[at]), rtol=1e-4):
         returns[at] = np.nan
     return rows, (str(rows.time[at]), float(recorded[at])), len(given) - 1
 

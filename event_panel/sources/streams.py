@@ -47,9 +47,8 @@ class StreamTable:
     left_out: dict[str, int]  # by reason
     # Why a column has no one latest value. These count only if a rule reads that.
     conflicts: dict[str, list[str]] = field(default_factory=dict)
-    unmatched: dict[str, int] = field(
-        default_factory=dict
-    )  # by identifier without prices, its rows in the prices' years
+    # By identifier without prices, its rows in the prices' years.
+    unmatched: dict[str, int] = field(default_factory=dict)
 
     @cached_property
     def _places(self) -> dict[str, slice]:

@@ -37,8 +37,8 @@ _OTHER_WAY = (
     "moves the other way. In prices.columns, a price_factor divides the close and a return_factor multiplies it",
 )
 _WHICH = (
-    "Name a column of total returns with prices.columns: {return: HEADER}, set prices.adjusted: false for raw closes "
-    "with dividends, or settle the day in prices.jumps"
+    "In prices.columns, name a column of total returns as {return: HEADER}, or give a wrong column's role as null. "
+    "Otherwise set prices.adjusted: false for raw closes with dividends, or settle the day in prices.jumps"
 )
 SUBTRACTED = (
     "A vendor that subtracts dividends from past closes makes all the returns too large, and the earliest closes may "
@@ -133,11 +133,8 @@ class TotalReturn:
         has_other_close = "close" in given and (self.wins or ("dividend" in given and not self.is_raw))
         if self.is_compounded or not (accounts or self.steps or has_other_close):
             return {}
-        used, quoted, is_unsettled = (
-            _moves(self.close),
-            _moves(self.quoted),
-            ~np.isin(rows.time, np.array([*settled], "M8[D]")),
-        )
+        used, quoted = _moves(self.close), _moves(self.quoted)
+        is_unsettled = ~np.isin(rows.time, np.array([*settled], "M8[D]"))
         for role in sorted(self.steps.keys() - {"share_factor"}):
             found |= self._judge(role, used, is_unsettled)
         if self.wins and "close" in given and _is_subtracted(self.quoted, self.close):
@@ -151,16 +148,15 @@ class TotalReturn:
             paid, split = np.log1p(given.get("dividend", 0) / self.quoted), self.steps.get("split", 0)
             is_shown = np.abs(quoted + paid + split - used) < np.abs(quoted + paid - used)
             accounts[_PAID] = paid + np.where(is_shown, split, 0)
+        close = "the adjusted close" if self.wins else "the close"
         for name, step in accounts.items():
             excess, gap = np.abs(used) - np.abs(quoted + step), np.abs(used - quoted - step)
             is_apart = (np.minimum(np.abs(step), gap) > DISAGREEMENT) & (not self.wins and name != _PAID)
             for at in np.flatnonzero((excess > DISAGREEMENT) | is_apart).tolist():
                 moves = f"moves {np.expm1(used[at]):+z.0%} in a day, and {name} {np.expm1(quoted[at] + step[at]):+z.0%}"
-                if excess[at] > SPLIT_AT_LEAST and step[at] and is_unsettled[at] and not self.wins:
-                    raise Refusal(rows.fault(at, f"the close of {rows.tickers[0]} {moves}. {_WHICH}"))
-                found[at] = (
-                    f"the {'adjusted ' * self.wins}close {moves}, as when a payout is counted twice or not at all"
-                )
+                if excess[at] > SPLIT_AT_LEAST and step[at] and is_unsettled[at] and not (self.wins and name == _PAID):
+                    raise Refusal(rows.fault(at, f"{close} of {rows.tickers[0]} {moves}. {_WHICH}"))
+                found[at] = f"{close} {moves}, as when a payout is counted twice or not at all"
         return {str(rows.time[at]): doubt for at, doubt in sorted(found.items())}
 
     def _lacks_factors(self) -> bool:
@@ -168,7 +164,7 @@ class TotalReturn:
         given, step = self.rows.columns, np.sum([self.steps[role] for role in self.factors], 0)
         for at in np.flatnonzero(np.abs(step) > NOISE)[:1]:
             move = _moves(self.quoted)
-            lead = (abs(move[at] + step[at]) - abs(move[at])) / np.clip(_usual(move)[at], *USUAL)
+            lead = (abs(move[at] + step[at]) - abs(move[at])) / np.clip(_usual(move, at), *USUAL)
             is_denied = IMPLIED in given and not any(given[role][at] for role in STATED if role in given)
             return bool(lead < (-DOUBTFUL if is_denied else CLEAR))
         return False
@@ -190,10 +186,10 @@ class TotalReturn:
 
     def _judge(self, role: str, used: Array, is_unsettled: Array) -> dict[int, str]:
         """The days on which the closes fit another reading of a record better. Refuses if they clearly do."""
-        rows, step, found = self.rows, self.steps[role], dict[int, str]()
+        rows, step, header, found = self.rows, self.steps[role], self.rows.headers[role], dict[int, str]()
         if not len(days := np.flatnonzero((np.abs(step) > NOISE) & is_unsettled & ~np.isnan(used))):
             return found
-        is_applied, usual = self.is_raw and (role in self.factors or not self.factors), _usual(used)[days]
+        is_applied, usual = self.is_raw and (role in self.factors or not self.factors), _usual(used, days)
         readings = {-1: _TWICE, -2: _OTHER_WAY} if is_applied else {1: _RAW} if self.wins else {1: _RAW, -1: _OTHER_WAY}
         for times, conclusion in readings.items():
             # A move that fits no reading, as when a spin-off comes with a split, is left to the audit.
@@ -202,14 +198,12 @@ class TotalReturn:
             lead = gain / np.clip(usual, *USUAL)
             if lead.max() > CLEAR or (gain / np.maximum(usual, USUAL[0] / 2)).sum() > 2 * CLEAR:
                 at, close = days[lead.argmax()], self.close if self.wins else self.quoted
-                record = f"{'split' if role == 'split' else 'step'} of {np.exp(step[at]):g} in {rows.headers[role]}"
+                record = f"{'split' if role == 'split' else 'step'} of {np.exp(step[at]):g} in {header}"
                 shown = f"its close ({close[at - 1]:g}, then {close[at]:g}) {conclusion[role != 'split']}"
                 message = f"{rows.tickers[0]} has a {record} on {rows.time[at]}, and {shown.replace('ROLE', role)}"
                 raise Contradiction(rows.fault(at, f"{message}. If only this day is wrong, settle it in prices.jumps"))
             for at in days[lead > DOUBTFUL].tolist():
-                found[at] = (
-                    f"the close moves {np.expm1(used[at]):+z.0%} in a day, which {rows.headers[role]} does not fit"
-                )
+                found[at] = f"the close moves {np.expm1(used[at]):+z.0%} in a day, which {header} does not fit"
         return found
 
 
@@ -222,10 +216,11 @@ def _is_subtracted(close: Array, adjusted: Array) -> bool:
 
 
 def _moves(close: Array) -> Array:
-    return np.diff(np.log(close), prepend=np.nan)
+    return np.append(np.nan, np.log(close[1:] / close[:-1]))
 
 
-def _usual(move: Array) -> Array:
-    """The median size of the moves before each row."""
-    median = bn.move_median(np.abs(move), min(60, len(move)), min(5, len(move)))
-    return np.nan_to_num(np.append(np.nan, median[:-1]), nan=USUAL[0])
+def _usual(move: Array, rows: Array) -> Array:
+    """The median size of the moves before each of these rows, none of which is the first."""
+    size = np.abs(move[(first := max(rows.min() - 60, 0)) : rows.max()])
+    median = bn.move_median(size, min(60, len(size)), min(5, len(size)))[rows - first - 1]
+    return np.where(np.isnan(median), USUAL[0], median)

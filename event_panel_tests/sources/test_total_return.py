@@ -89,6 +89,7 @@ SMALL = 1.02 ** (ROW // 8)
         (RAW.assign(Splits=1 / SPLIT), "Write new shares for each old one"),
         (RAW.assign(adj_close=RAW["close"], adj_factor=SHARES), "so the prices are raw"),
         (TRUE.assign(adj_factor=np.where(ROW >= 20, 1.01, 1) * SHARES), "prices.columns: {return_factor: null}"),
+        (RAW.assign(adj_close=RAW["close"], pre_close=BEFORE), "and pre_close"),
         (RAW.assign(total_return=GAIN), "and total_return"),
         (RAW.assign(pre_close=BEFORE)[ROW != 39], "and pre_close"),
         (RAW.assign(dividend=np.where(ROW == 40, 0.3 * RAW["close"], 0)), "and the close with its dividend"),
@@ -137,7 +138,7 @@ def test_subtracted_dividends_are_refused_also_where_every_close_stays_positive(
 
 def crsp(*rows, header="DlyRet,DelRet", **settings):
     lines = [f"1,2021-03-0{at + 1},{row}" for at, row in enumerate(rows)]
-    lines += [f"2,2021-03-0{day},9,0.0{day}" + "," * header.count(",") for day in (1, 2, 3, 4, 5)]
+    lines += [f"2,2021-03-0{day},9.{day}," + "," * header.count(",") for day in (1, 2, 3, 4, 5)]
     made = study("\n".join([f"PERMNO,DlyCalDt,DlyClose,{header}", *lines, ""]), **settings)
     return made.labels.query("asset == '1'")["forward_return"].tolist()
 
@@ -149,6 +150,8 @@ def test_a_delisting_return_counts_once():
     assert crsp("10,,-0.5", "8,-0.2,-0.5", "4,-0.5,-0.5") == once
     assert crsp("10,,-0.5,N", "8,-0.2,-0.5,N", ",,-0.5,Y", header="DlyRet,DelRet,DlyDelFlg") == once
     assert crsp("10,,", "8,-0.6,-0.5") == once
+    assert crsp("10,,", "8,-0.2,", "4,-0.50004,-0.5") == once
+    assert crsp("10,", "8,", "4,-0.5", header="DelRet") == once
     spells = "asset,start,end,delisting_return\n1,,2021-03-03,-0.5\n"
     assert crsp("10,,", "8,-0.2,", "4,-0.5,", universe=spells) == once
 

@@ -42,7 +42,7 @@ def find_head(rows: list[Row], table: Table) -> Head:
     settings = table.settings
     given = [*settings.headers.values(), *(getattr(settings, key, None) or "" for key in ("known_at", "period"))]
     words = KNOWN | {squeezed(name) for name in given if name}
-    rows = [[cell.strip() for cell in row] for row in rows]
+    rows = [[*map(str.strip, row)] for row in rows]
     dated: list[int] = []
     undated: list[int] = []
     for at, cells in enumerate(rows):

@@ -62,6 +62,7 @@ def squeezed(header: str) -> str:
     return re.sub(r"[\W_]", "", bare).casefold()
 
 
+@lru_cache(maxsize=20_000)
 def is_identifier(header: str, or_name: bool = False) -> bool:
     """Whether the header is that of a security's code or, with `or_name`, of any column that names things."""
     words = column_key(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", header))

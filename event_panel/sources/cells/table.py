@@ -52,7 +52,7 @@ class Table:
 
     def flag(self, rows: Array, describe: Callable[[int], str]) -> None:
         """Record a fault for each row of a mask."""
-        self.faults.extend(capped(np.flatnonzero(rows), lambda at: Fault(describe(at), self.file, int(self.lines[at]))))
+        self.faults.extend(capped(rows.nonzero()[0], lambda at: Fault(describe(at), self.file, int(self.lines[at]))))
 
     def cell(self, column: int, row: int) -> str:
         return f"{self.names[column] or f'column {column + 1}'} is {str(self.columns[column][row].as_py())[:80]!r}"
@@ -83,11 +83,10 @@ class Table:
         given = self.settings.headers
         if role in self.settings.columns:
             return self.named(given[role], f"columns.{role}", among) if role in given else None
-        taken = set(map(squeezed, given.values()))
         words = {at: squeezed(self.names[at]) for at in (range(len(self.names)) if among is None else among)}
-        for spelling in SPELLINGS[role]:
-            if spelling not in taken and (found := [at for at, word in words.items() if word == spelling]):
-                return self._only(found)
+        free = set(words.values()).difference(map(squeezed, given.values()))
+        for spelling in filter(free.__contains__, SPELLINGS[role]):
+            return self._only([at for at, word in words.items() if word == spelling])
         return None
 
     def required(self, *roles: str) -> list[int]:
