@@ -105,7 +105,7 @@ class TotalReturn:
         if "adj_close" in given and not self.wins and not ("close" in given and self.steps):
             found = "has an adjusted close and no record of splits, so it cannot be read as raw"
             raise Contradiction(Fault(f"{found}. Set prices.adjusted: true", rows.file_of(0)))
-        self.is_raw = is_compounded or not adjusted or (not self.wins and self._lacks_factors())
+        self.is_raw = is_compounded or not adjusted or bool(not self.wins and self.factors and self._lacks_factors())
         self.factor = given["adj_close"] / self.quoted if self.wins else np.cumprod(self._growth())
         self.close = given["adj_close"] if self.wins else self.quoted * self.factor
 
