@@ -12,7 +12,7 @@ from pydantic import AfterValidator, Field, NonNegativeInt, PrivateAttr, Validat
 from event_panel.core.errors import Fault, Key, Refusal
 from event_panel.recipe.analysis import Grid, Inference, OwnClaims, Training
 from event_panel.recipe.effects import Effects
-from event_panel.recipe.inputs import Attributes, Factors, Macro, Prices, Stream, Universe, Zone
+from event_panel.recipe.inputs import Attributes, Factors, Identifiers, Macro, Prices, Stream, Universe, Zone
 from event_panel.recipe.rules import Rule, RuleName
 from event_panel.recipe.section import Day, Distinct, Section
 
@@ -107,6 +107,7 @@ class Recipe(Section):
     name: Annotated[str, AfterValidator(_study_name)]
     prices: Prices
     universe: Universe | None = None
+    identifiers: Identifiers | None = None
     attributes: Attributes | None = None
     factors: Factors | None = None
     streams: dict[str, Stream] = Field(default_factory=dict)

@@ -26,7 +26,7 @@ def distinct(values: tuple[Any, ...]) -> tuple[Any, ...]:
 
 def listed(given: Any) -> Any:
     """One text in the place of a list of one."""
-    return [given] if isinstance(given, str) else given
+    return [given] if isinstance(given, str | int | float) else given
 
 
 def _iso_day(value: Any) -> Any:
