@@ -65,7 +65,8 @@ def _primary(findings: Findings, primary: Row, path: pd.DataFrame) -> Figure:
     left.locator_params(axis="x", integer=True)
     rows = [row for row in findings.rows if wording.title(row) == wording.title(primary) and row["low_bp"] is not None]
     rows = [row for row in rows if row["cut"] in LEVELS][: 2 * MOST_PANELS] or [primary]
-    _intervals(right, rows, np.arange(len(rows)), [wording.is_found(row["q_value"], findings.alpha) for row in rows])
+    is_found = wording.is_found(primary["q_value"], findings.alpha)
+    _intervals(right, rows, np.arange(len(rows)), [is_found and row is primary for row in rows])
     _name_rows(right, [LEVELS[row["cut"]].format(row["level"]) for row in rows])
     right.set_xlabel(f"bp, {wording.span(primary)}")
     drawn.suptitle(wrapped(wording.event_name(primary)), x=0.01, ha="left", fontsize=10)

@@ -54,14 +54,13 @@ def _alpha(row: Row) -> dict[str, object]:
 
 
 def _compared(row: Row, findings: Findings, **about: object) -> dict[str, object]:
-    is_confirmed = wording.is_confirmed(row, findings.alpha)
+    star = f" *{wording.mark(row)}" if wording.is_confirmed(row, findings.alpha) else ""
     return _named(row) | {
         **about,
         "events": row["events"],
         "effect": wording.with_interval(row),
-        "difference": wording.basis_points(row["difference_bp"]),
+        "difference": wording.basis_points(row["difference_bp"]) + star,
         "difference_q": row["difference_q"],
-        "found": f"yes{wording.mark(row)}" if is_confirmed else "no",
     }
 
 
