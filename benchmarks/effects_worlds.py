@@ -13,6 +13,7 @@ import pandas as pd
 from benchmarks.measure import table
 from event_panel import Study
 from event_panel.inference.effects.tables import effect_tables
+from event_panel.inference.effects.wording import is_like_other_days
 from event_panel.sources.exchanges import trading_calendar
 
 DAYS, ASSETS, ALPHA = 2500, 60, 0.05
@@ -132,7 +133,7 @@ def random_dates_on_later_winners(world):
 
 def the_same_without_the_caution(world):
     clearest = _on_later_winners(world).nsmallest(1, "p_value")
-    return (clearest.get("other_days_bp", 0) / clearest["mean_bp"] <= 0.5).any()
+    return not all(map(is_like_other_days, clearest.to_dict("records")))
 
 
 def a_drift_of_60_bp(world):

@@ -77,7 +77,7 @@ class Period:
         """On the rows that count, how many windows of 1, 2, 4, ... sessions are open, given how many open on each."""
         steps, running = np.empty((longest.bit_length(), *opened.shape)), opened.astype(np.int32)
         for at, step in enumerate(steps):
-            step[:] = running * self.counts
+            np.multiply(running, self.counts, out=step)
             running[:, 2**at :] += running[:, : -(2**at)]
         return steps.reshape(-1, len(self.rows))
 

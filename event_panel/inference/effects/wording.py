@@ -50,6 +50,12 @@ def is_confirmed(row: Row, alpha: float) -> bool:
     return is_found(row.get("difference_q"), alpha) and not is_turned
 
 
+def is_like_other_days(row: Row) -> bool:
+    """Whether what the same assets gave on other days is over half of a tested effect, or lies in its interval."""
+    usual = row["other_days_bp"]
+    return bool(usual / row["mean_bp"] > 0.5 or row["low_bp"] <= usual <= row["high_bp"])
+
+
 def found_tests(row: Row, alpha: float) -> set[tuple[object, ...]]:
     """What a row finds, of its effect and its difference, each with its sign."""
     place = event_name(row), span(row), row["cut"], row["level"]
@@ -227,7 +233,7 @@ class Findings:
                 yield f"The CAR has a mean of {mean} and a median of {median} bp."
             yield f"Left out: {row['left_out_why'] or 'none'}."
         if (usual := row.get("other_days_bp")) is not None:
-            is_doubtful = is_found(row["q_value"], self.alpha) and usual * row["mean_bp"] > row["mean_bp"] ** 2 / 2
+            is_doubtful = is_found(row["q_value"], self.alpha) and is_like_other_days(row)
             doubt = ", so the choice of assets may explain it" * is_doubtful
             yield f"On other days the same assets give {basis_points(usual)} bp over as many sessions{doubt}."
         if row.get("decided_by"):
