@@ -23,6 +23,6 @@ macro: {calendar: us}
 label: {horizon: 20, up: 0.05, down: -0.05}
 samples: {every: 5}
 folds: {first_test: 2010-01-01, test: 2y, validation: 2y, train: expanding}
-arms: [majority, random, trailing, logistic, gru, lstm, transformer, transformer_macro]
+arms: [majority, random, trailing, logistic, patterns, gru, lstm, transformer, transformer_macro]
 grid: {d: [64, 128, 256], layers: [2, 4, 6], lambda_g: [1e-4, 1e-3, 1e-2], search: staged}
 seeds: [0, 1, 2]

@@ -8,12 +8,14 @@ from event_panel.audits import Audit, Finding
 from event_panel.core.series import LONG_GAP, Array
 from event_panel.core.text import counted
 from event_panel.dataset.dataset import Dataset
+from event_panel.dataset.unmatched import large_losses
 from event_panel.sources.cells.dates import local_days
 
 # At the usual 4% a year, a panel with this many asset-years has an exit 19 times in 20.
 ASSET_YEARS = 75
 LATE = np.timedelta64(31, "D")
 GAP = 5  # sessions in a row
+NAMED = 100  # of a stream's identifiers that match no asset
 
 
 def survivorship(dataset: Dataset) -> Audit:
@@ -36,16 +38,14 @@ def survivorship(dataset: Dataset) -> Audit:
             detail = f"is a member from this day, and has no price before {histories[spell['asset']].first}"
             findings.append(Finding(detail, spell["asset"], start))
     lost = {asset: built["unlabelled"].get("delisted", 0) for asset, built in dataset.summaries.items()}
+    has_label = dataset.recipe.label.is_given
     for asset in filter(lost.get, lost):
-        detail = f"{lost[asset]} labels are lost to delisting: its prices end with no delisting return"
+        detail = f"{lost[asset]} labels are lost to delisting: " * has_label + "its prices end with no delisting return"
         findings.append(Finding(detail, asset, histories[asset].last))
     missing = len({each["asset"] for each in spells if not each["has_prices"]})
     universe = f"{missing} members have no prices" if dataset.recipe.universe else "there is no universe file"
-    summary = (
-        f"{len(exits)} of {len(histories)} assets leave before the end, {sum(lost.values()):,} labels are lost to"
-        f" delisting, and {universe}."
-    )
-    return Audit(summary, findings)
+    labels = f" {sum(lost.values()):,} labels are lost to delisting," * has_label
+    return Audit(f"{len(exits)} of {len(histories)} assets leave before the end,{labels} and {universe}.", findings)
 
 
 def missing_events(dataset: Dataset) -> Audit:
@@ -61,6 +61,7 @@ def missing_events(dataset: Dataset) -> Audit:
     count = sum(sum(built["events"].values()) for built in dataset.summaries.values())
     found = f"{counted(count, 'asset event')} from {counted(len(dataset.inputs.rules), 'rule')}"
     summary = f"The study has {found}, and {counted(missing, 'session')} without a price."
+    findings += map(Finding, large_losses(dataset.recipe.prices, dataset.inputs, NAMED))
     return Audit(summary, [*findings, *_silent_rules(dataset), *_stream_gaps(dataset)])
 
 

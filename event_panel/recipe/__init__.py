@@ -2,7 +2,7 @@
 
 from event_panel.recipe.analysis import Grid, Inference, LossPart, OwnClaim, Training
 from event_panel.recipe.effects import Effects
-from event_panel.recipe.inputs import Attributes, Factors, Macro, Prices, Stream, Universe
+from event_panel.recipe.inputs import Attributes, Factors, Identifiers, Macro, Prices, Stream, Universe
 from event_panel.recipe.load import load_recipe, salvage_recipe
 from event_panel.recipe.rules import Rule
 from event_panel.recipe.schema import Folds, Label, Recipe, Samples
@@ -13,6 +13,7 @@ __all__ = [
     "Factors",
     "Folds",
     "Grid",
+    "Identifiers",
     "Inference",
     "Label",
     "LossPart",

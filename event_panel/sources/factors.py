@@ -10,9 +10,9 @@ from event_panel.core.errors import Fault, Refusal
 from event_panel.core.series import Array, Columnar
 from event_panel.recipe import Factors
 from event_panel.sources.cells.dates import read_stamps
-from event_panel.sources.cells.formats import TEXT, Piece, read_piece, refusing_damage
-from event_panel.sources.cells.numbers import Numbers
-from event_panel.sources.files import required
+from event_panel.sources.cells.numbers import Numbers, is_empty
+from event_panel.sources.cells.table import Table
+from event_panel.sources.files import read_each
 
 KEY = ("factors",)
 RISK_FREE = "RF"
@@ -36,7 +36,7 @@ class FactorTable(Columnar):
 
 
 def read_factors(spec: Factors, folder: Path) -> FactorTable:
-    files = {file: _read(file, spec) for pattern in spec.path for file in required(pattern, folder, KEY)}
+    files = dict(read_each(spec, folder, KEY, lambda table: (table.file, _read(table, spec))))
     days = reduce(np.intersect1d, (each.date for each in files.values()))
     columns: dict[str, Array] = {}
     for file, table in files.items():
@@ -54,17 +54,23 @@ def read_factors(spec: Factors, folder: Path) -> FactorTable:
     return FactorTable(days, dict(sorted(columns.items())))
 
 
-def _read(file: Path, spec: Factors) -> FactorTable:
-    """The first column holds the dates, and each of the others a factor."""
-    table = read_piece(_without_notes(file), spec, KEY)
-    if len(table) and len(table.text(0)[0].as_py()) == len("192607") and not spec.date_format:
+def _read(table: Table, spec: Factors) -> FactorTable:
+    """The dates are in the first column unless a header says otherwise. Each other column is a factor."""
+    dated = table.role("date") or 0
+    factors = [
+        at for at, name in enumerate(table.names) if at != dated and (name or not is_empty(table.text(at)).all())
+    ]
+    if not factors or not len(table):
+        raise table.refusal("has no returns. Download it again")
+    if len(table.text(dated)[0].as_py()) == len("192607") and not spec.date_format:
         raise table.refusal("holds monthly returns. Download the file with `daily` in its name")
-    days, numbers = read_stamps(table, 0).day, Numbers(table)
-    values = np.array([numbers.read(at) for at in range(1, len(table.names))]).reshape(-1, len(table))
+    days, numbers = read_stamps(table, dated).day, Numbers(table)
+    values = np.array(list(map(numbers.read, factors)))
+    table.faults.refuse()
     dates, first_rows = np.unique(days, return_index=True)
     table.flag(~np.isin(np.arange(len(days)), first_rows), lambda row: f"{days[row]} is given twice. Keep one row")
     table.faults.refuse()
-    names = [RISK_FREE if name.upper() == RISK_FREE else name for name in table.names[1:]]
+    names = [RISK_FREE if table.names[at].upper() == RISK_FREE else table.names[at] for at in factors]
     if len(set(names)) < len(names):
         raise table.refusal("two columns have the same name. Rename or remove one")
     if len(dates) > 1 and np.median(np.diff(dates)) > np.timedelta64(3, "D"):
@@ -72,15 +78,3 @@ def _read(file: Path, spec: Factors) -> FactorTable:
     rows = first_rows[~(np.isnan(values) | np.isin(values, MISSING)).any(axis=0)[first_rows]]
     scale = 100 if spec.returns == "percent" else 1
     return FactorTable(days[rows], dict(zip(names, values[:, rows] / scale, strict=True)))
-
-
-def _without_notes(file: Path) -> Piece:
-    """The header and the rows of a text file, without the description above them and the copyright below."""
-    with refusing_damage(file):
-        lines = file.read_bytes().splitlines(keepends=True) if file.name.lower().endswith(TEXT) else []
-    rows = [at for at, line in enumerate(lines) if line.lstrip(b' "')[:4].isdigit() and b"," in line]
-    if not rows or not rows[0]:
-        return Piece(file)
-    start, stop = (sum(map(len, lines[:at])) for at in (rows[0], rows[-1] + 1))
-    header = lines[rows[0] - 1]
-    return Piece(file, file, range(start, stop), b"date" + header if header[:1] == b"," else header, rows[0] - 1)

@@ -72,8 +72,9 @@ def test_an_asset_that_is_no_member_yet_is_left_out_for_that_reason_unless_it_is
     assert (remedy in told(made)) == members_only
 
 
-def test_factors_are_read_as_downloaded():
-    Path("three.CSV").write_text(FRENCH)
+@pytest.mark.parametrize("separator", ",;")
+def test_factors_are_read_as_downloaded(separator):
+    Path("three.CSV").write_text(FRENCH.replace(",", separator))
     Path("mom.CSV").write_text(NOTES + ",Mom   \n20210301,0.5\n20210302,0.6\n20210303,0.7\n20210304,0.8\n")
     found = read_factors(Factors(path=["three.CSV", "mom.CSV"]), Path())
     assert (days(found.date), found.names) == (["2021-03-01", "2021-03-03"], ["Mkt-RF", "Mom"])
@@ -86,6 +87,7 @@ def test_factors_are_read_as_downloaded():
         ("202103", "2021", "holds monthly returns"),
         ("20210303", "20210301", ":7: 2021-03-01 is given twice"),
         ("1.50", "1.5x", ":5: Mkt-RF is '  1.5x', which is not a number"),
+        (ROWS, "", "has no returns"),
         (",RF", ",HML", "Give daily returns of RF"),
         (" 1.50", "-1.99", "Set factors.returns: fraction"),
     ],

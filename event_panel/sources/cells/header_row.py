@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from event_panel.recipe.inputs import Prices
+from event_panel.recipe.inputs import Factors, Prices
 from event_panel.sources.cells.dates import looks_like_date
 from event_panel.sources.cells.headers import KNOWN, SPELLINGS, squeezed
 from event_panel.sources.cells.table import Table
@@ -29,12 +29,21 @@ def _is_figure(cell: str) -> bool:
     return cell[:1].isdigit() and (cell[-1].isdigit() or looks_like_date(cell))
 
 
+def is_note(row: Row, width: int) -> bool:
+    """Whether a row below the table is a sentence, such as a copyright line, and no row of data."""
+    cells = [cell.strip() for cell in row if cell.strip()]
+    if any(_is_figure(cell) or looks_like_date(cell) or '"' in cell for cell in cells):
+        return False
+    return not cells or (" " in cells[0] and (len(cells) == 1 or len(row) != width))
+
+
 def find_head(rows: list[Row], table: Table) -> Head:
     """The header is the row with the most known names, or else the last one above the dates."""
     settings = table.settings
-    given = [*settings.columns.values(), *(getattr(settings, key, None) or "" for key in ("known_at", "period"))]
+    given = [*settings.headers.values(), *(getattr(settings, key, None) or "" for key in ("known_at", "period"))]
+    given += ["RF", "Mom"] * isinstance(settings, Factors)
     words = KNOWN | {squeezed(name) for name in given if name}
-    rows = [[cell.strip() for cell in row] for row in rows]
+    rows = [[*map(str.strip, row)] for row in rows]
     dated: list[int] = []
     undated: list[int] = []
     for at, cells in enumerate(rows):
@@ -42,7 +51,8 @@ def find_head(rows: list[Row], table: Table) -> Head:
             break
         if any(cells):
             (dated if any(map(looks_like_date, cells)) else undated).append(at)
-    counts = {at: known_names(rows[at], words) for at in undated if len(rows[at]) > 1}
+    width = max(2, sum(map(bool, rows[dated[-1]])) if dated else 0)  # a narrower row is a title
+    counts = {at: known_names(rows[at], words) for at in undated if len(rows[at]) >= width}
     if any(counts.values()):
         row = max(counts, key=lambda at: (counts[at], sum(map(bool, rows[at]))))
     else:
