@@ -36,7 +36,8 @@ def test_the_stand_in_prices_owe_nothing_to_the_test_windows():
     prices = walks(3).query("asset != 'A2' or date > '2012-06-01'")
     is_test = prices["date"] >= "2012-01-01"
     first = stand_in(prices)
-    assert digest(stand_in(prices.assign(close=prices["close"].where(~is_test, 7.0)))) == digest(first)
+    other = prices["close"].where(~is_test, walks(3, seed=9)["close"])  # a constant would be left out as padding
+    assert digest(stand_in(prices.assign(close=other))) == digest(first)
     np.testing.assert_array_equal(first[0].close[:500], prices["close"][:500])
     assert np.diff(np.log(first[2].close)).std() == pytest.approx(0.015, rel=0.2)
 
