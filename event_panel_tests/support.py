@@ -54,6 +54,16 @@ def walks(assets=6, days=1030, start="2010-01-04", seed=0):
     return closes(start, **{f"A{at}": (50 * np.exp(each.cumsum())).round(2) for at, each in enumerate(steps)})
 
 
+def rebounding(prices):
+    """The same prices, with a rise of 1% a day from the second to the sixth session after each fall of over 2%."""
+
+    def lifted(close):
+        has_fallen = close.pct_change() < -0.02
+        return (close * np.exp(0.01 * has_fallen.shift(2, fill_value=False).rolling(5, 1).sum().cumsum())).round(2)
+
+    return prices.assign(close=prices.groupby("asset")["close"].transform(lifted))
+
+
 def edited(prices, asset, day, factor):
     is_chosen = (prices["asset"] == asset) & (prices["date"] == day)
     return prices.assign(close=prices["close"] * np.where(is_chosen, factor, 1))

@@ -93,6 +93,7 @@ def test_a_study_of_format_2_goes_on_with_its_late_row_and_its_attributes(opened
     assert stored.items() <= contents("home/results/**/*").items()
     assert str(study.sequences.query("event == 'news' and value == 3.5")["session"].item().date()) == "2010-11-10"
     assert "agrees with its lock" in study.verify(refit=True)
+    assert study.verdicts.query("is_primary")["claim"].tolist() == ["macro"]  # although only `events` is asked
 
 
 def test_a_study_of_format_2_is_guarded_by_its_locked_inputs_where_its_lock_has_no_hash(opened):

@@ -23,7 +23,7 @@ from event_panel.orchestration.location import definitions
 from event_panel.pipeline.graph import STAGES
 from event_panel.report.page import latex_escaped
 from event_panel_tests.browser import page_in_chromium
-from event_panel_tests.support import RULES, TRAINABLE, cli, refusal, trainable, walks, write
+from event_panel_tests.support import RULES, TRAINABLE, cli, rebounding, refusal, trainable, walks, write
 
 pytestmark = pytest.mark.xdist_group("results")
 
@@ -31,8 +31,8 @@ TICKERS = ["0042", "NA", "../x", "a...b", "=1+1", "<script>alert(1)</script>"]
 EVENT = r"<img src=x onerror=alert(1)> $\frac$ 5%_&"
 ARMS = ["majority", "random", "trailing", "logistic", "gru", "transformer", "transformer_macro"]
 SETTINGS = TRAINABLE | {
-    "prices": walks().replace({"asset": {f"A{at}": name for at, name in enumerate(TICKERS)}}),
-    "events": RULES | {EVENT: {"when": "ret(close) > 0.02"}},
+    "prices": rebounding(walks()).replace({"asset": {f"A{at}": name for at, name in enumerate(TICKERS)}}),
+    "events": {"trend": RULES["trend"], EVENT: {"when": "ret(close) < -0.02"}},
     "arms": ARMS,
     "grid": {"d": [8], "layers": [1, 2]},
     "seeds": [0, 1],
@@ -110,12 +110,15 @@ def test_mlflow_has_a_run_for_each_fit(ran):
         assert run.data.tags["version.torch"] == version("torch")
         assert len(run.data.tags["git.recipe.commit"]) == 40
         assert len(client.get_metric_history(trial.mlflow_run_id, "curve/validation_loss")) == 3
-        curve = [each.value for each in client.get_metric_history(trial.mlflow_run_id, "curve/validation_loss")]
-        assert run.data.metrics["kept_epoch"] in (0, np.argmin(curve))
+        assert run.data.metrics["kept_epoch"] == trial.kept_epoch > 0
         assert "+# not committed" in (files / "uncommitted_recipe.patch").read_text()
         assert (files / "recipe.yaml").read_text() == ran.path.read_text()
         assert json.loads((files / "sequence_hashes.json").read_text()) == dict(ran.hashes.to_numpy().tolist())
         assert (files / "network.pt").exists() == trial.selected
+    for fold, own in trials.query("selected and seed == 0").groupby("fold"):
+        plain, macro = (own.query(f"arm == '{arm}'").iloc[0] for arm in ("transformer", "transformer_macro"))
+        inherited = {name: str(value) for name, value in json.loads(plain["params"]).items()} | {"fold": fold}
+        assert inherited.items() <= client.get_run(macro["mlflow_run_id"]).data.params.items()
     report = next(run for run in runs if re.fullmatch(r"report \w{8} to fold 2013-01-01", run.info.run_name))
     assert Path(client.download_artifacts(report.info.run_id, "report.html")).read_bytes() == ran.report().read_bytes()
 
@@ -136,7 +139,8 @@ def test_dagster_shows_hashes_run_ids_and_checks(ran):
             window["mlflow_run_ids"].value
             == ran.trials.query("arm == 'gru' and fold == '2013-01-01'")["mlflow_run_id"].tolist()
         )
-        assert 1 < window["log_loss"].value < 1.2
+        scores = ran.scores.set_index(["arm", "fold", "metric"])["value"]
+        assert window["log_loss"].value == scores["gru", "2013-01-01", "log_loss"]
         checks = (dg.AssetCheckKey(dg.AssetKey(["study", "panel"]), name) for name in STAGES["panel"].checks)
         records = map(instance.get_latest_asset_check_evaluation_record, checks)
         assert [record.event.asset_check_evaluation.passed for record in records] == [True] * 6
@@ -218,8 +222,8 @@ def test_the_exports_keep_names_as_text(ran):
     assert (
         latex_escaped(EVENT) == r"\textless{}img src=x onerror=alert(1)\textgreater{} \$\textbackslash{}frac\$ 5\%\_\&"
     )
-    assert latex_escaped(EVENT) in (folder / "tables" / "gates.tex").read_text()
-    assert "&lt;img src=x" in (folder / "figures" / "gates.svg").read_text()
+    assert latex_escaped(EVENT) in (folder / "tables" / "importance.tex").read_text()
+    assert "&lt;img src=x" in (folder / "figures" / "importance.svg").read_text()
     assert (folder / "figures" / "calibration.pdf").read_bytes().startswith(b"%PDF")
     assert "next 5 trading days is +2% or more" in (folder / "methods.txt").read_text()
     regimes = pd.read_csv(folder / "tables" / "regimes.csv").set_index("macro regime")

@@ -114,6 +114,7 @@ class Control(Arm):
     description = "Logistic regression on past volatility and returns, the market's, and the asset's own outcomes."
     reads_events = False
     weights_file = "control.json"
+    seconds_per_cell = 5e-7
 
     def fit(self, data: FoldData, params: Params, seed: int, training: Training, start: bytes = b"") -> Fit:
         """For each question, validation chooses the penalty, or the class frequencies as they are."""

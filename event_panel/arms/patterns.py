@@ -64,7 +64,7 @@ _SAVED = TypeAdapter(SavedPatterns)
 class Patterns(ImpulseArm[Pattern]):
     description = "A search over readable patterns: a trigger, and conditions on the events before it."
     weights_file = "patterns.json"
-    seconds_per_cell = 1e-6
+    seconds_per_cell = 3e-6
 
     def fit(self, data: FoldData, params: Params, seed: int, training: Training, start: bytes = b"") -> Fit:
         model, reading = self.start_model(data, start)

@@ -125,7 +125,8 @@ def _arm(runner: Runner, arm: str, window: str, fits: Any) -> Shown:
         [row for row in tables[name].to_pylist() if (row["arm"], row["fold"]) == (arm, window)]
         for name in ("scores", "trials")
     )
-    chosen = next(row for row in trials if row["selected"])
+    if not (chosen := next((row for row in trials if row["selected"]), None)):
+        return {"note": "The release that published the results did not fit this arm."}
     return {row["metric"]: row["value"] if wording.is_known(row["value"]) else "undefined" for row in scores} | {
         "mlflow": dg.MetadataValue.url(ui_url() + logbook(runner.diff).tracker.page(chosen["mlflow_run_id"])),
         "selected": wording.params(chosen["params"]),

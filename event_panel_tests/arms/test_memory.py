@@ -20,18 +20,18 @@ def machine_with(monkeypatch, memory):
 def test_a_fit_that_the_machine_cannot_hold_is_refused_before_the_study_is_locked(monkeypatch):
     study = trainable()
     size = study.runner.dataset.fold_summary("2013-01-01")
-    machine_with(monkeypatch, 100 * size.rows["train"] * size.event_types - 1)
+    machine_with(monkeypatch, 120 * size.rows["train"] * size.event_types - 1)
     assert "memory    too little, so `run` would refuse" in str(study.check())
-    assert "the logistic arm needs about" in cli("run", study.path, status=1)
+    assert "the trees arm needs about" in cli("run", study.path, status=1)
     machine_with(monkeypatch, 1000)
-    assert "the logistic arm needs about" in cli("run", study.path, "--validation-only", status=1)
+    assert "the trees arm needs about" in cli("run", study.path, "--validation-only", status=1)
     assert not study.ledger()
 
-    machine_with(monkeypatch, 100 * size.rows["train"] * size.event_types)
-    assert len(study.runner.experiment.train()) == 6
+    machine_with(monkeypatch, 120 * size.rows["train"] * size.event_types)
+    assert len(study.runner.experiment.train()) == 8
     machine_with(monkeypatch, 1000)  # stored fits need no room
     assert "memory" not in str(study.check())
-    assert len(study.runner.experiment.train()) == 6
+    assert len(study.runner.experiment.train()) == 8
 
 
 @pytest.mark.parametrize(("largest_fits", "most_at_once"), [(1, 1), (10, 2)])
@@ -54,5 +54,5 @@ def test_large_fits_run_side_by_side_only_where_there_is_room(monkeypatch, large
 
     monkeypatch.setattr(pools, "processes", pools.threads)
     monkeypatch.setattr(scheduling, "fit_trials", watched)
-    assert len(experiment.train()) == 6
+    assert len(experiment.train()) == 8
     assert max(counts) == most_at_once

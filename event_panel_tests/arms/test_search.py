@@ -15,7 +15,7 @@ from event_panel.core.text import duration
 from event_panel.lock.format import Lock
 from event_panel.recipe import Grid
 from event_panel.recipe.defaults import with_defaults
-from event_panel_tests.support import ROOT, cli, refusal, trainable
+from event_panel_tests.support import ROOT, cli, rebounding, refusal, trainable, walks
 
 POINTS = list(product((64, 128, 256), (2, 4, 6), (1e-4, 1e-3, 1e-2)))
 TRIALS = {
@@ -75,7 +75,9 @@ def test_a_large_grid_is_staged_unless_the_recipe_or_an_earlier_lock_says_otherw
 
 
 def test_a_staged_study_shows_every_point_and_its_fits_are_those_of_the_exhaustive_one():
-    study = trainable(**STAGED | {"folds": {"first_test": "2013-01-01", "test": "1y", "validation": "6m"}})
+    study = trainable(
+        rebounding(walks()), **STAGED | {"folds": {"first_test": "2013-01-01", "test": "1y", "validation": "6m"}}
+    )
     checked = str(study.check())
     assert "search    staged" in checked
     assert "on 1 core, for the 9 fits that the store lacks" in checked  # control, 5 + 1 Transformers, 2 macro layers
@@ -135,11 +137,11 @@ def test_progress_counts_the_fits_and_says_what_is_left(capsys, monkeypatch):
     init = tqdm.__init__
     monkeypatch.setattr(tqdm, "__init__", lambda self, **given: init(self, **given | {"delay": 1e-9, "mininterval": 0}))
     experiment = Study(trainable().path).runner.experiment
-    assert len(experiment.train()) == 6
+    assert len(experiment.train()) == 8
     shown = [line for line in capsys.readouterr().err.split("\r") if line.startswith("training")]
-    assert "| 1/6, " in shown[0]
+    assert "| 1/8, " in shown[0]
     assert "100%" in shown[-1]
-    assert "| 6/6, 00:00 left" in shown[-1]
+    assert "| 8/8, 00:00 left" in shown[-1]
 
 
 @pytest.mark.parametrize(

@@ -102,5 +102,5 @@ def test_pruning_keeps_all_that_a_lock_refers_to():
     assert "Freed" in cli("store", "--prune")
     after = [file.parent.name for file in stored()]
     pruned = {kind: before.count(kind) - after.count(kind) for kind in ("bars", "sequences", "labels", "outcome")}
-    assert pruned == {"bars": 0, "sequences": 0, "labels": 6, "outcome": 3}  # the other labels, and the exploring fits
+    assert pruned == {"bars": 0, "sequences": 0, "labels": 6, "outcome": 4}  # the other labels, and the exploring fits
     assert written_by(lambda: (Study(made.path).runner.output("arms"), Study(made.path).labels)) == {}

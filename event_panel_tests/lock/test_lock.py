@@ -24,7 +24,7 @@ def test_the_lock_is_readable_holds_the_defaults_and_no_prices():
     assert (lock["version"], lock["settings"]["training"]["context"], lock["settings"]["primary_claim"]) == (
         2,
         16,
-        "macro",
+        "events",
     )
     assert lock["data"]["assets"]["A1"]["sequence_hash"] == made.hashes["sequence_hash"][1]
     assert not any(f"{price}," in text or f"{price}\n" in text for price in PRICES["close"][:200])
