@@ -143,14 +143,20 @@ class _Regressors:
             variances = self._variances(overlap)
             if macro is None:
                 found.append(self._forward(overlap, products, variances))
-            elif state := self._best_state(macro, overlap.diagonal(), products, variances):
-                row, price = state
-                factor = macro.series[row, self.at.session]
-                scaled = overlap.multiply(factor[:, None]).multiply(factor).tocsr()
-                plain = self._forward(scaled, products * factor, self._variances(scaled))
-                found.append(Finding(plain.evidence - price, plain.sources, plain.impulses, row))
-        best = max(found, key=lambda each: each.evidence, default=None)
-        return None if best and macro and best.state >= len(macro.states) else best
+                continue
+            state, clock = self._best_series(macro, overlap.diagonal(), products, variances)
+            found.append(self._times(macro, state, overlap, products))
+            if found[-1].evidence > 0:
+                found.append(self._times(macro, clock, overlap, products))
+        best = max(found, key=lambda each: each.evidence)
+        return None if macro and best.state >= len(macro.states) else best
+
+    def _times(self, macro: MacroStates, row: int, overlap: Any, products: Array) -> Finding:
+        """Return the finding when one series multiplies the impulses. Only a state pays for being chosen."""
+        factor, price = macro.series[row, self.at.session], math.log(len(macro.states)) * (row < len(macro.states))
+        scaled = overlap.multiply(factor[:, None]).multiply(factor).tocsr()
+        found = self._forward(scaled, products * factor, self._variances(scaled))
+        return found._replace(evidence=found.evidence - price, state=row)
 
     def _variances(self, overlap: Any) -> list[Array]:
         """Return, for each block, the variance of a regressor's product with pure noise."""
@@ -161,23 +167,18 @@ class _Regressors:
             variances.append(total / np.maximum(freedom, 1e-6) + 1e-6)
         return variances
 
-    def _best_state(
+    def _best_series(
         self, macro: MacroStates, weights: Array, products: Array, variances: list[Array]
-    ) -> tuple[int, float] | None:
-        """Return the series that best multiplies a block, and the price of that choice. A clock has it for nothing."""
-        factors = macro.series[:, self.at.session]
-        weighted, squares = factors * products, (factors**2 @ weights / (weights.sum() + 1e-6))[:, None] + 1e-6
-        evidence = np.concatenate(
-            [
-                log_bayes_factor(((weighted @ block) ** 2).sum(axis=-1).T / squares / variance, freedom)
-                - math.log(len(block))
-                for block, variance, freedom in zip(self.blocks, variances, self.freedom, strict=True)
-            ],
-            axis=1,
-        )
-        price = np.where(np.arange(len(factors)) < len(macro.states), math.log(len(macro.states)), 0)
-        row = int((np.logaddexp.reduce(evidence, axis=1) - price).argmax())
-        return row, float(price[row])
+    ) -> tuple[int, int]:
+        """Return the rows of the state and of the clock that best multiply a single block."""
+        factors, evidence = macro.series[:, self.at.session], []
+        for block, variance, freedom in zip(self.blocks, variances, self.freedom, strict=True):
+            leverage = (block**2).sum(axis=-1) * weights
+            squares = factors**2 @ leverage.T / (leverage.sum(axis=1) + 1e-6) + 1e-6
+            chi_squared = ((factors * products @ block) ** 2).sum(axis=-1).T / squares / variance
+            evidence.append(log_bayes_factor(chi_squared, freedom) - math.log(len(block)))
+        states, clocks = np.split(np.logaddexp.reduce(np.hstack(evidence), axis=1), [len(macro.states)])
+        return int(states.argmax()), len(states) + int(clocks.argmax())
 
     def _forward(self, overlap: Any, products: Array, variances: list[Array]) -> Finding:
         """Add blocks one by one, while the evidence for one pays the price of choosing its new sources."""
