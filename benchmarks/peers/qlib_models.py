@@ -17,6 +17,7 @@ import torch
 from qlib.contrib.model.gbdt import LGBModel
 from qlib.contrib.model.pytorch_gru import GRU
 from qlib.contrib.model.pytorch_transformer import TransformerModel
+from qlib.workflow import R
 
 TRAINING = {"n_epochs": 12, "early_stop": 3, "batch_size": 256, "metric": "loss", "GPU": -1, "seed": 0}
 
@@ -48,6 +49,7 @@ def transformer(features, rate):
 def main(source, target):
     torch.set_num_threads(1)
     qlib.init(provider_uri=str(Path(source).parent), logging_level="ERROR")
+    R.start_exp(experiment_name="benchmark", uri=f"sqlite:///{Path(source).with_suffix('.db')}")
     world = dict(np.load(source))
     data, features, found = dataset(world), world["x_train"].shape[1], {}
     candidates = {
@@ -70,6 +72,7 @@ def main(source, target):
             fit = {part: each.tolist() for part, each in fit.items()} | {"seconds": time.process_time() - started}
             fits.append((np.nan_to_num(validation.corr(data.segments["valid"]["label"].iloc[:, 0])), fit))
         found[name] = max(fits, key=lambda each: each[0])[1]
+    R.end_exp()
     Path(target).write_text(json.dumps(found))
 
 

@@ -44,10 +44,7 @@ class Pattern:
         if not self.conditions:
             yield trigger, at
             return
-        true, false = (
-            [each.words(tracks.names) for each in self.conditions if each.is_negated == side] for side in (False, True)
-        )
-        words = " and ".join([*true, *(f"it is not so that {each}" for each in false)])
+        words = " and ".join(each.words(tracks.names) for each in self.conditions)
         yield f"{trigger}, when {words}", at.take(holds)
         yield f"{trigger}, unless {words}", at.take(~holds)
 

@@ -138,9 +138,9 @@ def _same_samples(first: FoldData, second: FoldData, last: np.datetime64) -> boo
 
     def view(data: FoldData, rows: Array) -> str:
         fitted = [(part.date, part.target, *inputs(part)) for part in (data.train, data.validation)]
-        daily = [
-            np.nan_to_num(each, nan=np.inf) for each in (data.daily.abnormal, data.daily.volatility, data.daily.market)
-        ]
+        teaching = np.union1d(data.train.asset, data.validation.asset)
+        returns = data.daily.abnormal[teaching], data.daily.volatility[teaching], data.daily.market
+        daily = [np.nan_to_num(each, nan=np.inf) for each in returns]
         return digest(fitted, daily, [column[rows] for column in (feature_matrix(data, "test")[1], *inputs(data.test))])
 
     own, other = _shared_rows(first, second, last)

@@ -140,6 +140,8 @@ def fold_data(
             np.array(own, int)[rows.asset], np.searchsorted(daily.closes, rows.taken_at)
         ]
     daily = daily.of_fold(fold, own, test.taken_at.max(initial=daily.closes[0]), calendar)
+    # An asset that is here only for its test samples teaches nothing, or its future would decide what is learned.
+    daily.abnormal[np.setdiff1d(test.asset, np.union1d(train.asset, validation.asset))] = np.nan
     most_seen = np.zeros((len(parts), len(assets)), np.int64)  # of each asset's events, by any sample of each part
     for most, rows in zip(most_seen, parts, strict=True):
         np.maximum.at(most, rows.asset, rows.own_seen)

@@ -1,5 +1,7 @@
 """The parts that the networks and the patterns share, against slow counts and worked values."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -7,6 +9,7 @@ from event_panel.arms.impulse.head import shifted
 from event_panel.arms.impulse.reading import Reading, Units
 from event_panel.arms.impulse.responses import Response, expected_moves
 from event_panel.arms.impulse.screen import screen
+from event_panel.arms.impulse.states import macro_states
 from event_panel.arms.impulse.tracks import NEVER, at_samples, ticks
 from event_panel.arms.impulse.views import EventsView
 from event_panel.arms.log_odds import to_log_odds, to_probabilities
@@ -72,6 +75,18 @@ def test_the_screen_finds_the_trigger_its_sources_and_the_length_of_its_response
     first, *_ = screen(EventsView(reading.own), reading.targets("train"), reading.targets("validation"))
     assert (first.trigger, sorted(first.sources[:2])) == (2, [0, 1])
     assert np.sum(np.square(first.response.curve[:10])) > 0.97
+
+
+def test_a_clock_keeps_an_effect_that_begins_on_a_date_from_a_macro_state():
+    reading = reading_of(planted_order(needs_easing=True))
+    train, validation = reading.targets("train"), reading.targets("validation")
+    states = macro_states(reading.macro, reading.data.daily)
+    assert screen(EventsView(reading.own), train, validation, states)[0].state.kind == "later"
+
+    reading = reading_of(planted_order())
+    train, validation = reading.targets("train"), reading.targets("validation")
+    train = replace(train, returns=train.returns * (np.arange(len(train.returns)) % train.width > 800))
+    assert screen(EventsView(reading.own), train, validation, states) == []
 
 
 def test_the_patterns_arm_states_the_planted_order_in_words():

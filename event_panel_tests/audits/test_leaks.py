@@ -9,7 +9,7 @@ import pytest
 from event_panel import register_function
 from event_panel.arms import baselines
 from event_panel.arms.base import Fit
-from event_panel.dataset import building, samples
+from event_panel.dataset import building, daily, samples
 from event_panel.dataset.events.functions import FUNCTIONS
 from event_panel.recipe.schema import DEFAULT_ARMS
 from event_panel_tests.support import RULES, TRAINABLE, cli, refusal, study, trainable, walks
@@ -65,6 +65,15 @@ def test_a_sample_that_sees_later_events_is_found(monkeypatch):
         samples, "seen", lambda known_at, instant: np.minimum(honest(known_at, instant) + 1, len(known_at))
     )
     assert "other samples" in leaks(trainable())
+
+
+def test_an_asset_that_is_listed_later_is_no_leak():
+    assert leaks(trainable(walks().query("asset != 'A0' or date > '2013-01-01'"))) == ""
+
+
+def test_daily_returns_that_are_scaled_by_later_ones_are_found(monkeypatch):
+    monkeypatch.setattr(daily, "standardised", lambda returns: (returns / np.nanstd(returns), np.ones(len(returns))))
+    assert "the sampling gives other samples" in leaks(trainable())
 
 
 def test_a_scaler_fitted_on_later_events_is_found(monkeypatch):

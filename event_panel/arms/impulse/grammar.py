@@ -30,44 +30,44 @@ class Before:
 
 
 class Operator(NamedTuple):
-    words: str  # {a} and {b} stand for event types, and {n} for a number
+    words: str  # {a} and {b} stand for event types, {n} for a number, and the other fields for words that negate it
     holds: Callable[[Before, int, int, int], Array]
 
 
 OPERATORS = {
-    "own_high": Operator("its value was above the median", lambda past, a, b, n: past.at.value > 0),
+    "own_high": Operator("its value was {not_}above the median", lambda past, a, b, n: past.at.value > 0),
     "own_above": Operator(
-        "its value stood higher among its kind than that of the last {a}",
+        "its value stood {no}higher among its kind than that of the last {a}",
         lambda past, a, b, n: past.at.value > past.value(a),
     ),
-    "recent": Operator("{a} came in the last {n} sessions", lambda past, a, b, n: past.age(a) < n),
-    "twice": Operator("{a} came at least twice in the last {n} sessions", lambda past, a, b, n: past.age(a, 2) < n),
+    "recent": Operator("{a} {came} in the last {n} sessions", lambda past, a, b, n: past.age(a) < n),
+    "twice": Operator("{a} {came} at least twice in the last {n} sessions", lambda past, a, b, n: past.age(a, 2) < n),
     "thrice": Operator(
-        "{a} came at least three times in the last {n} sessions", lambda past, a, b, n: past.age(a, 3) < n
+        "{a} {came} at least three times in the last {n} sessions", lambda past, a, b, n: past.age(a, 3) < n
     ),
     "quicker": Operator(
-        "the wait for the last {a} was shorter than the wait before",
+        "the wait for the last {a} was {no}shorter than the wait before",
         lambda past, a, b, n: 2 * past.age(a, 2) - past.age(a) < past.age(a, 3),
     ),
-    "high": Operator("the last value of {a} was above the median", lambda past, a, b, n: past.value(a) > 0),
+    "high": Operator("the last value of {a} was {not_}above the median", lambda past, a, b, n: past.value(a) > 0),
     "rose": Operator(
-        "the last value of {a} was above the one before", lambda past, a, b, n: past.value(a) > past.value(a, 2)
+        "the last value of {a} was {not_}above the one before", lambda past, a, b, n: past.value(a) > past.value(a, 2)
     ),
     "high_streak": Operator(
-        "the last {n} values of {a} were above the median",
+        "the last {n} values of {a} were {not_}all above the median",
         lambda past, a, b, n: np.all([past.value(a, back + 1) > 0 for back in range(n)], axis=0),
     ),
     "low_streak": Operator(
-        "the last {n} values of {a} were below the median",
+        "the last {n} values of {a} were {not_}all below the median",
         lambda past, a, b, n: np.all([past.value(a, back + 1) < 0 for back in range(n)], axis=0),
     ),
-    "after": Operator("{a} came after {b}", lambda past, a, b, n: past.age(a) < past.age(b)),
+    "after": Operator("{a} {came} after {b}", lambda past, a, b, n: past.age(a) < past.age(b)),
     "close": Operator(
-        "the last {a} and the last {b} lay within {n} sessions of each other",
+        "the last {a} and the last {b} were {not_}within {n} sessions of each other",
         lambda past, a, b, n: np.abs(past.age(a) - past.age(b)) < n,
     ),
     "oftener": Operator(
-        "{a} came more often than {b} in the last {n} sessions",
+        "{a} {came} more often than {b} in the last {n} sessions",
         lambda past, a, b, n: past.count(a, n) > past.count(b, n),
     ),
 }
@@ -91,7 +91,10 @@ class Condition(NamedTuple):
         return self._replace(is_negated=not self.is_negated)
 
     def words(self, names: Sequence[str]) -> str:
-        return OPERATORS[self.operator].words.format(a=names[self.a], b=names[self.b], n=self.n)
+        came, no, not_ = ("did not come", "no ", "not ") if self.is_negated else ("came", "", "")
+        return OPERATORS[self.operator].words.format(
+            a=names[self.a], b=names[self.b], n=self.n, came=came, no=no, not_=not_
+        )
 
 
 def of_one_type(tracks: Tracks) -> Iterator[Condition]:
