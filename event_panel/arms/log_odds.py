@@ -13,7 +13,6 @@ from event_panel.core.series import Array
 from event_panel.dataset.folds import Part
 from event_panel.dataset.samples import FoldData
 
-QUESTIONS = ("move", "direction")
 # How much of what training found is added. Adding nothing comes first, and so wins a tie.
 STEPS = (0.0, 0.5, 1.0)
 LARGEST = 15.0

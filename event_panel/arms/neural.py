@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import TypeAdapter
 
 from event_panel.arms.base import Fit, Params
-from event_panel.arms.impulse.head import market_effect
+from event_panel.arms.impulse.head import loss, market_effect
 from event_panel.arms.impulse.model import ImpulseArm, ImpulseModel, remembered
 from event_panel.arms.impulse.reading import Reading, Units
 from event_panel.arms.impulse.responses import Response, Targets
@@ -64,6 +64,7 @@ class NetworkArm(ImpulseArm[TrainedNetwork]):
     seeded = True
     searches_grid = True
     weights_file = "network.pt"
+    lists_tried = 1  # of the screen's lists of effects
 
     def __init__(self, encoder: str | EncoderFactory, description: str, view: Any = EventsView) -> None:
         self.encoder, self.description, self.view_of = encoder, description, view
@@ -78,15 +79,20 @@ class NetworkArm(ImpulseArm[TrainedNetwork]):
         return 1e-6 * fold.training_events * fold.event_types + training.epochs * per_epoch
 
     def fit(self, data: FoldData, params: Params, seed: int, training: Training, start: bytes = b"") -> Fit:
-        model, reading = self.start_model(data, start)
+        start_model, reading = self.start_model(data, start)
         settings = params | {"context": training.context, "macro_context": training.macro_context}
         view, train, validation = self.view_of(reading.own), reading.targets("train"), reading.targets("validation")
-        effects = remembered(lambda: screen(view, train, validation), type(view).__name__, data.digest)
-        networks = self._train(effects, reading, train, validation, settings, seed, training)
-        model = self.extended(model, reading, networks)
+        screened = remembered(lambda: screen(view, train, validation), type(view).__name__, data.digest)
+        models = [
+            self.extended(
+                start_model, reading, self._train(effects, reading, train, validation, settings, seed, training)
+            )
+            for effects in screened[: self.lists_tried]
+        ]
+        model = min(models, key=lambda each: loss(data.validation, self.log_odds(each, reading, "validation")))
         if self.uses_macro:
             return self._with_macro(model, data, settings, seed, training)
-        return self._saved(model, reading, settings, networks)
+        return self._saved(model, reading, settings, model.learned)
 
     def impulses(self, learned: TrainedNetwork, reading: Reading, at: Triggers) -> Array:
         from event_panel.arms.networks.fitting import apply_network
@@ -108,7 +114,7 @@ class NetworkArm(ImpulseArm[TrainedNetwork]):
         if states := macro_states(reading.macro, data.daily):
             market = market_effect(data, reading.macro, states, model.control.log_odds(data))
             train, validation = (self._less(reading.targets(part), model.learned, reading) for part in PARTS[:2])
-            effects = screen(EventsView(reading.own), train, validation, states)
+            effects = screen(EventsView(reading.own), train, validation, states)[0]
             networks = self._train(effects, reading, train, validation, settings, seed, training)
             model = self.extended(replace(model, market=market), reading, networks)
         return self._saved(model, reading, settings, networks)
@@ -180,7 +186,9 @@ class NetworkArm(ImpulseArm[TrainedNetwork]):
 
 
 class CountsArm(NetworkArm):
-    """The rival of the claim `sequence`."""
+    """The rival of the claim `sequence`. A poor choice by its screen would pass for an effect of order."""
+
+    lists_tried = 2
 
     def __init__(self) -> None:
         super().__init__(

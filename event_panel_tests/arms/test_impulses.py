@@ -72,7 +72,7 @@ def test_a_fold_holds_no_daily_return_of_its_test_window_and_trains_on_none_of_v
 
 def test_the_screen_finds_the_trigger_its_sources_and_the_length_of_its_response():
     reading = reading_of(planted_order())
-    first, *_ = screen(EventsView(reading.own), reading.targets("train"), reading.targets("validation"))
+    first, *_ = screen(EventsView(reading.own), reading.targets("train"), reading.targets("validation"))[0]
     assert (first.trigger, sorted(first.sources[:2])) == (2, [0, 1])
     assert np.sum(np.square(first.response.curve[:10])) > 0.97
 
@@ -81,12 +81,12 @@ def test_a_clock_keeps_an_effect_that_begins_on_a_date_from_a_macro_state():
     reading = reading_of(planted_order(needs_easing=True))
     train, validation = reading.targets("train"), reading.targets("validation")
     states = macro_states(reading.macro, reading.data.daily)
-    assert screen(EventsView(reading.own), train, validation, states)[0].state.kind == "later"
+    assert screen(EventsView(reading.own), train, validation, states)[0][0].state.kind == "later"
 
     reading = reading_of(planted_order())
     train, validation = reading.targets("train"), reading.targets("validation")
     train = replace(train, returns=train.returns * (np.arange(len(train.returns)) % train.width > 800))
-    assert screen(EventsView(reading.own), train, validation, states) == []
+    assert screen(EventsView(reading.own), train, validation, states) == [[]]
 
 
 def test_the_patterns_arm_states_the_planted_order_in_words():

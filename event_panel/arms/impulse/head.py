@@ -61,12 +61,14 @@ def best_slope(
     return _best(data, part, {slope: shifted(log_odds, shift + slope * more) for slope in (0, *slopes)})
 
 
+def loss(rows: Rows, log_odds: Array) -> float:
+    """Return the log loss, summed over the rows."""
+    return float(-np.log(to_probabilities(log_odds)[np.arange(len(rows)), rows.target]).sum())
+
+
 def _best(data: FoldData, part: Part, forecasts: dict[float, Array]) -> float:
     rows = data.part(part)
-    losses = {
-        choice: -np.log(to_probabilities(each)[np.arange(len(rows)), rows.target]).sum()
-        for choice, each in forecasts.items()
-    }
+    losses = {choice: loss(rows, each) for choice, each in forecasts.items()}
     best = min(losses, key=losses.__getitem__)
     return float(best) if (losses[0] - losses[best]) / overlap(data, rows) > PRICE_OF_A_SLOPE else 0.0
 

@@ -54,8 +54,11 @@ class Finding(NamedTuple):
     state: int = 0  # in a search for macro effects, the row of MacroStates.series that multiplies the impulses
 
 
-def screen(view: View, train: Targets, validation: Targets, macro: MacroStates | None = None) -> list[Effect]:
-    """Return the effects, the clearest first. With `macro`, only those that a macro state multiplies are looked for."""
+def screen(view: View, train: Targets, validation: Targets, macro: MacroStates | None = None) -> list[list[Effect]]:
+    """Return one or two lists of effects that explain the returns. Validation prefers the first.
+
+    With `macro`, only the effects that a macro state multiplies are looked for.
+    """
     codes, both = [*range(len(view.tracks.names)), CLOCK], replace(train, calm=train.calm + validation.calm)
     readers = sum(view.sources(code) for code in codes)
     most, price = min(MOST_TRIGGERS, MOST_CELLS // max(readers, 1)), math.log(len(codes) * len(TRIAL_CURVES))
@@ -80,16 +83,17 @@ def screen(view: View, train: Targets, validation: Targets, macro: MacroStates |
 
     first_pass = {code: result for code in codes if (result := search(code, train))}
     triggers = sorted(set(first_pass) - {CLOCK}, key=lambda code: -first_pass[code][1].evidence)[: 2 * MOST_EFFECTS]
-    # The clock and the triggers can each imitate a part of the other's effect, so validation decides which goes first.
+    # The clock and the triggers can each imitate a part of the other's effect, so each goes first once.
     orders = [[*triggers, CLOCK], [CLOCK, *triggers]][: 1 + bool(triggers)] if CLOCK in first_pass else [triggers]
-    effects = max(map(in_turn, orders), key=lambda effects: sum(each.promise - PRICE_OF_AN_EFFECT for each in effects))
+    effects, *others = sorted(
+        map(in_turn, orders), key=lambda own: sum(PRICE_OF_AN_EFFECT - each.promise for each in own)
+    )
     clear = [each.trigger for each in effects if each.sources and each.promise > CLEAR]
     if len(clear) >= RELAYING and macro is None and all(each.trigger != CLOCK for each in effects):
-        return [
-            Effect(CLOCK, clear, Response([TICK**-0.5] * TICK), None, sum(each.promise for each in effects)),
-            *effects,
-        ]
-    return effects
+        effects.insert(
+            0, Effect(CLOCK, clear, Response([TICK**-0.5] * TICK), None, sum(each.promise for each in effects))
+        )
+    return [effects, *(each for each in others if each != effects)]
 
 
 def _completed(

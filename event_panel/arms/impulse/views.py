@@ -13,6 +13,8 @@ from event_panel.core.series import Array
 
 SPARE = 3  # `context` is divided among a few more than the sources, since long histories only add noise
 LOOKBACKS = (3, 5, 8, 11, 15, 20, 25, 30, 40, 50, 63, 80, 100, 126, 180, 252)  # in sessions
+# A network sees these multiples of a lookback too. Otherwise ages would beat counts wherever the true one lies between.
+NEARBY = (0.85, 0.9, 0.95, 1, 1.05, 1.1, 1.15)
 
 
 class Description(NamedTuple):
@@ -106,12 +108,14 @@ class CountsView:
         return Description([features[..., :2], features[..., 2:]], features[..., :3])
 
     def tokens(self, at: Triggers, sources: list[int], context: int, macro: object) -> Tokens:
-        features = np.concatenate([_own_token(at, 4), *(self._features(source, at)[:, None] for source in sources)], 1)
+        own = (np.hstack([self._features(source, at, each) for each in NEARBY])[:, None] for source in sources)
+        features = np.concatenate([_own_token(at, 4 * len(NEARBY)), *own], 1)
         names = [None, *(self.tracks.label(self.type_of(source)) for source in sources)]
         return Tokens(features, np.zeros(features.shape[:2]), names, [1] * len(names))
 
-    def _features(self, source: int, at: Triggers) -> Array:
-        count, total = self.tracks.within(self.type_of(source), at, LOOKBACKS[source % len(LOOKBACKS)])
+    def _features(self, source: int, at: Triggers, multiple: float = 1) -> Array:
+        lookback = round(multiple * LOOKBACKS[source % len(LOOKBACKS)])
+        count, total = self.tracks.within(self.type_of(source), at, lookback)
         return np.stack([np.minimum(count, 1), np.sqrt(count), total, np.tanh(3 * total)], -1)
 
 
