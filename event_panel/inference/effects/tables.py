@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
+from threadpoolctl import threadpool_limits
 
 from event_panel.dataset.dataset import Dataset
 from event_panel.dataset.tables import INSTANT
@@ -40,6 +41,7 @@ _TYPES = {  # of the columns that are not floating-point numbers
 EFFECT_TABLES = tuple(COLUMNS)
 
 
+@threadpool_limits.wrap(limits=1)  # the products are small, and more threads only wait for each other
 def effect_tables(
     recipe: Recipe,
     dataset: Dataset,
