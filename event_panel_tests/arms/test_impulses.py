@@ -20,6 +20,8 @@ from event_panel.recipe import Training
 from event_panel_tests.arms.worlds import fit_chain, gather, log_loss, planted_order, weekdays, world
 from event_panel_tests.support import trainable, walks
 
+pytestmark = pytest.mark.xdist_group("networks")  # one process remembers each world's screen
+
 
 def reading_of(data):
     return Reading.of(data, Units.fit(data))

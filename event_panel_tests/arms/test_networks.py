@@ -9,6 +9,7 @@ from event_panel.recipe import Training
 from event_panel_tests.arms.worlds import fit_chain, log_loss, planted_order, world
 from event_panel_tests.support import refusal
 
+pytestmark = pytest.mark.xdist_group("networks")  # one process remembers each world's screen
 PARAMS = {"d": 16, "layers": 1, "lambda_g": 1e-3}
 TRAINING = Training(epochs=12)
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.optimize import minimize
 
-from event_panel.arms.log_odds import QUESTIONS, to_log_odds, to_probabilities
+from event_panel.arms.log_odds import to_log_odds, to_probabilities
 from event_panel.inference.losses import DailyLoss, Forecasts
 from event_panel_tests.inference.invented import Panel, softmax
 
@@ -50,6 +50,6 @@ def test_dates_with_few_assets_are_left_out_of_the_within_date_loss():
 def test_one_parts_within_date_loss_ignores_the_other_part(part, other):
     panel = Panel(own=1)
     loss, log_odds = DailyLoss(panel.forecasts()), to_log_odds(softmax(panel.truth))
-    changed = to_probabilities(log_odds * (np.array(QUESTIONS) == part))
+    changed = to_probabilities(log_odds * (np.array(["move", "direction"]) == part))
     assert loss.within(changed, part) == pytest.approx(loss.within(softmax(panel.truth), part))
     assert loss.within(changed, other).mean() > loss.within(softmax(panel.truth), other).mean() + 0.01

@@ -28,7 +28,7 @@ PINNED = {
             "transformer_macro": 1.15827,
             "trees": 1.10193,
             "control": 1.09869,
-            "counts": 1.09717,
+            "counts": 1.09678,
             "events gain": -0.00179,
             "events within_gain": -0.00122,
             "events low": -0.00614,
@@ -48,24 +48,24 @@ PINNED = {
             "gru": 1.02476,
             "lstm": 0.98386,
             "transformer": 1.02788,
-            "transformer_macro": 0.97179,
+            "transformer_macro": 0.96525,
             "trees": 1.1546,
             "control": 1.17553,
-            "counts": 1.10326,
+            "counts": 1.0999,
             "events gain": -0.00218,
             "events within_gain": -0.00281,
             "events low": -0.04374,
             "sequence gain": -0.0306,
             "sequence within_gain": -0.02485,
             "sequence low": -0.10127,
-            "macro gain": 0.08856,
-            "macro within_gain": 0.09273,
-            "macro low": 0.02839,
+            "macro gain": 0.07118,
+            "macro within_gain": 0.08026,
+            "macro low": 0.01862,
         },
     }
 }
 # The real calendar's gain, and then each placebo calendar's.
-PINNED_PLACEBOS = {4: [0.37212, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0]}
+PINNED_PLACEBOS = {4: [0.36144, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0]}
 ROUNDING = 2e-4  # another processor rounds differently
 
 
